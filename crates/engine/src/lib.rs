@@ -1,0 +1,1 @@
+//! Run ternary and quantized language models on CPUs.

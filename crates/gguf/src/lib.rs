@@ -1,0 +1,1 @@
+//! A checked, zero-copy GGUF reader and a streaming writer.

@@ -1,0 +1,1 @@
+//! Resolves and downloads Hugging Face model names.

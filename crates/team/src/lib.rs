@@ -1,0 +1,1 @@
+//! A team of threads that shares out tiles of work.

@@ -1,0 +1,1 @@
+//! Tokenizers, chat templates and streaming text for Trefoil.
