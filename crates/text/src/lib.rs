@@ -1,1 +1,26 @@
-//! Tokenizers, chat templates and streaming text for Trefoil.
+//! Text on its way into and out of a model.
+//!
+//! In: a [`ChatTemplate`] lays out a conversation, and a [`Tokenizer`] turns it into ids.
+//! Out: a [`StreamDecoder`] turns ids into whole characters, [`StopStrings`] ends the reply,
+//! and [`escape_controls`] makes it safe for a terminal.
+//!
+//! The crate reads no files: the loader hands it plain data.
+
+#![forbid(unsafe_code)]
+
+mod chat;
+mod error;
+mod stop;
+mod stream;
+mod terminal;
+mod tokenizer;
+
+pub use chat::{
+    BITNET_TEMPLATE, Chat, ChatTemplate, LLAMA3_TEMPLATE, MAX_RENDERED_BYTES, Message,
+    is_broken_bitnet_template,
+};
+pub use error::Error;
+pub use stop::StopStrings;
+pub use stream::StreamDecoder;
+pub use terminal::escape_controls;
+pub use tokenizer::{Tokenizer, Vocabulary};

@@ -1,0 +1,75 @@
+//! A conversation, as a template sees it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// One turn of a conversation. A field that is `None` is undefined in the template.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    /// Usually `system`, `user`, `assistant` or `tool`.
+    pub role: String,
+    /// The text.
+    #[serde(default)]
+    pub content: String,
+    /// An assistant's calls, each `{"type": "function", "function": {"name", "arguments"}}`.
+    /// Most templates expect the arguments as an object, not as a string of JSON.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool_calls: Option<Vec<Value>>,
+    /// The call that a `tool` message answers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool_call_id: Option<String>,
+    /// The name of the speaker or the tool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// What the assistant thought before it answered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reasoning_content: Option<String>,
+}
+
+impl Message {
+    /// A message with only text.
+    pub fn new(role: impl Into<String>, content: impl Into<String>) -> Self {
+        Self {
+            role: role.into(),
+            content: content.into(),
+            ..Self::default()
+        }
+    }
+}
+
+/// All that a template renders. No text in here can become a control token.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Chat<'a> {
+    /// The turns so far.
+    pub messages: &'a [Message],
+    /// The tools on offer, in OpenAI's form. If there are none, the template sees `none`.
+    pub tools: &'a [Value],
+    /// Further variables, such as `enable_thinking`. They cannot replace the standard ones.
+    pub variables: Map<String, Value>,
+    /// Whether to end with the opening of the assistant's turn.
+    pub add_generation_prompt: bool,
+}
+
+impl<'a> Chat<'a> {
+    /// A conversation without tools, for the assistant to continue.
+    pub fn new(messages: &'a [Message]) -> Self {
+        Self {
+            messages,
+            tools: &[],
+            variables: Map::new(),
+            add_generation_prompt: true,
+        }
+    }
+
+    pub(super) fn to_variables(&self) -> Map<String, Value> {
+        let tools = (!self.tools.is_empty()).then_some(self.tools);
+        let mut variables = self.variables.clone();
+        variables.insert("messages".into(), serde_json::json!(self.messages));
+        variables.insert("tools".into(), serde_json::json!(tools));
+        variables.insert(
+            "add_generation_prompt".into(),
+            self.add_generation_prompt.into(),
+        );
+        variables
+    }
+}

@@ -1,0 +1,22 @@
+//! Keeping a model's text from steering the terminal.
+
+use std::borrow::Cow;
+
+/// Spells out control characters, as `\u{1b}` or `\r`. Newline and tab are kept.
+///
+/// Each character is treated alone, so a stream may be escaped piece by piece.
+pub fn escape_controls(text: &str) -> Cow<'_, str> {
+    let steers = |c: char| c.is_control() && c != '\n' && c != '\t';
+    if !text.contains(steers) {
+        return Cow::Borrowed(text);
+    }
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if steers(c) {
+            escaped.extend(c.escape_default());
+        } else {
+            escaped.push(c);
+        }
+    }
+    Cow::Owned(escaped)
+}
