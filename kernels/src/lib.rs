@@ -1,1 +1,37 @@
 //! SIMD kernels for quantized language models, with the same bits on every CPU.
+//!
+//! Slices go in and slices come out: this crate knows no files, threads or models.
+//! Every algorithm is written once, over the 16-lane vectors of the `simd` module, and compiled
+//! for each instruction set. [`Kernels::new`] hands out the set that this CPU can run.
+
+// Register tiles are arrays indexed by constants, which iterators would only obscure.
+#![allow(clippy::needless_range_loop)]
+
+pub mod attention;
+mod buffer;
+mod float;
+pub mod i2s;
+mod input;
+mod isa;
+mod layout;
+mod math;
+mod matrix;
+pub mod screen;
+mod simd;
+mod table;
+mod vector;
+
+pub use buffer::{Aligned, Scratch};
+pub use input::{Input, InputFormat};
+pub use isa::{Isa, IsaError};
+pub use layout::{Layout, Tiling};
+pub use math::exp;
+pub use matrix::{Matrix, MatrixError, MatrixView};
+pub use table::{Kernel, KernelId, Kernels, MatrixKernels, Product};
+pub use vector::{Activation, NotFinite, RopePairing};
+
+/// The lanes of a vector. Float sums are spread over exactly this many, on every CPU.
+pub const LANES: usize = 16;
+
+/// One value from each of [`LANES`] rows.
+pub type Column = [f32; LANES];

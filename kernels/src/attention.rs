@@ -1,0 +1,273 @@
+//! Attention over one page of an f16 cache.
+//!
+//! A page holds [`PAGE`] positions of one KV head. Each page yields a *partial*: its own softmax
+//! maximum and sum, and its weighted values. Partials are merged in page order. Pages sit at fixed
+//! positions, so the result does not depend on the batch or on which thread took which page.
+//!
+//! Lanes hold independent outputs (positions for scores, dimensions for values), so every sum but
+//! the softmax's is one sequential chain.
+
+use crate::math::{exp, to_f16};
+use crate::simd::{Simd, in_groups};
+use crate::{Column, LANES, Scratch};
+
+/// The positions in a page.
+pub const PAGE: usize = 128;
+
+/// Sixteen f16 values.
+pub type Halves = [u8; 2 * LANES];
+
+/// The sizes that follow from a head's width.
+///
+/// A page is its keys, as `[PAGE / 16][head size]` vectors of 16 positions, then its values, as
+/// `[PAGE][head size / 16]` vectors of 16 dimensions.
+#[derive(Clone, Copy, Debug)]
+pub struct HeadSize(pub usize);
+
+impl HeadSize {
+    fn vectors(self) -> usize {
+        self.0.div_ceil(LANES)
+    }
+
+    fn keys_len(self) -> usize {
+        PAGE / LANES * self.0
+    }
+
+    /// The length of a page.
+    pub fn page_len(self) -> usize {
+        self.keys_len() + PAGE * self.vectors()
+    }
+
+    /// The length of a partial: the weighted values, then a vector with the maximum and the sum.
+    pub fn partial_len(self) -> usize {
+        self.vectors() + 1
+    }
+}
+
+/// One head's query, and how many of the page's positions it may see: at least one.
+#[derive(Clone, Copy)]
+pub struct Query<'a> {
+    /// The query, within the range of f16.
+    pub values: &'a [f32],
+    /// The count of visible positions, from the page's start.
+    pub visible: usize,
+}
+
+/// Writes a key and a value, which must be within the range of f16, into a page.
+pub(crate) fn store<S: Simd>(page: &mut [Halves], slot: usize, key: &[f32], value: &[f32]) {
+    let size = HeadSize(key.len());
+    let (keys, values) = page.split_at_mut(size.keys_len());
+    let keys = &mut keys[slot / LANES * size.0..][..size.0];
+    let values = values[slot * size.vectors()..][..size.vectors()].as_flattened_mut();
+    S::enter(
+        #[inline(always)]
+        |_| {
+            // The value's place doubles as a buffer, so that the key is rounded by vectors too.
+            let halves = values.as_chunks_mut().0;
+            round_to_f16(key, halves);
+            for (positions, half) in keys.iter_mut().zip(&*halves) {
+                positions.as_chunks_mut().0[slot % LANES] = *half;
+            }
+            round_to_f16(value, halves);
+        },
+    );
+}
+
+#[inline(always)]
+fn round_to_f16(from: &[f32], to: &mut [[u8; 2]]) {
+    for (to, &from) in to.iter_mut().zip(from) {
+        *to = to_f16(from).to_le_bytes();
+    }
+}
+
+/// Writes each query's partial for this page.
+pub(crate) fn attend<S: Simd>(
+    page: &[Halves],
+    queries: &[Query],
+    partials: &mut [Column],
+    scratch: &mut Scratch,
+) {
+    let Some(first_query) = queries.first() else { return };
+    let size = HeadSize(first_query.values.len());
+    let (weights, _, _) = scratch.take::<Weights, u8, u8>(6, 0, 0);
+    let len = size.partial_len();
+    if S::WIDE {
+        in_groups!(queries.len(), [6, 4, 3, 2, 1], |first, Q| {
+            attend_group::<S, Q, 4>(
+                page,
+                size,
+                &queries[first..],
+                weights,
+                &mut partials[first * len..],
+            );
+        });
+    } else {
+        in_groups!(queries.len(), [6, 4, 3, 2, 1], |first, Q| {
+            attend_group::<S, Q, 1>(
+                page,
+                size,
+                &queries[first..],
+                weights,
+                &mut partials[first * len..],
+            );
+        });
+    }
+}
+
+/// One query's scores for a page, and then their softmax numerators.
+type Weights = [Column; PAGE / LANES];
+
+/// Attends with the first `Q` queries, `V` vectors at a time.
+fn attend_group<S: Simd, const Q: usize, const V: usize>(
+    page: &[Halves],
+    size: HeadSize,
+    queries: &[Query],
+    weights: &mut [Weights],
+    partials: &mut [Column],
+) {
+    let (keys, values) = page.split_at(size.keys_len());
+    let visible = queries[..Q].iter().map(|query| query.visible).max().unwrap_or(0);
+    let used = visible.div_ceil(LANES);
+
+    let factors: [&[f32]; Q] = std::array::from_fn(|q| queries[q].values);
+    for first in (0..used).step_by(V) {
+        let sums = Sums { step: 1, gap: size.0, out_stride: PAGE / LANES };
+        sums.compute::<S, Q, V>(
+            &factors,
+            &keys[first * size.0..],
+            &mut weights.as_flattened_mut()[first..],
+        );
+    }
+
+    let scale = 1.0 / (size.0 as f32).sqrt();
+    S::enter(
+        #[inline(always)]
+        |s| {
+            for q in 0..Q {
+                let totals = &mut partials[q * size.partial_len() + size.vectors()];
+                [totals[0], totals[1]] =
+                    softmax(s, &mut weights[q][..used], queries[q].visible, scale);
+            }
+        },
+    );
+
+    let factors: [&[f32]; Q] = std::array::from_fn(|q| &weights[q].as_flattened()[..visible]);
+    let sums = Sums { step: size.vectors(), gap: 1, out_stride: size.partial_len() };
+    let whole = size.vectors() / V * V;
+    for first in (0..whole).step_by(V) {
+        sums.compute::<S, Q, V>(&factors, &values[first..], &mut partials[first..]);
+    }
+    for first in whole..size.vectors() {
+        sums.compute::<S, Q, 1>(&factors, &values[first..], &mut partials[first..]);
+    }
+}
+
+/// The one inner loop of attention: `out[q][v] = Σᵢ factors[q][i] × vectors[i × step + v × gap]`.
+struct Sums {
+    step: usize,
+    gap: usize,
+    out_stride: usize,
+}
+
+impl Sums {
+    fn compute<S: Simd, const Q: usize, const V: usize>(
+        &self,
+        factors: &[&[f32]; Q],
+        vectors: &[Halves],
+        out: &mut [Column],
+    ) {
+        let Self { step, gap, out_stride } = *self;
+        let len = factors[0].len();
+        assert!(len > 0 && (len - 1) * step + (V - 1) * gap < vectors.len());
+        S::enter(
+            #[inline(always)]
+            |s| {
+                let mut factors = *factors;
+                for q in 0..Q {
+                    factors[q] = &factors[q][..len];
+                }
+                let mut sums = [[s.splat(0.0); V]; Q];
+                for i in 0..len {
+                    let mut loaded = [s.splat(0.0); V];
+                    for v in 0..V {
+                        // SAFETY: the index is largest for the last `i` and `v`, which was checked.
+                        loaded[v] =
+                            s.load_f16(unsafe { vectors.get_unchecked(i * step + v * gap) });
+                    }
+                    for q in 0..Q {
+                        let factor = s.splat(factors[q][i]);
+                        for v in 0..V {
+                            sums[q][v] = s.fma(factor, loaded[v], sums[q][v]);
+                        }
+                    }
+                }
+                for q in 0..Q {
+                    let out = &mut out[q * out_stride..][..V];
+                    for v in 0..V {
+                        out[v] = s.to_array(sums[q][v]);
+                    }
+                }
+            },
+        );
+    }
+}
+
+/// Turns scores into `exp(scaled score - maximum)`, and those past `visible` into zero.
+/// Returns the maximum and the sum.
+#[inline(always)]
+fn softmax<S: Simd>(s: S, scores: &mut [Column], visible: usize, scale: f32) -> [f32; 2] {
+    // Mapped to integers that order as the floats do, a maximum compiles to vector code.
+    let ordered = |bits: i32| bits ^ ((bits >> 31) & i32::MAX);
+    let flat = scores.as_flattened_mut();
+    flat[visible..].fill(f32::NEG_INFINITY);
+    let mut max = i32::MIN;
+    for score in &*flat {
+        max = max.max(ordered(score.to_bits() as i32));
+    }
+    let max = f32::from_bits(ordered(max) as u32) * scale;
+
+    let mut sum = s.splat(0.0);
+    for vector in scores {
+        for score in &mut *vector {
+            *score = exp(*score * scale - max);
+        }
+        sum = s.add(sum, s.load(vector));
+    }
+    [max, s.sum(sum)]
+}
+
+/// Folds each partial of a later page into its counterpart in `totals`.
+pub(crate) fn merge<S: Simd>(size: HeadSize, totals: &mut [Column], later: &[Column]) {
+    let last = size.vectors();
+    S::enter(
+        #[inline(always)]
+        |s| {
+            for (total, later) in
+                totals.chunks_exact_mut(last + 1).zip(later.chunks_exact(last + 1))
+            {
+                let ([max, sum, ..], [later_max, later_sum, ..]) = (total[last], later[last]);
+                let shrink = exp(-(max - later_max).abs());
+                let (top, keep, take) =
+                    if max < later_max { (later_max, shrink, 1.0) } else { (max, 1.0, shrink) };
+                for (total, later) in total.iter_mut().zip(&later[..last]) {
+                    *total = s.to_array(s.fma(
+                        s.load(total),
+                        s.splat(keep),
+                        s.mul(s.load(later), s.splat(take)),
+                    ));
+                }
+                [total[last][0], total[last][1]] = [top, sum.mul_add(keep, later_sum * take)];
+            }
+        },
+    );
+}
+
+/// Writes the attention outputs that fully merged partials stand for, one head after another.
+pub fn finish(size: HeadSize, totals: &[Column], out: &mut [f32]) {
+    for (total, out) in totals.chunks_exact(size.partial_len()).zip(out.chunks_exact_mut(size.0)) {
+        let factor = 1.0 / total[size.vectors()][1];
+        for (out, value) in out.iter_mut().zip(total.as_flattened()) {
+            *out = value * factor;
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! I2_S for many tokens. Arithmetic sets the pace.
+//!
+//! A panel of rows is unpacked once, with one row in each lane. Every token then costs one
+//! dot-product instruction for 16 rows by 4 weights, against four broadcast activations.
+
+use std::ops::Range;
+
+use super::{RUN, RUN_BYTES, row_bytes};
+use crate::simd::{Bytes, Simd, dot_steps, in_groups};
+use crate::{Input, LANES, MatrixView, Scratch};
+
+pub(crate) fn gemm<S: Simd>(
+    matrix: &MatrixView,
+    rows: Range<usize>,
+    inputs: &[Input],
+    out: &mut [f32],
+    scratch: &mut Scratch,
+) {
+    if S::WIDE {
+        by_panels::<S, 4>(matrix, rows, inputs, out, scratch);
+    } else {
+        by_panels::<S, 1>(matrix, rows, inputs, out, scratch);
+    }
+}
+
+/// Works through `rows` in panels that are `V` vectors tall.
+fn by_panels<S: Simd, const V: usize>(
+    matrix: &MatrixView,
+    rows: Range<usize>,
+    inputs: &[Input],
+    out: &mut [f32],
+    scratch: &mut Scratch,
+) {
+    let (stride, width) = (row_bytes(matrix.cols), rows.len());
+    let (panel, spare, _) = scratch.take::<[Bytes; V], u8, u8>(stride, V * LANES * stride, 0);
+    for first_row in rows.clone().step_by(V * LANES) {
+        let height = (rows.end - first_row).min(V * LANES);
+        let mut packed = &matrix.data[first_row * stride..][..height * stride];
+        if height < V * LANES {
+            // The lanes past the last row compute on leftovers, and are never stored.
+            spare[..packed.len()].copy_from_slice(packed);
+            packed = spare;
+        }
+        unpack::<S, V>(packed, stride, panel);
+
+        let out = &mut out[first_row - rows.start..];
+        let tile = Tile { panel, scale: matrix.scale, height, out_stride: width };
+        if S::WIDE {
+            in_groups!(inputs.len(), [6, 2, 1], |first, T| tile
+                .multiply::<S, T>(&inputs[first..], &mut out[first * width..]));
+        } else {
+            in_groups!(inputs.len(), [5, 2, 1], |first, T| tile
+                .multiply::<S, T>(&inputs[first..], &mut out[first * width..]));
+        }
+    }
+}
+
+/// Fills `panel[i]` with the codes of weights 4i to 4i + 3 of every row.
+fn unpack<S: Simd, const V: usize>(packed: &[u8], stride: usize, panel: &mut [[Bytes; V]]) {
+    S::enter(
+        #[inline(always)]
+        |s| {
+            for (run, quads) in panel.as_chunks_mut::<{ RUN / 4 }>().0.iter_mut().enumerate() {
+                for v in 0..V {
+                    for half in 0..2 {
+                        let at = v * LANES * stride + run * RUN_BYTES + 16 * half;
+                        let words = s.load_transposed(&packed[at..], stride);
+                        for quarter in 0..4 {
+                            for word in 0..4 {
+                                let codes = s.byte_field(words[word], 6 - 2 * quarter as u32, 2);
+                                quads[8 * quarter + 4 * half + word][v] = s.to_bytes(codes);
+                            }
+                        }
+                    }
+                }
+            }
+        },
+    );
+}
+
+/// An unpacked panel, and where its outputs go.
+struct Tile<'a, const V: usize> {
+    panel: &'a [[Bytes; V]],
+    scale: f32,
+    height: usize,
+    out_stride: usize,
+}
+
+impl<const V: usize> Tile<'_, V> {
+    /// Multiplies the panel with the first `T` inputs.
+    fn multiply<S: Simd, const T: usize>(&self, inputs: &[Input], out: &mut [f32]) {
+        S::enter(
+            #[inline(always)]
+            |s| {
+                let mut dots = [[s.splat_i32(0); V]; T];
+                for (index, span) in self.panel.chunks(dot_steps::<S>(2)).enumerate() {
+                    let mut x: [&[[u8; 4]]; T] = [&[]; T];
+                    for t in 0..T {
+                        x[t] = &inputs[t].int8.values.as_chunks().0[index * dot_steps::<S>(2)..]
+                            [..span.len()];
+                    }
+                    let mut partial = [[s.splat_i32(0); V]; T];
+                    for i in 0..span.len() {
+                        for t in 0..T {
+                            let values = s.splat_quad(x[t][i]);
+                            for v in 0..V {
+                                partial[t][v] =
+                                    s.dot_step(partial[t][v], s.load_bytes(&span[i][v]), values);
+                            }
+                        }
+                    }
+                    for t in 0..T {
+                        for v in 0..V {
+                            dots[t][v] = s.add_i32(dots[t][v], s.dot_finish(partial[t][v]));
+                        }
+                    }
+                }
+                for t in 0..T {
+                    let input = &inputs[t].int8;
+                    let out = &mut out[t * self.out_stride..][..self.height];
+                    for (out, &dots) in out.chunks_mut(LANES).zip(&dots[t]) {
+                        let exact = s.to_floats(s.add_i32(dots, s.splat_i32(-input.sum)));
+                        s.store_front(s.mul(exact, s.splat(self.scale * input.scale)), out);
+                    }
+                }
+            },
+        );
+    }
+}

@@ -1,0 +1,114 @@
+//! One token's activations, in the forms that matrix kernels take.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::math::{max_magnitude_bits, round};
+use crate::simd::Simd;
+use crate::{Aligned, LANES, NotFinite};
+
+/// Int8 rows are padded with zeros to a multiple of this, so that kernels need no tail loop.
+pub(crate) const INT8_PADDING: usize = 256;
+
+/// The activations that share a scale in [`InputFormat::Int8Blocks`].
+pub(crate) const BLOCK_LEN: usize = 32;
+
+/// A form of activations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InputFormat {
+    /// f32, as they are.
+    Floats,
+    /// int8 with one scale a token, as BitNet was trained.
+    Int8,
+    /// int8 with one scale for each 32 values, which suits models that were trained in floats.
+    Int8Blocks,
+}
+
+/// Activations within ±127 that stand for `value × scale`.
+#[derive(Clone, Default)]
+pub(crate) struct Int8Row {
+    /// Signed, but kept as bytes, which is how vectors load them.
+    pub(crate) values: Aligned<u8>,
+    pub(crate) scale: f32,
+    pub(crate) sum: i32,
+}
+
+/// 32 activations within ±127 that stand for `value × scale`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Int8Block {
+    pub(crate) values: [u8; BLOCK_LEN],
+    pub(crate) scale: f32,
+    pub(crate) sum: i32,
+    pub(crate) half_sums: [i32; 2],
+}
+
+/// One token's activations, in each format that was last prepared for it.
+#[derive(Clone, Default)]
+pub struct Input {
+    /// Padded with zeros to whole vectors.
+    pub(crate) floats: Aligned<f32>,
+    pub(crate) int8: Int8Row,
+    pub(crate) blocks: Aligned<Int8Block>,
+}
+
+/// Stores `values` in `input` in the given format.
+pub(crate) fn prepare<S: Simd>(
+    values: &[f32],
+    format: InputFormat,
+    input: &mut Input,
+) -> Result<(), NotFinite> {
+    S::enter(
+        #[inline(always)]
+        |_| {
+            let max = f32::from_bits(max_magnitude_bits(values));
+            if !max.is_finite() {
+                return Err(NotFinite);
+            }
+            match format {
+                InputFormat::Floats => {
+                    let floats = input.floats.resize(values.len().next_multiple_of(LANES));
+                    floats[..values.len()].copy_from_slice(values);
+                    floats[values.len()..].fill(0.0);
+                }
+                InputFormat::Int8 => {
+                    let row = &mut input.int8;
+                    let out = row.values.resize(values.len().next_multiple_of(INT8_PADDING));
+                    out[values.len()..].fill(0);
+                    let factor = 127.0 / max.max(1e-5);
+                    (row.scale, row.sum) = (1.0 / factor, quantize(values, factor, out));
+                }
+                InputFormat::Int8Blocks => {
+                    let blocks = values.as_chunks().0;
+                    for (out, block) in input.blocks.resize(blocks.len()).iter_mut().zip(blocks) {
+                        quantize_block(block, out);
+                    }
+                }
+            }
+            Ok(())
+        },
+    )
+}
+
+#[inline(always)]
+fn quantize_block(values: &[f32; BLOCK_LEN], out: &mut Int8Block) {
+    // The floor keeps the factor finite and products of scales normal.
+    let max = f32::from_bits(max_magnitude_bits(values)).max(1e-20);
+    for half in 0..2 {
+        let range = half * BLOCK_LEN / 2..(half + 1) * BLOCK_LEN / 2;
+        out.half_sums[half] = quantize(&values[range.clone()], 127.0 / max, &mut out.values[range]);
+    }
+    out.scale = max / 127.0;
+    out.sum = out.half_sums[0] + out.half_sums[1];
+}
+
+/// Rounds each `value × factor` to a signed byte, and returns their sum.
+#[inline(always)]
+fn quantize(values: &[f32], factor: f32, out: &mut [u8]) -> i32 {
+    let mut sum = 0;
+    for (out, value) in out.iter_mut().zip(values) {
+        let rounded = round(value * factor);
+        *out = rounded as u8;
+        sum += rounded;
+    }
+    sum
+}

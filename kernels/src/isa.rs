@@ -1,0 +1,130 @@
+//! The instruction sets that have kernels, and which of them this CPU runs.
+
+use std::fmt;
+use std::str::FromStr;
+
+/// An instruction set. All of them compute the same bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Isa {
+    /// Plain Rust, for any CPU.
+    Scalar,
+    /// x86 with AVX2, FMA and F16C.
+    Avx2,
+    /// AVX2 with 256-bit int8 dot products.
+    AvxVnni,
+    /// AVX-512 F, BW, DQ and VL.
+    Avx512,
+    /// AVX-512 with int8 dot products.
+    Avx512Vnni,
+    /// Any 64-bit Arm.
+    Neon,
+    /// Arm with int8 dot products.
+    NeonDotprod,
+}
+
+/// An instruction set that cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum IsaError {
+    /// No instruction set has this name.
+    #[error("unknown instruction set {0:?}; the choices are {names}", names = list(Isa::ALL))]
+    Unknown(String),
+    /// This CPU lacks the instructions.
+    #[error("this CPU cannot run {0}; it can run {names}", names = list(Isa::supported()))]
+    Unsupported(Isa),
+}
+
+fn list(isas: impl IntoIterator<Item = Isa>) -> String {
+    let names: Vec<_> = isas.into_iter().map(Isa::name).collect();
+    names.join(", ")
+}
+
+impl Isa {
+    /// Every instruction set, the slowest of each architecture first.
+    pub const ALL: [Self; 7] = [
+        Self::Scalar,
+        Self::Avx2,
+        Self::AvxVnni,
+        Self::Avx512,
+        Self::Avx512Vnni,
+        Self::Neon,
+        Self::NeonDotprod,
+    ];
+
+    /// The name that ends a kernel's id.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Scalar => "scalar",
+            Self::Avx2 => "avx2",
+            Self::AvxVnni => "avxvnni",
+            Self::Avx512 => "avx512",
+            Self::Avx512Vnni => "avx512vnni",
+            Self::Neon => "neon",
+            Self::NeonDotprod => "neon-dotprod",
+        }
+    }
+
+    /// Whether this CPU has the instructions.
+    #[inline]
+    pub fn is_supported(self) -> bool {
+        #[cfg(target_arch = "aarch64")]
+        use std::arch::is_aarch64_feature_detected as has;
+        #[cfg(target_arch = "x86_64")]
+        use std::arch::is_x86_feature_detected as has;
+
+        match self {
+            Self::Scalar => true,
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2 | Self::AvxVnni | Self::Avx512 | Self::Avx512Vnni => {
+                let avx512 =
+                    || has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl");
+                let extension = match self {
+                    Self::AvxVnni => has!("avxvnni"),
+                    Self::Avx512 => avx512(),
+                    Self::Avx512Vnni => avx512() && has!("avx512vnni"),
+                    _ => true,
+                };
+                has!("avx2") && has!("fma") && has!("f16c") && extension
+            }
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon => has!("neon"),
+            #[cfg(target_arch = "aarch64")]
+            Self::NeonDotprod => has!("neon") && has!("dotprod"),
+            _ => false,
+        }
+    }
+
+    /// The instruction sets that this CPU runs, slowest first.
+    pub fn supported() -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().filter(|isa| isa.is_supported())
+    }
+
+    /// The fastest instruction set that this CPU runs.
+    pub fn best() -> Self {
+        Self::supported().last().unwrap_or(Self::Scalar)
+    }
+
+    /// Whether the CPU fuses multiply-adds. Without that, results are the same but slow to come.
+    pub fn has_fma() -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return std::arch::is_x86_feature_detected!("fma");
+        #[cfg(not(target_arch = "x86_64"))]
+        true
+    }
+}
+
+impl fmt::Display for Isa {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Isa {
+    type Err = IsaError;
+
+    fn from_str(name: &str) -> Result<Self, IsaError> {
+        let found = Self::ALL.into_iter().find(|isa| isa.name() == name);
+        found.ok_or_else(|| IsaError::Unknown(name.to_owned()))
+    }
+}

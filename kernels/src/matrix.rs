@@ -1,0 +1,117 @@
+//! A matrix of weights: a shape and a layout over borrowed or shared bytes.
+
+use crate::{Layout, i2s};
+
+/// The longest row. Up to here, no integer sum over a row can overflow.
+const MAX_COLS: usize = 1 << 20;
+
+/// Weights whose bytes, held in `D`, are known to fit their shape.
+#[derive(Clone, Copy, Debug)]
+pub struct Matrix<D> {
+    pub(crate) layout: Layout,
+    pub(crate) rows: usize,
+    pub(crate) cols: usize,
+    pub(crate) scale: f32,
+    pub(crate) data: D,
+}
+
+/// What kernels take.
+pub type MatrixView<'a> = Matrix<&'a [u8]>;
+
+/// Bytes that are no valid matrix.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum MatrixError {
+    #[error("{rows} rows of {cols} weights cannot be stored as {layout}")]
+    Shape { layout: Layout, rows: usize, cols: usize },
+    #[error("its shape needs {needed} bytes, but it has {found}")]
+    Size { needed: usize, found: usize },
+    #[error("it has a scale of {0}")]
+    Scale(f32),
+    #[error("byte {offset} holds the code {code}, which {layout} does not have")]
+    Code { layout: Layout, code: u8, offset: usize },
+}
+
+impl<D: AsRef<[u8]>> Matrix<D> {
+    /// Checks that `data` holds `rows` rows of `cols` weights.
+    ///
+    /// `scale` multiplies every weight. For I2_S, TL1 and TL2 it is the tensor's one scale, which
+    /// kernels do not read from `data`; for other layouts it is normally 1.
+    pub fn new(
+        layout: Layout,
+        rows: usize,
+        cols: usize,
+        scale: f32,
+        data: D,
+    ) -> Result<Self, MatrixError> {
+        let needed =
+            byte_len(layout, rows, cols).ok_or(MatrixError::Shape { layout, rows, cols })?;
+        let found = data.as_ref().len();
+        if found < needed {
+            return Err(MatrixError::Size { needed, found });
+        }
+        if !scale.is_finite() {
+            return Err(MatrixError::Scale(scale));
+        }
+        Ok(Self { layout, rows, cols, scale, data })
+    }
+
+    /// Scans the weights for codes that the layout does not have.
+    ///
+    /// Kernels are memory-safe without this, but their results would mean nothing.
+    pub fn check_values(&self) -> Result<(), MatrixError> {
+        match self.layout {
+            Layout::I2s => i2s::check_codes(&self.view()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Borrows the matrix for a kernel.
+    pub fn view(&self) -> MatrixView<'_> {
+        let Self { layout, rows, cols, scale, .. } = *self;
+        Matrix { layout, rows, cols, scale, data: self.data.as_ref() }
+    }
+
+    /// The storage format.
+    pub fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    /// The number of outputs.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The number of inputs.
+    pub fn cols(&self) -> usize {
+        self.cols
+    }
+
+    /// The factor on every weight.
+    pub fn scale(&self) -> f32 {
+        self.scale
+    }
+
+    /// The stored bytes.
+    pub fn data(&self) -> &D {
+        &self.data
+    }
+
+    /// The bytes in a row, for layouts that are runs of whole blocks.
+    pub fn row_bytes(&self) -> Option<usize> {
+        let (weights, bytes) = self.layout.block()?;
+        Some(self.cols / weights * bytes)
+    }
+}
+
+fn byte_len(layout: Layout, rows: usize, cols: usize) -> Option<usize> {
+    if rows == 0 || cols == 0 || cols > MAX_COLS {
+        return None;
+    }
+    if layout == Layout::I2s {
+        return i2s::byte_len(rows, cols);
+    }
+    let (weights, bytes) = layout.block()?;
+    cols.is_multiple_of(weights).then_some(cols / weights * bytes)?.checked_mul(rows)
+}

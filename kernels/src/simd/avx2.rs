@@ -1,0 +1,173 @@
+//! A vector as two 256-bit registers.
+
+use std::arch::x86_64::*;
+
+use bytemuck::must_cast;
+
+use super::{Simd, Strided, per_register};
+use crate::{Isa, LANES};
+
+/// AVX2, with or without AVX-VNNI's `vpdpbusd`.
+#[derive(Clone, Copy)]
+pub(crate) struct Avx2<const VNNI: bool>(());
+
+impl<const VNNI: bool> Simd for Avx2<VNNI> {
+    const ISA: Isa = if VNNI { Isa::AvxVnni } else { Isa::Avx2 };
+    const WIDE: bool = false;
+    const HAS_DOT: bool = VNNI;
+
+    type Floats = [__m256; 2];
+    type Ints = [__m256i; 2];
+
+    #[inline(always)]
+    fn enter<R>(body: impl FnOnce(Self) -> R) -> R {
+        #[inline(never)]
+        #[target_feature(enable = "avx2,fma,f16c")]
+        fn plain<S, R>(simd: S, body: impl FnOnce(S) -> R) -> R {
+            body(simd)
+        }
+        #[inline(never)]
+        #[target_feature(enable = "avx2,fma,f16c,avxvnni")]
+        fn vnni<S, R>(simd: S, body: impl FnOnce(S) -> R) -> R {
+            body(simd)
+        }
+        assert!(Self::ISA.is_supported());
+        // SAFETY: the CPU has the features, as just checked.
+        unsafe { if VNNI { vnni(Self(()), body) } else { plain(Self(()), body) } }
+    }
+
+    per_register! {
+        add(a: Floats, b: Floats) -> Floats = _mm256_add_ps;
+        mul(a: Floats, b: Floats) -> Floats = _mm256_mul_ps;
+        fma(a: Floats, b: Floats, c: Floats) -> Floats = _mm256_fmadd_ps;
+        to_floats(a: Ints) -> Floats = _mm256_cvtepi32_ps;
+        add_i32(a: Ints, b: Ints) -> Ints = _mm256_add_epi32;
+        and(a: Ints, b: Ints) -> Ints = _mm256_and_si256;
+    }
+
+    #[inline(always)]
+    fn splat(self, x: f32) -> Self::Floats {
+        // SAFETY: `self` proves that the CPU has AVX2.
+        [unsafe { _mm256_set1_ps(x) }; 2]
+    }
+
+    #[inline(always)]
+    fn sum(self, [low, high]: Self::Floats) -> f32 {
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe { sum_of_eight(_mm256_add_ps(low, high)) }
+    }
+
+    #[inline(always)]
+    fn load_f16(self, from: &[u8; 2 * LANES]) -> Self::Floats {
+        let [low, high]: [__m128i; 2] = must_cast(*from);
+        // SAFETY: `self` proves that the CPU has F16C.
+        unsafe { [_mm256_cvtph_ps(low), _mm256_cvtph_ps(high)] }
+    }
+
+    #[inline(always)]
+    fn load_bf16(self, from: &[u8; 2 * LANES]) -> Self::Floats {
+        let [low, high]: [__m128i; 2] = must_cast(*from);
+        // SAFETY: `self` proves that the CPU has AVX2.
+        must_cast(unsafe {
+            [
+                _mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(low)),
+                _mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(high)),
+            ]
+        })
+    }
+
+    #[inline(always)]
+    fn splat_i32(self, x: i32) -> Self::Ints {
+        // SAFETY: `self` proves that the CPU has AVX2.
+        [unsafe { _mm256_set1_epi32(x) }; 2]
+    }
+
+    #[inline(always)]
+    fn shr(self, [low, high]: Self::Ints, bits: u32) -> Self::Ints {
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe {
+            let bits = _mm_cvtsi32_si128(bits as i32);
+            [_mm256_srl_epi32(low, bits), _mm256_srl_epi32(high, bits)]
+        }
+    }
+
+    #[inline(always)]
+    fn load_halves(self, low: &[u8; 32], high: &[u8; 32]) -> Self::Ints {
+        [must_cast(*low), must_cast(*high)]
+    }
+
+    #[inline(always)]
+    fn dot_step(
+        self,
+        mut partial: Self::Ints,
+        codes: Self::Ints,
+        values: Self::Ints,
+    ) -> Self::Ints {
+        for i in 0..2 {
+            // SAFETY: `self` proves that the CPU has AVX2, and AVX-VNNI where that is used.
+            partial[i] = unsafe {
+                if VNNI {
+                    _mm256_dpbusd_avx_epi32(partial[i], codes[i], values[i])
+                } else {
+                    _mm256_add_epi16(partial[i], _mm256_maddubs_epi16(codes[i], values[i]))
+                }
+            };
+        }
+        partial
+    }
+
+    #[inline(always)]
+    fn dot_finish(self, partial: Self::Ints) -> Self::Ints {
+        if VNNI {
+            return partial;
+        }
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe {
+            let ones = _mm256_set1_epi16(1);
+            [_mm256_madd_epi16(partial[0], ones), _mm256_madd_epi16(partial[1], ones)]
+        }
+    }
+
+    #[inline(always)]
+    fn load_transposed(self, from: &[u8], stride: usize) -> [Self::Ints; 4] {
+        let rows = Strided::new(from, stride);
+        let mut out = [self.splat_i32(0); 4];
+        for half in 0..2 {
+            // SAFETY: `self` proves that the CPU has AVX2.
+            unsafe {
+                // Register r holds rows r and r + 4; a 4 × 4 transpose does the rest.
+                let mut v = [_mm256_setzero_si256(); 4];
+                for r in 0..4 {
+                    v[r] = _mm256_set_m128i(rows.row(8 * half + r + 4), rows.row(8 * half + r));
+                }
+                let low = [_mm256_unpacklo_epi32(v[0], v[1]), _mm256_unpacklo_epi32(v[2], v[3])];
+                let high = [_mm256_unpackhi_epi32(v[0], v[1]), _mm256_unpackhi_epi32(v[2], v[3])];
+                out[0][half] = _mm256_unpacklo_epi64(low[0], low[1]);
+                out[1][half] = _mm256_unpackhi_epi64(low[0], low[1]);
+                out[2][half] = _mm256_unpacklo_epi64(high[0], high[1]);
+                out[3][half] = _mm256_unpackhi_epi64(high[0], high[1]);
+            }
+        }
+        out
+    }
+
+    #[inline(always)]
+    fn prefetch(self, address: *const u8) {
+        prefetch(address);
+    }
+}
+
+/// The last three folds of [`Simd::sum`].
+#[inline]
+#[target_feature(enable = "avx2")]
+pub(super) fn sum_of_eight(a: __m256) -> f32 {
+    let four = _mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps::<1>(a));
+    let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+    _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
+}
+
+#[inline(always)]
+pub(super) fn prefetch(address: *const u8) {
+    // SAFETY: every x86-64 CPU has the instruction, and it never faults.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
+}

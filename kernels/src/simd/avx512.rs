@@ -1,0 +1,146 @@
+//! A vector as one 512-bit register.
+
+use std::arch::x86_64::*;
+
+use bytemuck::must_cast;
+
+use super::avx2::{prefetch, sum_of_eight};
+use super::{Simd, Strided, per_register};
+use crate::{Isa, LANES};
+
+/// AVX-512, with or without `vpdpbusd`.
+#[derive(Clone, Copy)]
+pub(crate) struct Avx512<const VNNI: bool>(());
+
+impl<const VNNI: bool> Simd for Avx512<VNNI> {
+    const ISA: Isa = if VNNI { Isa::Avx512Vnni } else { Isa::Avx512 };
+    const WIDE: bool = true;
+    const HAS_DOT: bool = VNNI;
+
+    type Floats = [__m512; 1];
+    type Ints = [__m512i; 1];
+
+    #[inline(always)]
+    fn enter<R>(body: impl FnOnce(Self) -> R) -> R {
+        #[inline(never)]
+        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
+        fn plain<S, R>(simd: S, body: impl FnOnce(S) -> R) -> R {
+            body(simd)
+        }
+        #[inline(never)]
+        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")]
+        fn vnni<S, R>(simd: S, body: impl FnOnce(S) -> R) -> R {
+            body(simd)
+        }
+        assert!(Self::ISA.is_supported());
+        // SAFETY: the CPU has the features, as just checked.
+        unsafe { if VNNI { vnni(Self(()), body) } else { plain(Self(()), body) } }
+    }
+
+    per_register! {
+        add(a: Floats, b: Floats) -> Floats = _mm512_add_ps;
+        mul(a: Floats, b: Floats) -> Floats = _mm512_mul_ps;
+        fma(a: Floats, b: Floats, c: Floats) -> Floats = _mm512_fmadd_ps;
+        to_floats(a: Ints) -> Floats = _mm512_cvtepi32_ps;
+        add_i32(a: Ints, b: Ints) -> Ints = _mm512_add_epi32;
+        and(a: Ints, b: Ints) -> Ints = _mm512_and_si512;
+    }
+
+    #[inline(always)]
+    fn splat(self, x: f32) -> Self::Floats {
+        // SAFETY: `self` proves that the CPU has AVX-512.
+        [unsafe { _mm512_set1_ps(x) }]
+    }
+
+    #[inline(always)]
+    fn sum(self, [a]: Self::Floats) -> f32 {
+        // SAFETY: `self` proves that the CPU has AVX-512, and with it AVX2.
+        unsafe {
+            sum_of_eight(_mm256_add_ps(_mm512_castps512_ps256(a), _mm512_extractf32x8_ps::<1>(a)))
+        }
+    }
+
+    #[inline(always)]
+    fn load_f16(self, from: &[u8; 2 * LANES]) -> Self::Floats {
+        // SAFETY: `self` proves that the CPU has AVX-512.
+        [unsafe { _mm512_cvtph_ps(must_cast(*from)) }]
+    }
+
+    #[inline(always)]
+    fn load_bf16(self, from: &[u8; 2 * LANES]) -> Self::Floats {
+        // SAFETY: `self` proves that the CPU has AVX-512.
+        must_cast(unsafe { _mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(must_cast(*from))) })
+    }
+
+    #[inline(always)]
+    fn splat_i32(self, x: i32) -> Self::Ints {
+        // SAFETY: `self` proves that the CPU has AVX-512.
+        [unsafe { _mm512_set1_epi32(x) }]
+    }
+
+    #[inline(always)]
+    fn shr(self, [a]: Self::Ints, bits: u32) -> Self::Ints {
+        // SAFETY: `self` proves that the CPU has AVX-512.
+        [unsafe { _mm512_srl_epi32(a, _mm_cvtsi32_si128(bits as i32)) }]
+    }
+
+    #[inline(always)]
+    fn load_halves(self, low: &[u8; 32], high: &[u8; 32]) -> Self::Ints {
+        // SAFETY: `self` proves that the CPU has AVX-512.
+        [unsafe {
+            _mm512_inserti64x4::<1>(_mm512_castsi256_si512(must_cast(*low)), must_cast(*high))
+        }]
+    }
+
+    #[inline(always)]
+    fn dot_step(
+        self,
+        [partial]: Self::Ints,
+        [codes]: Self::Ints,
+        [values]: Self::Ints,
+    ) -> Self::Ints {
+        // SAFETY: `self` proves that the CPU has AVX-512, and VNNI where that is used.
+        [unsafe {
+            if VNNI {
+                _mm512_dpbusd_epi32(partial, codes, values)
+            } else {
+                _mm512_add_epi16(partial, _mm512_maddubs_epi16(codes, values))
+            }
+        }]
+    }
+
+    #[inline(always)]
+    fn dot_finish(self, [partial]: Self::Ints) -> Self::Ints {
+        // SAFETY: `self` proves that the CPU has AVX-512.
+        [if VNNI { partial } else { unsafe { _mm512_madd_epi16(partial, _mm512_set1_epi16(1)) } }]
+    }
+
+    #[inline(always)]
+    fn load_transposed(self, from: &[u8], stride: usize) -> [Self::Ints; 4] {
+        let rows = Strided::new(from, stride);
+        // SAFETY: `self` proves that the CPU has AVX-512.
+        unsafe {
+            // Register r holds rows r, r + 4, r + 8 and r + 12; a 4 × 4 transpose does the rest.
+            let mut v = [_mm512_setzero_si512(); 4];
+            for r in 0..4 {
+                v[r] = _mm512_castsi128_si512(rows.row(r));
+                v[r] = _mm512_inserti32x4::<1>(v[r], rows.row(r + 4));
+                v[r] = _mm512_inserti32x4::<2>(v[r], rows.row(r + 8));
+                v[r] = _mm512_inserti32x4::<3>(v[r], rows.row(r + 12));
+            }
+            let low = [_mm512_unpacklo_epi32(v[0], v[1]), _mm512_unpacklo_epi32(v[2], v[3])];
+            let high = [_mm512_unpackhi_epi32(v[0], v[1]), _mm512_unpackhi_epi32(v[2], v[3])];
+            [
+                [_mm512_unpacklo_epi64(low[0], low[1])],
+                [_mm512_unpackhi_epi64(low[0], low[1])],
+                [_mm512_unpacklo_epi64(high[0], high[1])],
+                [_mm512_unpackhi_epi64(high[0], high[1])],
+            ]
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch(self, address: *const u8) {
+        prefetch(address);
+    }
+}

@@ -1,0 +1,189 @@
+//! Vectors of 16 lanes: one AVX-512 register, two AVX2, four NEON, or an array.
+//!
+//! Every operation gives the same bits on every instruction set, so every algorithm written over
+//! [`Simd`] does too.
+//!
+//! Code that uses a vector must be inlined into [`Simd::enter`], which is what enables the
+//! instructions. Hence `#[inline(always)]` and plain loops throughout this crate.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+#[cfg(target_arch = "aarch64")]
+mod neon;
+mod scalar;
+
+use bytemuck::{Pod, must_cast};
+#[cfg(target_arch = "aarch64")]
+pub(crate) use neon::Neon;
+pub(crate) use scalar::Scalar;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use {avx2::Avx2, avx512::Avx512};
+
+use crate::{Isa, LANES};
+
+/// The bytes of one vector.
+pub(crate) type Bytes = [u8; 4 * LANES];
+
+/// An instruction set. A value exists only on a CPU that has it, which makes its methods safe.
+pub(crate) trait Simd: Copy + 'static {
+    /// The instruction set.
+    const ISA: Isa;
+    /// Whether 32 vectors fit in registers, rather than 8.
+    const WIDE: bool;
+    /// Whether [`Simd::dot_step`] is one instruction that sums into 32 bits.
+    const HAS_DOT: bool;
+
+    /// 16 × f32.
+    type Floats: Pod;
+    /// 16 × i32, 32 × i16 or 64 bytes, as each operation sees it.
+    type Ints: Pod;
+
+    /// Runs `body` with the instructions enabled. Panics if the CPU lacks them.
+    fn enter<R>(body: impl FnOnce(Self) -> R) -> R;
+
+    fn splat(self, x: f32) -> Self::Floats;
+    fn add(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    fn mul(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    /// `a × b + c`, rounded once.
+    fn fma(self, a: Self::Floats, b: Self::Floats, c: Self::Floats) -> Self::Floats;
+    /// Sums the lanes by folding the upper half onto the lower, four times.
+    fn sum(self, a: Self::Floats) -> f32;
+    fn load_f16(self, from: &[u8; 2 * LANES]) -> Self::Floats;
+    fn load_bf16(self, from: &[u8; 2 * LANES]) -> Self::Floats;
+    fn to_floats(self, a: Self::Ints) -> Self::Floats;
+
+    fn splat_i32(self, x: i32) -> Self::Ints;
+    fn add_i32(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    fn and(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    /// Shifts each 32-bit lane right, filling with zeros.
+    fn shr(self, a: Self::Ints, bits: u32) -> Self::Ints;
+    fn load_halves(self, low: &[u8; 32], high: &[u8; 32]) -> Self::Ints;
+
+    /// Adds to each lane of `partial` the dot product of its four `codes`, each at most 127, with
+    /// its four signed `values`.
+    ///
+    /// Only [`Simd::dot_finish`] can read a partial sum: without [`Simd::HAS_DOT`] a lane is two
+    /// 16-bit sums, so it takes at most [`dot_steps`] steps.
+    fn dot_step(self, partial: Self::Ints, codes: Self::Ints, values: Self::Ints) -> Self::Ints;
+    fn dot_finish(self, partial: Self::Ints) -> Self::Ints;
+
+    /// Reads 16 bytes from each of 16 rows that start `stride` bytes apart.
+    /// Lane r of vector j gets bytes 4j to 4j + 3 of row r.
+    fn load_transposed(self, from: &[u8], stride: usize) -> [Self::Ints; 4];
+
+    /// Asks for the cache line at `address`, which need not be valid.
+    fn prefetch(self, address: *const u8);
+
+    #[inline(always)]
+    fn load(self, from: &[f32; LANES]) -> Self::Floats {
+        must_cast(*from)
+    }
+
+    #[inline(always)]
+    fn to_array(self, a: Self::Floats) -> [f32; LANES] {
+        must_cast(a)
+    }
+
+    #[inline(always)]
+    fn load_bytes(self, from: &Bytes) -> Self::Ints {
+        must_cast(*from)
+    }
+
+    #[inline(always)]
+    fn to_bytes(self, a: Self::Ints) -> Bytes {
+        must_cast(a)
+    }
+
+    /// Repeats four bytes in every lane.
+    #[inline(always)]
+    fn splat_quad(self, quad: [u8; 4]) -> Self::Ints {
+        self.splat_i32(i32::from_le_bytes(quad))
+    }
+
+    /// The `bits` bits from `first` up of every byte, moved to its low end.
+    #[inline(always)]
+    fn byte_field(self, a: Self::Ints, first: u32, bits: u32) -> Self::Ints {
+        self.and(self.shr(a, first), self.splat_quad([(1 << bits) - 1; 4]))
+    }
+
+    #[inline(always)]
+    fn sum_i32(self, a: Self::Ints) -> i32 {
+        let mut sum = 0i32;
+        for lane in must_cast::<_, [i32; LANES]>(a) {
+            sum = sum.wrapping_add(lane);
+        }
+        sum
+    }
+
+    /// Stores the first `to.len()` lanes.
+    #[inline(always)]
+    fn store_front(self, a: Self::Floats, to: &mut [f32]) {
+        match to.first_chunk_mut() {
+            Some(whole) => *whole = self.to_array(a),
+            None => to.copy_from_slice(&self.to_array(a)[..to.len()]),
+        }
+    }
+}
+
+/// How many [`Simd::dot_step`]s a partial sum can take, for values within ±127.
+pub(crate) const fn dot_steps<S: Simd>(max_code: usize) -> usize {
+    let limit = if S::HAS_DOT { i32::MAX as usize / 2 } else { i16::MAX as usize };
+    limit / (2 * 127 * max_code)
+}
+
+/// The 16 rows that [`Simd::load_transposed`] reads, checked once.
+#[derive(Clone, Copy)]
+struct Strided<'a> {
+    bytes: &'a [u8],
+    stride: usize,
+}
+
+impl Strided<'_> {
+    #[inline(always)]
+    fn new(bytes: &[u8], stride: usize) -> Strided<'_> {
+        assert!(stride <= usize::MAX / 32 && (LANES - 1) * stride + 16 <= bytes.len());
+        Strided { bytes, stride }
+    }
+
+    #[inline(always)]
+    fn row<T: Pod>(self, row: usize) -> T {
+        assert!(row < LANES && size_of::<T>() <= 16);
+        // SAFETY: `new` checked that 16 bytes can be read from each of the 16 rows, and any bytes
+        // are a valid `Pod`.
+        unsafe { self.bytes.as_ptr().add(row * self.stride).cast::<T>().read_unaligned() }
+    }
+}
+
+/// Implements methods that apply one intrinsic to each register of a vector.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! per_register {
+    ($($name:ident($($arg:ident: $kind:ident),+) -> $out:ident = $intrinsic:expr;)+) => {$(
+        #[inline(always)]
+        fn $name(self, $($arg: Self::$kind),+) -> Self::$out {
+            let mut out: Self::$out = bytemuck::Zeroable::zeroed();
+            for i in 0..out.len() {
+                // SAFETY: `self` proves that the CPU has the instruction.
+                out[i] = unsafe { $intrinsic($($arg[i]),+) };
+            }
+            out
+        }
+    )+};
+}
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use per_register;
+
+/// Splits `0..count` into groups of the listed sizes, largest first, and runs `body` on each with
+/// the group's size as a constant. The sizes must end in 1.
+macro_rules! in_groups {
+    ($count:expr, [$($size:literal),+], |$first:ident, $group:ident| $body:expr) => {{
+        let mut $first = 0;
+        $(while $count - $first >= $size {
+            const $group: usize = $size;
+            $body;
+            $first += $size;
+        })+
+    }};
+}
+pub(crate) use in_groups;

@@ -1,0 +1,189 @@
+//! A vector as four 128-bit registers.
+
+use std::arch::aarch64::*;
+use std::arch::asm;
+
+use bytemuck::must_cast;
+
+use super::{Simd, Strided, per_register};
+use crate::{Isa, LANES};
+
+/// NEON, with or without `sdot`.
+#[derive(Clone, Copy)]
+pub(crate) struct Neon<const DOTPROD: bool>(());
+
+impl<const DOTPROD: bool> Simd for Neon<DOTPROD> {
+    const ISA: Isa = if DOTPROD { Isa::NeonDotprod } else { Isa::Neon };
+    const WIDE: bool = false;
+    const HAS_DOT: bool = DOTPROD;
+
+    type Floats = [float32x4_t; 4];
+    type Ints = [int32x4_t; 4];
+
+    #[inline(always)]
+    fn enter<R>(body: impl FnOnce(Self) -> R) -> R {
+        #[inline(never)]
+        #[target_feature(enable = "neon")]
+        fn plain<S, R>(simd: S, body: impl FnOnce(S) -> R) -> R {
+            body(simd)
+        }
+        #[inline(never)]
+        #[target_feature(enable = "neon,dotprod")]
+        fn dotprod<S, R>(simd: S, body: impl FnOnce(S) -> R) -> R {
+            body(simd)
+        }
+        assert!(Self::ISA.is_supported());
+        // SAFETY: the CPU has the features, as just checked.
+        unsafe { if DOTPROD { dotprod(Self(()), body) } else { plain(Self(()), body) } }
+    }
+
+    per_register! {
+        add(a: Floats, b: Floats) -> Floats = vaddq_f32;
+        mul(a: Floats, b: Floats) -> Floats = vmulq_f32;
+        fma(a: Floats, b: Floats, c: Floats) -> Floats = |a, b, c| vfmaq_f32(c, a, b);
+        to_floats(a: Ints) -> Floats = vcvtq_f32_s32;
+        add_i32(a: Ints, b: Ints) -> Ints = vaddq_s32;
+        and(a: Ints, b: Ints) -> Ints = vandq_s32;
+    }
+
+    #[inline(always)]
+    fn splat(self, x: f32) -> Self::Floats {
+        // SAFETY: `self` proves that the CPU has NEON.
+        [unsafe { vdupq_n_f32(x) }; 4]
+    }
+
+    #[inline(always)]
+    fn sum(self, a: Self::Floats) -> f32 {
+        // SAFETY: `self` proves that the CPU has NEON.
+        unsafe {
+            let four = vaddq_f32(vaddq_f32(a[0], a[2]), vaddq_f32(a[1], a[3]));
+            vaddv_f32(vadd_f32(vget_low_f32(four), vget_high_f32(four)))
+        }
+    }
+
+    #[inline(always)]
+    fn load_f16(self, from: &[u8; 2 * LANES]) -> Self::Floats {
+        let halves: [uint16x8_t; 2] = must_cast(*from);
+        let mut out = self.splat(0.0);
+        for i in 0..2 {
+            // SAFETY: every 64-bit Arm CPU has these conversions, and they touch only registers.
+            unsafe {
+                asm!(
+                    "fcvtl {low:v}.4s, {halves:v}.4h",
+                    "fcvtl2 {high:v}.4s, {halves:v}.8h",
+                    low = out(vreg) out[2 * i],
+                    high = lateout(vreg) out[2 * i + 1],
+                    halves = in(vreg) halves[i],
+                    options(pure, nomem, nostack),
+                );
+            }
+        }
+        out
+    }
+
+    #[inline(always)]
+    fn load_bf16(self, from: &[u8; 2 * LANES]) -> Self::Floats {
+        let quarters: [uint16x4_t; 4] = must_cast(*from);
+        // SAFETY: `self` proves that the CPU has NEON.
+        must_cast(quarters.map(|quarter| unsafe { vshll_n_u16::<16>(quarter) }))
+    }
+
+    #[inline(always)]
+    fn splat_i32(self, x: i32) -> Self::Ints {
+        // SAFETY: `self` proves that the CPU has NEON.
+        [unsafe { vdupq_n_s32(x) }; 4]
+    }
+
+    #[inline(always)]
+    fn shr(self, mut a: Self::Ints, bits: u32) -> Self::Ints {
+        for register in &mut a {
+            // SAFETY: `self` proves that the CPU has NEON.
+            *register =
+                must_cast(unsafe { vshlq_u32(must_cast(*register), vdupq_n_s32(-(bits as i32))) });
+        }
+        a
+    }
+
+    #[inline(always)]
+    fn load_halves(self, low: &[u8; 32], high: &[u8; 32]) -> Self::Ints {
+        must_cast([*low, *high])
+    }
+
+    #[inline(always)]
+    fn dot_step(
+        self,
+        mut partial: Self::Ints,
+        codes: Self::Ints,
+        values: Self::Ints,
+    ) -> Self::Ints {
+        for i in 0..4 {
+            let (codes, values) = (must_cast(codes[i]), must_cast(values[i]));
+            // SAFETY: `self` proves that the CPU has NEON, and dotprod where that is used.
+            partial[i] = unsafe {
+                if DOTPROD {
+                    sdot(partial[i], codes, values)
+                } else {
+                    let low = vmull_s8(vget_low_s8(codes), vget_low_s8(values));
+                    let pairs = vpaddq_s16(low, vmull_high_s8(codes, values));
+                    must_cast(vaddq_s16(must_cast(partial[i]), pairs))
+                }
+            };
+        }
+        partial
+    }
+
+    #[inline(always)]
+    fn dot_finish(self, mut partial: Self::Ints) -> Self::Ints {
+        if !DOTPROD {
+            for register in &mut partial {
+                // SAFETY: `self` proves that the CPU has NEON.
+                *register = unsafe { vpaddlq_s16(must_cast(*register)) };
+            }
+        }
+        partial
+    }
+
+    #[inline(always)]
+    fn load_transposed(self, from: &[u8], stride: usize) -> [Self::Ints; 4] {
+        let rows = Strided::new(from, stride);
+        let mut out = [self.splat_i32(0); 4];
+        for quarter in 0..4 {
+            let [a, b, c, d]: [int32x4_t; 4] = std::array::from_fn(|r| rows.row(4 * quarter + r));
+            // SAFETY: `self` proves that the CPU has NEON.
+            unsafe {
+                let low = [vzip1q_s32(a, c), vzip1q_s32(b, d)];
+                let high = [vzip2q_s32(a, c), vzip2q_s32(b, d)];
+                out[0][quarter] = vzip1q_s32(low[0], low[1]);
+                out[1][quarter] = vzip2q_s32(low[0], low[1]);
+                out[2][quarter] = vzip1q_s32(high[0], high[1]);
+                out[3][quarter] = vzip2q_s32(high[0], high[1]);
+            }
+        }
+        out
+    }
+
+    #[inline(always)]
+    fn prefetch(self, address: *const u8) {
+        // SAFETY: every 64-bit Arm CPU has the instruction, and it never faults.
+        unsafe {
+            asm!("prfm pldl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags))
+        }
+    }
+}
+
+/// The intrinsic for this instruction is not stable yet.
+#[inline]
+#[target_feature(enable = "neon,dotprod")]
+fn sdot(mut sums: int32x4_t, a: int8x16_t, b: int8x16_t) -> int32x4_t {
+    // SAFETY: the target feature guarantees the instruction, which touches only registers.
+    unsafe {
+        asm!(
+            "sdot {:v}.4s, {:v}.16b, {:v}.16b",
+            inout(vreg) sums,
+            in(vreg) a,
+            in(vreg) b,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    sums
+}
