@@ -36,11 +36,7 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn unsupported(part: &'static str, found: &str, supported: &str) -> Self {
-        Self::Unsupported {
-            part,
-            found: quoted(found),
-            supported: supported.to_owned(),
-        }
+        Self::Unsupported { part, found: quoted(found), supported: supported.to_owned() }
     }
 }
 

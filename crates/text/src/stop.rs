@@ -31,11 +31,7 @@ struct Automaton {
 impl Automaton {
     fn new(stops: Vec<String>) -> Self {
         let mut growing: Vec<_> = (0..stops.len()).map(|stop| (stop, ROOT)).collect();
-        let mut this = Self {
-            stops,
-            states: vec![State::default()],
-            edges: AHashMap::new(),
-        };
+        let mut this = Self { stops, states: vec![State::default()], edges: AHashMap::new() };
         // All strings grow a byte at a time, so a state's fallback is complete before it.
         while !growing.is_empty() {
             growing.retain_mut(|(stop, state)| {
@@ -146,7 +142,6 @@ impl StopStrings {
 
     /// Ends the stream, and returns the held text that never became a stop string.
     pub fn finish(&mut self) -> &str {
-        self.automaton
-            .prefix(std::mem::replace(&mut self.state, ROOT))
+        self.automaton.prefix(std::mem::replace(&mut self.state, ROOT))
     }
 }

@@ -12,14 +12,7 @@ use crate::tokenizer::Occurrence;
 use crate::{Error, Tokenizer};
 
 /// Roles from which a template may build a marker, as in `'<|' + role + '|>'`.
-const STANDARD_ROLES: [&str; 6] = [
-    "system",
-    "developer",
-    "user",
-    "assistant",
-    "tool",
-    "ipython",
-];
+const STANDARD_ROLES: [&str; 6] = ["system", "developer", "user", "assistant", "tool", "ipython"];
 /// The longest tag that is kept for a template to look for.
 const MAX_TAG_BYTES: usize = 64;
 
@@ -53,12 +46,7 @@ impl<'a> Mask<'a> {
             let free = choices.chars().find(|c| !punctuation.contains(c));
             free.unwrap_or('\0')
         });
-        Self {
-            markers,
-            punctuation,
-            tags,
-            stand_ins,
-        }
+        Self { markers, punctuation, tags, stand_ins }
     }
 
     pub(super) fn variables(&self, variables: &Map<String, Value>) -> Map<String, Value> {

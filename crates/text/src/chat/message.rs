@@ -29,11 +29,7 @@ pub struct Message {
 impl Message {
     /// A message with only text.
     pub fn new(role: impl Into<String>, content: impl Into<String>) -> Self {
-        Self {
-            role: role.into(),
-            content: content.into(),
-            ..Self::default()
-        }
+        Self { role: role.into(), content: content.into(), ..Self::default() }
     }
 }
 
@@ -53,12 +49,7 @@ pub struct Chat<'a> {
 impl<'a> Chat<'a> {
     /// A conversation without tools, for the assistant to continue.
     pub fn new(messages: &'a [Message]) -> Self {
-        Self {
-            messages,
-            tools: &[],
-            variables: Map::new(),
-            add_generation_prompt: true,
-        }
+        Self { messages, tools: &[], variables: Map::new(), add_generation_prompt: true }
     }
 
     pub(super) fn to_variables(&self) -> Map<String, Value> {
@@ -66,10 +57,7 @@ impl<'a> Chat<'a> {
         let mut variables = self.variables.clone();
         variables.insert("messages".into(), serde_json::json!(self.messages));
         variables.insert("tools".into(), serde_json::json!(tools));
-        variables.insert(
-            "add_generation_prompt".into(),
-            self.add_generation_prompt.into(),
-        );
+        variables.insert("add_generation_prompt".into(), self.add_generation_prompt.into());
         variables
     }
 }

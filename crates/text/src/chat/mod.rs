@@ -20,8 +20,9 @@ use crate::{Error, Tokenizer};
 
 /// The longest text that a template may produce.
 pub const MAX_RENDERED_BYTES: usize = 32 << 20;
-/// The most instructions that a template may run for one conversation.
-const FUEL: u64 = 10_000_000;
+/// The most steps that a template may take. A step is an instruction, or 64 bytes of data made,
+/// so this bounds its memory too.
+const FUEL: u64 = 5_000_000;
 /// The deepest that a template may recurse, in minijinja's units; a macro call costs several.
 const MAX_RECURSION: usize = 200;
 /// Without an extension, so that minijinja escapes nothing.
@@ -40,10 +41,7 @@ impl ChatTemplate {
     /// Compiles a template. `bos_token` and `eos_token` are those tokens' names, or empty.
     pub fn new(source: &str, bos_token: &str, eos_token: &str) -> Result<Self, Error> {
         let invalid = |error| Error::InvalidTemplate(describe(&error));
-        let syntax = SyntaxConfig::builder()
-            .trim_blocks(true)
-            .lstrip_blocks(true)
-            .build();
+        let syntax = SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build();
         let mut environment = Environment::new();
         environment.set_syntax(syntax.map_err(invalid)?);
         environment.set_debug(false);
@@ -52,11 +50,10 @@ impl ChatTemplate {
         environment
             .set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
         environment.add_filter("tojson", tojson::tojson);
+        environment.add_test("iterable", is_iterable);
         environment.add_function("raise_exception", raise_exception);
         environment.add_function("strftime_now", strftime_now);
-        environment
-            .add_template_owned(NAME, plain_jinja(source))
-            .map_err(invalid)?;
+        environment.add_template_owned(NAME, plain_jinja(source)).map_err(invalid)?;
         Ok(Self {
             environment,
             source: source.to_owned(),
@@ -120,7 +117,11 @@ fn plain_jinja(source: &str) -> String {
     plain + &source[copied..]
 }
 
-fn describe(error: &minijinja::Error) -> String {
+/// The innermost error, in one line.
+fn describe(mut error: &minijinja::Error) -> String {
+    while let Some(inner) = std::error::Error::source(error).and_then(|e| e.downcast_ref()) {
+        error = inner;
+    }
     let cause = match (error.kind(), error.detail()) {
         (ErrorKind::OutOfFuel, _) => format!("it ran for more than {FUEL} steps"),
         (ErrorKind::WriteFailure, _) => format!("it wrote more than {MAX_RENDERED_BYTES} bytes"),
@@ -131,6 +132,11 @@ fn describe(error: &minijinja::Error) -> String {
         Some(line) => format!("{cause} (line {line})"),
         None => cause,
     }
+}
+
+/// minijinja can iterate over `none` and Python cannot, which templates rely on for `tools`.
+fn is_iterable(value: &minijinja::Value) -> bool {
+    !value.is_none() && value.try_iter().is_ok()
 }
 
 fn raise_exception(message: String) -> Result<String, minijinja::Error> {

@@ -19,14 +19,10 @@ pub(super) fn tojson(value: &Value, options: Kwargs) -> Result<String, Error> {
         return Err(refusal(format!("the indent is over {MAX_INDENT}")));
     }
     let (comma, colon) = match options.get::<Option<Value>>("separators")? {
-        Some(pair) => (
-            pair.get_item_by_index(0)?.to_string(),
-            pair.get_item_by_index(1)?.to_string(),
-        ),
-        None => (
-            if indent.is_some() { "," } else { ", " }.into(),
-            ": ".into(),
-        ),
+        Some(pair) => {
+            (pair.get_item_by_index(0)?.to_string(), pair.get_item_by_index(1)?.to_string())
+        }
+        None => (if indent.is_some() { "," } else { ", " }.into(), ": ".into()),
     };
     let mut writer = Writer {
         json: String::new(),
@@ -125,11 +121,7 @@ impl Writer {
             return self.json.write_str(&text);
         };
         let sign = if exponent.starts_with('-') { '-' } else { '+' };
-        write!(
-            self.json,
-            "{digits}e{sign}{:0>2}",
-            exponent.trim_start_matches('-')
-        )
+        write!(self.json, "{digits}e{sign}{:0>2}", exponent.trim_start_matches('-'))
     }
 
     fn string(&mut self, text: &str) -> std::fmt::Result {

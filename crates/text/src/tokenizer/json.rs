@@ -86,40 +86,21 @@ impl<'a> TokenizerJson<'a> {
     }
 
     pub(super) fn tokens(&self) -> Result<Vec<Token<'_>>, Error> {
-        let unused = Token {
-            text: "",
-            kind: Kind::Unused,
-            strips: (false, false),
-        };
+        let unused = Token { text: "", kind: Kind::Unused, strips: (false, false) };
         let learnt = self.model.vocab.iter().map(|(Text(text), &id)| {
             let is_byte = self.model.byte_fallback && alphabet::fallback_byte(text).is_some();
             let kind = if is_byte { Kind::Byte } else { Kind::Normal };
-            (
-                id,
-                Token {
-                    text,
-                    kind,
-                    ..unused
-                },
-            )
+            (id, Token { text, kind, ..unused })
         });
         let added = self.added_tokens.iter().map(|added| {
             let token = Token {
                 text: &added.content,
-                kind: if added.special {
-                    Kind::Control
-                } else {
-                    Kind::Added
-                },
+                kind: if added.special { Kind::Control } else { Kind::Added },
                 strips: (added.lstrip, added.rstrip),
             };
             (added.id, token)
         });
-        if let Some(added) = self
-            .added_tokens
-            .iter()
-            .find(|t| t.single_word && !t.special)
-        {
+        if let Some(added) = self.added_tokens.iter().find(|t| t.single_word && !t.special) {
             let supported = "added tokens without single_word";
             return Err(Error::unsupported("added token", &added.content, supported));
         }
@@ -162,10 +143,7 @@ impl<'a> TokenizerJson<'a> {
     }
 
     pub(super) fn scheme(&self) -> Result<Scheme, Error> {
-        let affixes = [
-            &self.model.continuing_subword_prefix,
-            &self.model.end_of_word_suffix,
-        ];
+        let affixes = [&self.model.continuing_subword_prefix, &self.model.end_of_word_suffix];
         if let Some(affix) = affixes.into_iter().flatten().find(|a| !a.is_empty()) {
             return Err(Error::unsupported("word affix", affix, "none"));
         }
@@ -216,10 +194,7 @@ impl<'a> TokenizerJson<'a> {
         };
         match stages(&self.normalizer, "normalizers")? {
             [] => Ok(Scheme::default()),
-            [only] if only["type"] == "NFC" => Ok(Scheme {
-                nfc: true,
-                ..Scheme::default()
-            }),
+            [only] if only["type"] == "NFC" => Ok(Scheme { nfc: true, ..Scheme::default() }),
             [only] if marks_spaces(only) => Ok(Scheme::sentencepiece(SpacePrefix::Never)),
             [first, second] if first["prepend"] == SPACE_SIGN && marks_spaces(second) => {
                 Ok(Scheme::sentencepiece(SpacePrefix::Always))
@@ -237,12 +212,9 @@ impl<'a> TokenizerJson<'a> {
 fn stages<'v>(part: &'v Value, key: &str) -> Result<&'v [Value], Error> {
     match (part, &part[key]) {
         (Value::Null, _) => Ok(&[]),
-        (_, Value::Array(stages)) if stages.len() > MAX_STAGES => {
-            Err(Error::InvalidTokenizer(format!(
-                "it has {} {key}, and the limit is {MAX_STAGES}",
-                stages.len()
-            )))
-        }
+        (_, Value::Array(stages)) if stages.len() > MAX_STAGES => Err(Error::InvalidTokenizer(
+            format!("it has {} {key}, and the limit is {MAX_STAGES}", stages.len()),
+        )),
         (_, Value::Array(stages)) => Ok(stages),
         _ => Ok(std::slice::from_ref(part)),
     }

@@ -76,10 +76,7 @@ pub(super) fn model<'a>(
         let (left, right) = merge?;
         joined.clear();
         joined.extend([left, right]);
-        if [left, right, &joined]
-            .iter()
-            .any(|&text| excluded.contains_key(text))
-        {
+        if [left, right, &joined].iter().any(|&text| excluded.contains_key(text)) {
             continue;
         }
         // The library panics on a result that is longer than every token.

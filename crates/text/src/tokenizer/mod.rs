@@ -99,13 +99,10 @@ impl Tokenizer {
             model.token_to_id(&token).is_some()
         });
         // A text may hold the space sign itself, which is longer than the space it stands for.
-        let lengths = tokens
-            .iter()
-            .enumerate()
-            .map(|(id, token)| match is_sentencepiece {
-                true => token.text.len(),
-                false => table.bytes(id).len(),
-            });
+        let lengths = tokens.iter().enumerate().map(|(id, token)| match is_sentencepiece {
+            true => token.text.len(),
+            false => table.bytes(id).len(),
+        });
         let longest = lengths.fold(1, usize::max);
         let compile = |patterns: &[String]| -> Result<Vec<_>, Error> {
             patterns.iter().map(|p| Splitter::new(p)).collect()
@@ -138,9 +135,7 @@ impl Tokenizer {
 
     /// The id of a token, spelled as in the vocabulary: `<|eot_id|>`, `Ġthe`, `▁the`.
     pub fn token_id(&self, text: &str) -> Option<u32> {
-        self.controls
-            .id(text)
-            .or_else(|| self.model.token_to_id(text))
+        self.controls.id(text).or_else(|| self.model.token_to_id(text))
     }
 
     /// Whether this is a control token: one that text cannot produce, and that produces no text.
@@ -176,10 +171,7 @@ impl Tokenizer {
     /// The text of these ids, without control tokens or the space that `encode` put first.
     pub fn decode(&self, ids: &[u32]) -> String {
         let visible = ids.iter().filter(|&&id| !self.is_special(id));
-        let bytes: Vec<u8> = visible
-            .flat_map(|&id| self.token_bytes(id))
-            .copied()
-            .collect();
+        let bytes: Vec<u8> = visible.flat_map(|&id| self.token_bytes(id)).copied().collect();
         let text = match self.sentencepiece {
             None | Some(SpacePrefix::Never) => &bytes,
             Some(_) => bytes.strip_prefix(b" ").unwrap_or(&bytes),
@@ -257,8 +249,7 @@ impl Tokenizer {
     fn can_spell(&self, c: char) -> bool {
         let mut buffer = [0; 4];
         let c = c.encode_utf8(&mut buffer);
-        c.bytes()
-            .all(|byte| self.has_token_for_byte[usize::from(byte)])
+        c.bytes().all(|byte| self.has_token_for_byte[usize::from(byte)])
             || self.sentencepiece.is_some() && self.model.token_to_id(c).is_some()
     }
 }
@@ -292,8 +283,6 @@ fn encode_around(
 
 impl fmt::Debug for Tokenizer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tokenizer")
-            .field("len", &self.len())
-            .finish_non_exhaustive()
+        f.debug_struct("Tokenizer").field("len", &self.len()).finish_non_exhaustive()
     }
 }

@@ -60,22 +60,9 @@ const NAMED: [Named; 6] = [
         ..GPT2
     },
     GPT2,
-    Named {
-        names: &["olmo", "mpt"],
-        nfc: true,
-        ..GPT2
-    },
-    Named {
-        names: &["smollm"],
-        splits: &[NUMERAL, GPT2_WORDS],
-        ..GPT2
-    },
-    Named {
-        names: &["qwen2", "deepseek-r1-qwen"],
-        splits: &[QWEN2_WORDS],
-        nfc: true,
-        ..GPT2
-    },
+    Named { names: &["olmo", "mpt"], nfc: true, ..GPT2 },
+    Named { names: &["smollm"], splits: &[NUMERAL, GPT2_WORDS], ..GPT2 },
+    Named { names: &["qwen2", "deepseek-r1-qwen"], splits: &[QWEN2_WORDS], nfc: true, ..GPT2 },
     // Engines disagree on these. This is the split of bitnet.cpp, for which the files were made.
     Named {
         names: &["falcon3", "falcon_e"],
@@ -115,9 +102,6 @@ impl Scheme {
     }
 
     pub(super) fn sentencepiece(prefix: SpacePrefix) -> Self {
-        Self {
-            sentencepiece: Some(prefix),
-            ..Self::default()
-        }
+        Self { sentencepiece: Some(prefix), ..Self::default() }
     }
 }

@@ -52,11 +52,7 @@ impl Table {
             bounds.push(bytes.len());
         }
         bytes.shrink_to_fit();
-        Self {
-            bytes,
-            bounds,
-            kinds: tokens.iter().map(|token| token.kind).collect(),
-        }
+        Self { bytes, bounds, kinds: tokens.iter().map(|token| token.kind).collect() }
     }
 
     pub(super) fn bytes(&self, id: usize) -> &[u8] {

@@ -100,7 +100,9 @@ impl Vocabulary<'_> {
         let tokens = self.typed_tokens()?;
         match self.model {
             "gpt2" => {
-                let scheme = Scheme::named(self.pre.unwrap_or_default())?;
+                let unnamed = "its pre-tokenizer is not named (tokenizer.ggml.pre)";
+                let pre = self.pre.ok_or(Error::InvalidTokenizer(unnamed.into()))?;
+                let scheme = Scheme::named(pre)?;
                 if self.merges.is_empty() && tokens.iter().any(is_merged) {
                     return Err(Error::InvalidTokenizer("it has no merges".into()));
                 }

@@ -1,0 +1,131 @@
+//! Rendering. The expected strings are those of `transformers`.
+
+use serde_json::{Value, json};
+use trefoil_gguf::Gguf;
+use trefoil_text::{
+    BITNET_TEMPLATE, Chat, ChatTemplate, Error, LLAMA3_TEMPLATE, Message, is_broken_bitnet_template,
+};
+
+use crate::support::*;
+
+fn conversation() -> [Message; 3] {
+    [("system", "Be brief. "), ("user", "\nIs 1 < 2?"), ("assistant", "Yes | no")]
+        .map(|(role, content)| Message::new(role, content))
+}
+
+fn render(source: &str, x: Value) -> Result<String, Error> {
+    let messages = conversation();
+    let mut chat = Chat::new(&messages);
+    chat.variables.insert("x".into(), x);
+    chat.variables.insert("bos_token".into(), "not this".into());
+    ChatTemplate::new(source, "<s>", "</s>")?.render(&chat)
+}
+
+#[test]
+fn built_in_templates_give_their_models_formats() {
+    let bitnet = "<|begin_of_text|>System: Be brief.<|eot_id|>User: Is 1 < 2?<|eot_id|>";
+    let llama3 = "<|begin_of_text|><|start_header_id|>system<|end_header_id|>\n\nBe brief.<|eot_id|>\
+                  <|start_header_id|>user<|end_header_id|>\n\nIs 1 < 2?<|eot_id|>";
+    let json = byte_level_json();
+    let (tokenizer, reference) = (build(&json), Reference::new(&json, false));
+    let messages = conversation();
+    for (source, turns, prompt) in [
+        (BITNET_TEMPLATE, bitnet, "Assistant: "),
+        (LLAMA3_TEMPLATE, llama3, "<|start_header_id|>assistant<|end_header_id|>\n\n"),
+    ] {
+        let template = ChatTemplate::new(source, "", "").unwrap();
+        let mut chat = Chat::new(&messages[..2]);
+        let text = [turns, prompt].concat();
+        assert_eq!(template.render(&chat).unwrap(), text);
+        assert_eq!(template.encode(&tokenizer, &chat).unwrap(), reference.encode(&text));
+        chat.add_generation_prompt = false;
+        assert_eq!(template.render(&chat).unwrap(), turns);
+    }
+}
+
+#[test]
+fn the_published_bitnet_template_is_recognised() {
+    assert!(!is_broken_bitnet_template(BITNET_TEMPLATE));
+    assert!(is_broken_bitnet_template(
+        r"{{ 'Human: ' + message['content'] + '\n\nBITNETAssistant: ' + eos_token }}"
+    ));
+    let Some(replica) = external("TREFOIL_REPLICA") else {
+        return;
+    };
+    let file = Gguf::open(replica).unwrap();
+    assert!(is_broken_bitnet_template(file.metadata().require("tokenizer.chat_template").unwrap()));
+}
+
+#[test]
+fn smollm2_gets_the_ids_of_transformers() {
+    let Some(folder) = external("TREFOIL_SMOLLM2") else {
+        return;
+    };
+    let config: Value = read(folder.join("tokenizer_config.json")).parse().unwrap();
+    let tokenizer = build(&read(folder.join("tokenizer.json")).parse().unwrap());
+    let template = ChatTemplate::new(config["chat_template"].as_str().unwrap(), "", "").unwrap();
+    let expected = [
+        1, 9690, 198, 6077, 5453, 30, 216, 2, 198, 1, 4093, 198, 198, 4182, 216, 33, 2067, 216, 34,
+        47, 2, 198, 1, 520, 9531, 198, 10539, 2504, 787, 2, 198, 1, 520, 9531, 198,
+    ];
+    assert_eq!(template.encode(&tokenizer, &Chat::new(&conversation())).unwrap(), expected);
+}
+
+#[test]
+fn the_dialect_is_that_of_transformers() {
+    for (source, expected) in [
+        ("  {% if true %}\r\n  a\r\n  {% endif %}\r\nb\r\n", "  a\nb"),
+        ("a {%- generation %}\nb {% endgeneration -%} c", "ab c"),
+        ("{% for m in messages %}{{ m.role }}{% break %}{% endfor %}", "system"),
+        ("{{ messages[1].content.strip().split(' ')[-1] }}", "2?"),
+        ("{{ bos_token + x + eos_token }}", "<s><&></s>"),
+        ("{{ tools is none }} {{ messages[0].name is defined }}", "True False"),
+        ("{{ tools is iterable }} {{ x is iterable }}", "False True"),
+        ("{{ strftime_now('%d %b %Y') | length }}", "11"),
+    ] {
+        assert_eq!(render(source, "<&>".into()).unwrap(), expected, "{source}");
+    }
+}
+
+#[test]
+fn tojson_is_pythons() {
+    let value = json!({"b": [1, 2.0, 1e-7, 1e16, null, true], "a": "<é🦙\"\n", "c": {}});
+    for (options, expected) in [
+        ("", r#"{"b": [1, 2.0, 1e-07, 1e+16, null, true], "a": "<é🦙\"\n", "c": {}}"#),
+        (
+            "ensure_ascii=true, sort_keys=true, separators=(',', ':')",
+            r#"{"a":"<\u00e9\ud83e\udd99\"\n","b":[1,2.0,1e-07,1e+16,null,true],"c":{}}"#,
+        ),
+    ] {
+        let source = format!("{{{{ x | tojson({options}) }}}}");
+        assert_eq!(render(&source, value.clone()).unwrap(), expected);
+    }
+    assert_eq!(
+        render("{{ x | tojson(indent=2) }}", json!({"a": [1, []], "b": 2})).unwrap(),
+        "{\n  \"a\": [\n    1,\n    []\n  ],\n  \"b\": 2\n}"
+    );
+}
+
+#[test]
+fn bad_templates_are_stopped_with_the_cause() {
+    for (source, cause) in [
+        ("\n{% if %}", "(line 2)"),
+        ("{{ raise_exception('Roles must alternate') }}", "Roles must alternate"),
+        ("{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}", "steps"),
+        ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "recursion"),
+        ("{% include 'template' %}", "recursion"),
+        ("{% for a in range(99999) %}{{ 'a' * 99999 }}{% endfor %}", "more than 33554432 bytes"),
+        ("{% set n = namespace() %}{% set n.n = n %}{{ n | tojson }}", "levels deep"),
+    ] {
+        let error = render(source, Value::Null).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn the_largest_request_is_within_the_limits() {
+    let source = "{% for m in messages %}{{ '<' + m.role + '>' + m.content | trim + '</' + '>' }}{% endfor %}";
+    let messages = vec![Message::new("user", "a".repeat(1024)); 8192];
+    let template = ChatTemplate::new(source, "", "").unwrap();
+    assert_eq!(template.render(&Chat::new(&messages)).unwrap().len(), 8192 * (1024 + 9));
+}

@@ -1,0 +1,9 @@
+//! Tests of the public API.
+
+mod chat;
+mod injection;
+mod public_cases;
+mod stream;
+mod support;
+mod tokenizer;
+mod vocabulary;
