@@ -1,1 +1,74 @@
 //! A team of threads that shares out tiles of work.
+//!
+//! A token is some 250 short phases, so starting one must cost about a cache miss, not a system
+//! call. Each member gets a contiguous share of a phase's tiles, which keeps its reads sequential,
+//! and then steals from the ends of the others' shares. A phase ends when its tiles are done, not
+//! when its members have reported, so a member that is not running delays nobody.
+
+mod phase;
+mod tiles;
+
+use std::io;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use phase::Board;
+pub use tiles::Tile;
+
+/// The calling thread and its helpers. Each member has an `S` of its own as working memory.
+pub struct Team<S> {
+    board: Arc<Board<S>>,
+    helpers: Vec<JoinHandle<()>>,
+    own: S,
+}
+
+impl<S: Default + 'static> Team<S> {
+    /// Starts `members - 1` threads. They sleep whenever there has been no work for a moment.
+    pub fn new(members: NonZeroUsize) -> io::Result<Self> {
+        let board = Arc::new(Board::new(members.get()));
+        let mut team = Self { board, helpers: Vec::new(), own: S::default() };
+        for member in 1..members.get() {
+            let board = Arc::clone(&team.board);
+            let builder = thread::Builder::new().name(format!("trefoil-{member}"));
+            team.helpers.push(builder.spawn(move || board.serve(member, &mut S::default()))?);
+        }
+        Ok(team)
+    }
+}
+
+impl<S> Team<S> {
+    /// The number of threads that work, the caller included.
+    pub fn members(&self) -> usize {
+        self.helpers.len() + 1
+    }
+
+    /// Calls `work` exactly once with each index below `count`, and waits for all of them.
+    fn for_each(&mut self, count: usize, work: impl Fn(usize, &mut S) + Sync) {
+        if count <= 1 || self.helpers.is_empty() {
+            (0..count).for_each(|index| work(index, &mut self.own));
+        } else {
+            // SAFETY: `&mut self` makes this the only phase on the board.
+            unsafe { self.board.lead(count, &work, &mut self.own, &self.helpers) }
+        }
+    }
+}
+
+impl<S> Drop for Team<S> {
+    fn drop(&mut self) {
+        self.board.close();
+        for helper in self.helpers.drain(..) {
+            helper.thread().unpark();
+            // A panic in a tile has already been passed on to the leader.
+            let _ = helper.join();
+        }
+    }
+}
+
+/// One thread for each physical core, within the process's affinity mask and cgroup quota.
+///
+/// Two threads on one core share its vector units and its path to memory, so they gain nothing.
+pub fn default_members() -> NonZeroUsize {
+    let allowed = thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+    NonZeroUsize::new(num_cpus::get_physical()).map_or(allowed, |cores| cores.min(allowed))
+}
