@@ -1,0 +1,22 @@
+//! The one way in which Trefoil touches users' files.
+//!
+//! - [`map`] lends a model file's bytes without copying them.
+//! - [`read_text`] and [`read_clean_text`] read text, whichever editor saved it.
+//! - [`AtomicFile`] and [`write_atomic`] write a file whole or not at all.
+//!
+//! Every [`FileError`] names the path and the cause in one line.
+
+#![deny(unsafe_code)]
+
+mod atomic;
+mod error;
+mod map;
+mod paths;
+mod text;
+
+pub use atomic::{AtomicFile, write_atomic};
+pub use bytes::Bytes;
+pub use error::FileError;
+pub use map::map;
+pub use paths::{expand_home, same_file};
+pub use text::{TextError, clean_text, decode_text, read_clean_text, read_text};

@@ -1,0 +1,230 @@
+//! Reading and writing real files in temporary folders.
+
+use std::fs;
+use std::io::{Seek, SeekFrom, Write};
+use std::path::Path;
+
+use tempfile::tempdir;
+use trefoil_files::*;
+
+fn names(folder: &Path) -> Vec<String> {
+    let name = |entry: std::io::Result<fs::DirEntry>| entry.unwrap().file_name().into_string();
+    fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| name(entry).unwrap())
+        .collect()
+}
+
+#[test]
+fn map_tells_failures_apart() {
+    let dir = tempdir().unwrap();
+    let path = dir.path().join("modèle 1.gguf");
+    let missing = map(&path).unwrap_err().to_string();
+    assert_eq!(missing, format!("{}: no such file", path.display()));
+    assert!(matches!(map(dir.path()), Err(FileError::Folder(_))));
+    fs::write(&path, "").unwrap();
+    assert!(matches!(map(&path), Err(FileError::Empty(_))));
+    assert!(matches!(map(path.join("x")), Err(FileError::Missing(_))));
+}
+
+#[test]
+fn text_is_the_same_in_every_encoding() {
+    let text = "naïve 🦀\r\nline\n";
+    let units = || "\u{feff}".encode_utf16().chain(text.encode_utf16());
+    let encodings = [
+        text.as_bytes().to_vec(),
+        format!("\u{feff}{text}").into_bytes(),
+        units().flat_map(u16::to_le_bytes).collect(),
+        units().flat_map(u16::to_be_bytes).collect(),
+    ];
+    let dir = tempdir().unwrap();
+    let path = dir.path().join("prompt.txt");
+    for bytes in encodings {
+        fs::write(&path, bytes).unwrap();
+        assert_eq!(read_text(&path, 100).unwrap(), text);
+        assert_eq!(read_clean_text(&path, 100).unwrap(), "naïve 🦀\nline");
+    }
+}
+
+#[test]
+fn bad_text_says_where() {
+    assert_eq!(
+        decode_text(b"caf\xe9 au lait"),
+        Err(TextError::InvalidUtf8(3))
+    );
+    assert_eq!(
+        decode_text(b"\xef\xbb\xbfcaf\xe9"),
+        Err(TextError::InvalidUtf8(6))
+    );
+    assert_eq!(decode_text(b"\xff\xfea\0b"), Err(TextError::InvalidUtf16));
+    assert_eq!(
+        decode_text(b"\xff\xfe\0\xd8a\0"),
+        Err(TextError::InvalidUtf16)
+    );
+    assert_eq!(decode_text(b"\xff\xfe\0\0a\0\0\0"), Err(TextError::Utf32));
+}
+
+#[test]
+fn cleaning_drops_only_trailing_blank_lines() {
+    for (text, clean) in [
+        ("a", "a"),
+        ("a\n", "a"),
+        ("Answer: ", "Answer: "),
+        ("Answer: \r\n \t\r\n\r\n ", "Answer: "),
+        ("\na\r\n\r\nb\n", "\na\n\nb"),
+        ("\n\n", ""),
+    ] {
+        assert_eq!(clean_text(text), clean, "{text:?}");
+    }
+}
+
+#[test]
+fn the_size_limit_is_exact() {
+    let dir = tempdir().unwrap();
+    let path = dir.path().join("prompt.txt");
+    fs::write(&path, "12345").unwrap();
+    assert_eq!(read_text(&path, 5).unwrap(), "12345");
+    let message = read_text(&path, 4).unwrap_err().to_string();
+    assert!(
+        message.ends_with("prompt.txt: is 5 bytes, over the limit of 4 bytes"),
+        "{message}"
+    );
+    assert!(matches!(
+        read_text(dir.path(), 4),
+        Err(FileError::Folder(_))
+    ));
+}
+
+#[test]
+fn the_old_file_is_intact_until_commit() {
+    let dir = tempdir().unwrap();
+    let path = dir.path().join("out");
+    fs::write(&path, "old").unwrap();
+    for (commit, expected) in [(false, "old"), (true, "New")] {
+        let mut file = AtomicFile::create(&path).unwrap();
+        file.write_all(b"new").unwrap();
+        file.seek(SeekFrom::Start(0)).unwrap();
+        file.write_all(b"N").unwrap();
+        file.flush().unwrap();
+        assert_eq!(fs::read_to_string(&path).unwrap(), "old");
+        if commit {
+            file.commit().unwrap();
+        } else {
+            drop(file);
+        }
+        assert_eq!(fs::read_to_string(&path).unwrap(), expected);
+        assert_eq!(names(dir.path()), ["out"]);
+    }
+}
+
+#[test]
+fn a_bad_target_is_refused_before_any_work() {
+    let dir = tempdir().unwrap();
+    let create = |name: &str| AtomicFile::create(dir.path().join(name));
+    assert!(matches!(create("."), Err(FileError::Folder(_))));
+    assert!(matches!(create("new/"), Err(FileError::Folder(_))));
+    assert!(matches!(create("absent/out"), Err(FileError::NoFolder(_))));
+}
+
+#[test]
+fn only_a_leading_tilde_is_home() {
+    let home = std::env::home_dir().unwrap();
+    assert_eq!(expand_home("~/a b"), home.join("a b"));
+    assert_eq!(expand_home("~"), home);
+    assert_eq!(expand_home("~a/b"), Path::new("~a/b"));
+    assert_eq!(expand_home("a/~/b"), Path::new("a/~/b"));
+}
+
+#[cfg(unix)]
+mod unix {
+    use std::os::fd::AsRawFd;
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    use super::*;
+
+    fn mode(path: &Path) -> u32 {
+        path.metadata().unwrap().permissions().mode() & 0o777
+    }
+
+    #[test]
+    fn a_mapping_outlives_the_replacement_of_its_file() {
+        let dir = tempdir().unwrap();
+        let path = dir.path().join("model");
+        write_atomic(&path, "first").unwrap();
+        let tail = map(&path).unwrap().slice(2..);
+        write_atomic(&path, "2").unwrap();
+        assert_eq!(tail, "rst");
+    }
+
+    #[test]
+    fn no_permission_is_named() {
+        let dir = tempdir().unwrap();
+        let path = dir.path().join("secret");
+        fs::write(&path, "x").unwrap();
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o000)).unwrap();
+        assert!(matches!(
+            write_atomic(&path, "y"),
+            Err(FileError::Denied(_))
+        ));
+        if fs::File::open(&path).is_ok() {
+            eprintln!("skipped the reads: this user may read any file");
+            return;
+        }
+        assert!(matches!(map(&path), Err(FileError::Denied(_))));
+        assert!(matches!(read_text(&path, 9), Err(FileError::Denied(_))));
+    }
+
+    #[test]
+    fn permissions_are_the_usual_or_the_old_ones() {
+        let dir = tempdir().unwrap();
+        let [plain, ours] = ["plain", "ours"].map(|name| dir.path().join(name));
+        fs::write(&plain, "").unwrap();
+        write_atomic(&ours, "").unwrap();
+        assert_eq!(mode(&ours), mode(&plain));
+        fs::set_permissions(&ours, fs::Permissions::from_mode(0o604)).unwrap();
+        write_atomic(&ours, "again").unwrap();
+        assert_eq!(mode(&ours), 0o604);
+    }
+
+    #[test]
+    fn links_are_followed() {
+        let dir = tempdir().unwrap();
+        let [file, soft, hard, none] = ["f", "s", "h", "n"].map(|name| dir.path().join(name));
+        fs::write(&file, "old").unwrap();
+        symlink(&file, &soft).unwrap();
+        fs::hard_link(&file, &hard).unwrap();
+        assert!(same_file(&file, &soft) && same_file(&file, &hard));
+        assert!(!same_file(&file, dir.path()) && !same_file(&none, &none));
+        write_atomic(&soft, "new").unwrap();
+        assert!(soft.is_symlink());
+        assert_eq!(fs::read_to_string(&file).unwrap(), "new");
+    }
+
+    #[test]
+    fn an_endless_stream_is_read_only_to_the_limit() {
+        let error = read_text("/dev/zero", 1000).unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "/dev/zero: is over the limit of 1000 bytes"
+        );
+        assert!(matches!(map("/dev/zero"), Err(FileError::NotRegular(_))));
+    }
+
+    #[test]
+    fn an_open_descriptor_is_appended_to() {
+        let dir = tempdir().unwrap();
+        let path = dir.path().join("log");
+        fs::write(&path, "one ").unwrap();
+        let log = fs::File::options().append(true).open(&path).unwrap();
+        write_atomic(format!("/dev/fd/{}", log.as_raw_fd()), "two").unwrap();
+        assert_eq!(fs::read_to_string(&path).unwrap(), "one two");
+    }
+
+    #[test]
+    fn a_pipe_is_written_directly() {
+        let (reader, writer) = std::io::pipe().unwrap();
+        write_atomic(format!("/dev/fd/{}", writer.as_raw_fd()), "through").unwrap();
+        drop(writer);
+        assert_eq!(std::io::read_to_string(reader).unwrap(), "through");
+    }
+}
