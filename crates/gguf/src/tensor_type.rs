@@ -1,0 +1,178 @@
+use std::fmt;
+
+use crate::TensorFault;
+
+/// How a tensor's weights are encoded.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[allow(non_camel_case_types, missing_docs, reason = "ggml's names, which its users know")]
+pub enum TensorType {
+    F32,
+    F16,
+    BF16,
+    Q4_0,
+    Q4_1,
+    Q5_0,
+    Q5_1,
+    Q8_0,
+    IQ4_NL,
+    Q2_K,
+    Q3_K,
+    Q4_K,
+    Q5_K,
+    Q6_K,
+    TQ1_0,
+    TQ2_0,
+    I2_S,
+    TL1,
+    TL2,
+    Q1_0,
+    /// Blocks of 64 weights.
+    Q2_0,
+    /// Prism's Q2_0, in blocks of 128 weights. Read from id 42 or 142; written as 142.
+    PQ2_0,
+}
+
+/// What follows the codes of I2_S, TL1 and TL2: the tensor's one f32 scale, and padding.
+const SCALE_TRAILER: usize = 32;
+
+impl TensorType {
+    /// Every supported type.
+    #[rustfmt::skip]
+    pub const ALL: [Self; 22] = [
+        Self::F32, Self::F16, Self::BF16,
+        Self::Q4_0, Self::Q4_1, Self::Q5_0, Self::Q5_1, Self::Q8_0, Self::IQ4_NL,
+        Self::Q2_K, Self::Q3_K, Self::Q4_K, Self::Q5_K, Self::Q6_K,
+        Self::TQ1_0, Self::TQ2_0, Self::I2_S, Self::TL1, Self::TL2,
+        Self::Q1_0, Self::Q2_0, Self::PQ2_0,
+    ];
+
+    /// The id, the name, and the weights and bytes in a block.
+    const fn facts(self) -> (u32, &'static str, Option<(usize, usize)>) {
+        match self {
+            Self::F32 => (0, "F32", Some((1, 4))),
+            Self::F16 => (1, "F16", Some((1, 2))),
+            Self::BF16 => (30, "BF16", Some((1, 2))),
+            Self::Q4_0 => (2, "Q4_0", Some((32, 18))),
+            Self::Q4_1 => (3, "Q4_1", Some((32, 20))),
+            Self::Q5_0 => (6, "Q5_0", Some((32, 22))),
+            Self::Q5_1 => (7, "Q5_1", Some((32, 24))),
+            Self::Q8_0 => (8, "Q8_0", Some((32, 34))),
+            Self::IQ4_NL => (20, "IQ4_NL", Some((32, 18))),
+            Self::Q2_K => (10, "Q2_K", Some((256, 84))),
+            Self::Q3_K => (11, "Q3_K", Some((256, 110))),
+            Self::Q4_K => (12, "Q4_K", Some((256, 144))),
+            Self::Q5_K => (13, "Q5_K", Some((256, 176))),
+            Self::Q6_K => (14, "Q6_K", Some((256, 210))),
+            Self::TQ1_0 => (34, "TQ1_0", Some((256, 54))),
+            Self::TQ2_0 => (35, "TQ2_0", Some((256, 66))),
+            Self::I2_S => (36, "I2_S", None),
+            Self::TL1 => (38, "TL1", None),
+            Self::TL2 => (39, "TL2", None),
+            Self::Q1_0 => (41, "Q1_0", Some((128, 18))),
+            Self::Q2_0 => (42, "Q2_0", Some((64, 18))),
+            Self::PQ2_0 => (142, "PQ2_0", Some((128, 34))),
+        }
+    }
+
+    /// The number that stands for this type in the files that we write.
+    pub const fn id(self) -> u32 {
+        self.facts().0
+    }
+
+    /// The usual name, such as `Q4_K`.
+    pub const fn name(self) -> &'static str {
+        self.facts().1
+    }
+
+    /// The weights and the bytes in one block. I2_S, TL1 and TL2 have no blocks: they are laid
+    /// out, and scaled, as whole tensors.
+    pub const fn block(self) -> Option<(usize, usize)> {
+        self.facts().2
+    }
+
+    /// The bytes that a tensor of this type takes. `shape` starts with the row length.
+    pub fn byte_size(self, shape: &[usize]) -> Result<usize, TensorFault> {
+        let weights = shape.iter().try_fold(1usize, |product, &n| product.checked_mul(n));
+        let weights = weights.ok_or(TensorFault::Overflow)?;
+        let require = |holds: bool, needs: fmt::Arguments<'_>| match holds {
+            true => Ok(()),
+            false => {
+                let (shape, needs) = (shape.to_vec(), needs.to_string());
+                Err(TensorFault::Shape { shape, ty: self, needs })
+            }
+        };
+        require(weights > 0, format_args!("at least one weight"))?;
+        let row_len = shape.first().copied().unwrap_or(1);
+        let size = match self.block() {
+            Some((block, bytes)) => {
+                let whole = row_len.is_multiple_of(block);
+                require(whole, format_args!("a row length that is a multiple of {block}"))?;
+                (weights / block).checked_mul(bytes)
+            }
+            None if self == Self::I2_S => {
+                require(weights.is_multiple_of(128), format_args!("a multiple of 128 weights"))?;
+                Some(weights / 4 + SCALE_TRAILER)
+            }
+            None => {
+                let rows = weights / row_len;
+                let tiles = shape.len() == 2 && rows.is_multiple_of(32);
+                require(tiles, format_args!("a matrix with a multiple of 32 rows"))?;
+                match self {
+                    Self::TL1 => Some(weights / 4 + SCALE_TRAILER),
+                    _ => tl2_size(row_len, rows),
+                }
+            }
+        };
+        size.ok_or(TensorFault::Overflow)
+    }
+
+    pub(crate) fn from_id(id: u32) -> Result<Self, TensorFault> {
+        let supported = Self::ALL.into_iter().find(|ty| ty.id() == id);
+        supported.ok_or(TensorFault::UnsupportedType { id, known_as: unsupported_name(id) })
+    }
+}
+
+/// Five bits for three weights, with room for 256 columns at two bits a weight instead:
+/// 5·M·(K - 256)/24 + 64·M, which is M·(5·K + 256)/24.
+fn tl2_size(row_len: usize, rows: usize) -> Option<usize> {
+    let codes = row_len.checked_mul(5)?.checked_add(256)?.checked_mul(rows)? / 24;
+    Some(codes.next_multiple_of(32) + SCALE_TRAILER)
+}
+
+fn unsupported_name(id: u32) -> Option<&'static str> {
+    Some(match id {
+        4 => "Q4_2",
+        5 => "Q4_3",
+        9 => "Q8_1",
+        15 => "Q8_K",
+        16 => "IQ2_XXS",
+        17 => "IQ2_XS",
+        18 => "IQ3_XXS",
+        19 => "IQ1_S",
+        21 => "IQ3_S",
+        22 => "IQ2_S",
+        23 => "IQ4_XS",
+        24 => "I8",
+        25 => "I16",
+        26 => "I32",
+        27 => "I64",
+        28 => "F64",
+        29 => "IQ1_M",
+        31 => "Q4_0_4_4",
+        32 => "Q4_0_4_8",
+        33 => "Q4_0_8_8",
+        37 => "I8_S",
+        40 => "NVFP4",
+        43 => "F8_E4M3",
+        134 => "ik_llama.cpp's IQ1_BN",
+        135 => "ik_llama.cpp's IQ2_BN",
+        335 => "ik_llama.cpp's IQ2_BN_R4",
+        _ => return None,
+    })
+}
+
+impl fmt::Display for TensorType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
