@@ -1,0 +1,13 @@
+//! Holds every instruction set to the scalar kernels' bits, and those to plain formulas in f64.
+//!
+//! These tests also run under emulators, so their shapes are as small as the code paths allow.
+
+mod attention;
+mod matrices;
+mod quantizing;
+mod roll_call;
+mod screen;
+#[path = "../support/mod.rs"]
+mod support;
+mod vectors;
+mod weights;

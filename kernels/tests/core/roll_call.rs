@@ -1,0 +1,41 @@
+//! Which kernels this CPU ran. `.ci/run` builds its closing table from what is printed here.
+
+use trefoil_kernels::{Isa, IsaError, Kernels};
+
+use crate::support::*;
+use crate::weights::LAYOUTS;
+use crate::{attention, matrices, screen};
+
+#[test]
+fn every_kernel_is_checked_and_then_announced() {
+    for layout in LAYOUTS {
+        matrices::check_products(layout, 150, 7, &mut Random(1));
+        for kernels in every_isa() {
+            let products = matrix_kernels(&kernels, layout);
+            announce(products.gemv.id);
+            announce(products.gemm.id);
+        }
+    }
+    attention::check_attention(72, 140, 3, &mut Random(1));
+    screen::check_bounds(100, 5, 3, 1);
+    for kernels in every_isa() {
+        announce(kernels.attend.id);
+        announce(kernels.screen.id);
+    }
+}
+
+#[test]
+fn an_instruction_set_is_served_as_asked_or_refused() {
+    for isa in Isa::ALL {
+        assert_eq!(isa.name().parse(), Ok(isa));
+        match Kernels::new(isa) {
+            Ok(kernels) => {
+                assert!(isa.is_supported() && kernels.isa == isa);
+                let id = matrix_kernels(&kernels, trefoil_kernels::Layout::I2s).gemv.id;
+                assert_eq!(id.to_string(), format!("i2s_gemv_{isa}"));
+            }
+            Err(error) => assert!(!isa.is_supported() && error == IsaError::Unsupported(isa)),
+        }
+    }
+    assert_eq!("sse".parse::<Isa>(), Err(IsaError::Unknown("sse".into())));
+}

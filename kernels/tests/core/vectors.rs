@@ -1,0 +1,147 @@
+//! Norms, gates, rotary positions and the f16 range check.
+
+use proptest::prelude::*;
+use trefoil_kernels::{Activation, LANES, NotFinite, RopePairing};
+
+use crate::support::*;
+
+const NOT_FINITE: [f32; 4] = [f32::NAN, -f32::NAN, f32::INFINITY, f32::NEG_INFINITY];
+
+fn normalized(x: &[f32], gains: &[f32], epsilon: f32) -> Vec<f32> {
+    same_on_every_isa(|kernels| {
+        let mut x = x.to_vec();
+        (kernels.rms_norm)(&mut x, gains, epsilon).unwrap();
+        x
+    })
+}
+
+proptest! {
+    #![proptest_config(seeded(64))]
+
+    #[test]
+    fn rms_norm_matches_the_formula(len in 1..600usize, power in -14..40i32, seed: u64) {
+        let mut random = Random(seed);
+        let (x, gains) = (random.floats(len, 2f32.powi(power)), random.floats(len, 1.0));
+        let epsilon = [1e-5, 1e-6][random.below(2)];
+        let rms = (dot(&x, &x) / len as f64 + f64::from(epsilon)).sqrt();
+        // The root halves the error of the sum, and four operations follow.
+        let roundings = (len.div_ceil(LANES) as u32 + 6).div_ceil(2) + 4;
+        let formula = |(&x, &gain)| f64::from(x) / rms * f64::from(gain);
+        let expected: Vec<_> =
+            x.iter().zip(&gains).map(|pair| Expected::after_roundings(roundings, formula(pair))).collect();
+        assert_close(&normalized(&x, &gains, epsilon), &expected);
+    }
+
+    #[test]
+    fn gates_match_their_formulas(len in 1..200usize, deviation in 0.01..20f32, seed: u64) {
+        let mut random = Random(seed);
+        let (gate, up) = (random.floats(len, deviation), random.floats(len, 100.0));
+        for activation in [Activation::SquaredRelu, Activation::Silu] {
+            let found = same_on_every_isa(|kernels| {
+                let mut out = vec![f32::NAN; len];
+                (kernels.gate)(activation, &gate, &up, &mut out);
+                out
+            });
+            let formula = |(&gate, &up): (&f32, &f32)| {
+                let (gate, up) = (f64::from(gate), f64::from(up));
+                match activation {
+                    Activation::SquaredRelu => Expected::after_roundings(2, gate.max(0.0).powi(2) * up),
+                    // Two units in the last place of `exp` are up to four roundings.
+                    Activation::Silu => Expected::after_roundings(7, gate / (1.0 + (-gate).exp()) * up),
+                }
+            };
+            assert_close(&found, &gate.iter().zip(&up).map(formula).collect::<Vec<_>>());
+        }
+    }
+
+    #[test]
+    fn rope_turns_each_pair(pairs in 1..130usize, heads in 1..5usize, seed: u64) {
+        let mut random = Random(seed);
+        let (x, angles) = (random.floats(heads * 2 * pairs, 3.0), random.floats(pairs, 2.0));
+        let rotation: Vec<f32> =
+            angles.iter().map(|a| a.cos()).chain(angles.iter().map(|a| a.sin())).collect();
+        for pairing in [RopePairing::Adjacent, RopePairing::HalfSplit] {
+            let found = same_on_every_isa(|kernels| {
+                let mut x = x.clone();
+                (kernels.rope)(pairing, &mut x, &rotation);
+                x
+            });
+            let mut expected = vec![Expected { value: f64::NAN, slack: 0.0 }; x.len()];
+            for (head, pair) in (0..heads).flat_map(|head| (0..pairs).map(move |pair| (head, pair))) {
+                let [i, j] = match pairing {
+                    RopePairing::Adjacent => [2 * pair, 2 * pair + 1],
+                    RopePairing::HalfSplit => [pair, pairs + pair],
+                }
+                .map(|index| head * 2 * pairs + index);
+                let [a, b, cos, sin] = [x[i], x[j], rotation[pair], rotation[pairs + pair]].map(f64::from);
+                let slack = 2.0 * ROUNDING * a.hypot(b);
+                expected[i] = Expected { value: a * cos - b * sin, slack };
+                expected[j] = Expected { value: a * sin + b * cos, slack };
+            }
+            assert_close(&found, &expected);
+        }
+    }
+
+    #[test]
+    fn rms_norm_reports_what_it_cannot_normalize(len in 1..100usize, seed: u64) {
+        let mut random = Random(seed);
+        let (mut x, at) = (random.floats(len, 1.0), random.below(len));
+        // The last is finite, but its square is not.
+        for value in NOT_FINITE.into_iter().chain([1e20]) {
+            x[at] = value;
+            for kernels in every_isa() {
+                assert_eq!((kernels.rms_norm)(&mut x.clone(), &vec![1.0; len], 1e-5), Err(NotFinite));
+            }
+        }
+    }
+
+    #[test]
+    fn the_f16_range_ends_where_rounding_gives_infinity(len in 1..100usize, seed: u64) {
+        let mut random = Random(seed);
+        let (mut x, at) = (random.floats(len, 1000.0), random.below(len));
+        let edge = 65520f32;
+        for value in NOT_FINITE.into_iter().chain([edge, -edge, edge.next_down(), -edge.next_down()]) {
+            x[at] = value;
+            let fits = half::f16::from_f32_const(value).is_finite();
+            for kernels in every_isa() {
+                assert_eq!((kernels.check_f16_range)(&x).is_ok(), fits, "{value} on {}", kernels.isa);
+            }
+        }
+    }
+}
+
+#[test]
+fn epsilon_is_added_under_the_root() {
+    // The mean square is 9, so these make the root 3, 4 and 5.
+    for (epsilon, expected) in [(0.0, 1.0), (7.0, 0.75), (16.0, 0.6)] {
+        assert_eq!(normalized(&[3.0, -3.0], &[1.0, 2.0], epsilon), [expected, -2.0 * expected]);
+    }
+    assert_eq!(normalized(&[0.0; 20], &[1.0; 20], 1e-5), [0.0; 20]);
+    for kernels in every_isa() {
+        assert_eq!((kernels.rms_norm)(&mut [0.0; 20], &[1.0; 20], 0.0), Err(NotFinite));
+    }
+}
+
+#[test]
+fn subnormal_results_are_not_flushed_to_zero() {
+    let found = normalized(&[1.0; 40], &[1e-40; 40], 0.0);
+    assert_same_bits(&found, &[1e-40; 40], "subnormal gains");
+}
+
+#[test]
+fn gates_pass_nan_on_and_survive_extremes() {
+    for kernels in every_isa() {
+        for activation in [Activation::SquaredRelu, Activation::Silu] {
+            // Repeated, so that both the vector loop and its tail meet each.
+            let gate = [f32::NAN, f32::INFINITY, -1.0, -1000.0, 1000.0].repeat(15);
+            let up = [1.0, 1.0, f32::NAN, 1.0, 1.0].repeat(15);
+            let mut out = vec![0.0; gate.len()];
+            (kernels.gate)(activation, &gate, &up, &mut out);
+            let high = if activation == Activation::Silu { 1e3 } else { 1e6 };
+            for out in out.chunks(5) {
+                assert!(out[0].is_nan() && out[1] == f32::INFINITY && out[2].is_nan(), "{out:?}");
+                assert!(out[3].abs() < 1e-30 && out[4] == high, "{out:?}");
+            }
+        }
+    }
+}
