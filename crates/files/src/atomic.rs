@@ -35,11 +35,7 @@ impl AtomicFile {
     pub fn create(path: impl AsRef<Path>) -> Result<Self, FileError> {
         let path = path.as_ref();
         let (file, staging) = open(path).map_err(|cause| FileError::writing(path, cause))?;
-        Ok(Self {
-            out: BufWriter::new(file),
-            path: path.to_owned(),
-            staging,
-        })
+        Ok(Self { out: BufWriter::new(file), path: path.to_owned(), staging })
     }
 
     /// The temporary file, for a signal handler to remove if it exits without running `drop`.
@@ -57,8 +53,7 @@ impl AtomicFile {
 pub fn write_atomic(path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> Result<(), FileError> {
     let path = path.as_ref();
     let mut file = AtomicFile::create(path)?;
-    file.write_all(bytes.as_ref())
-        .map_err(|cause| FileError::writing(path, cause))?;
+    file.write_all(bytes.as_ref()).map_err(|cause| FileError::writing(path, cause))?;
     file.commit()
 }
 
@@ -100,8 +95,7 @@ fn stage(target: PathBuf, old: Option<Metadata>) -> io::Result<(File, Option<Sta
 
 /// FAT and some network file systems give every file one mode, and refuse to be asked for any.
 fn permissions_differ(old: &Metadata, new: &File) -> bool {
-    !new.metadata()
-        .is_ok_and(|new| new.permissions() == old.permissions())
+    !new.metadata().is_ok_and(|new| new.permissions() == old.permissions())
 }
 
 fn finish(out: BufWriter<File>, staging: Option<Staging>) -> io::Result<()> {
@@ -111,9 +105,7 @@ fn finish(out: BufWriter<File>, staging: Option<Staging>) -> io::Result<()> {
     };
     file.sync_all()?;
     drop(file);
-    temporary
-        .persist(&target)
-        .map_err(|failure| failure.error)?;
+    temporary.persist(&target).map_err(|failure| failure.error)?;
     // Makes the rename itself durable where folders can be synced. The file is whole either way.
     if let Some(Ok(folder)) = target.parent().map(File::open) {
         let _ = folder.sync_all();

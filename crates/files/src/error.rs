@@ -22,11 +22,7 @@ pub enum FileError {
     NoFolder(PathBuf),
     /// `size` is unknown for a pipe, which is read no further than the limit.
     #[error("{path}: {} over the limit of {limit} bytes", size_phrase(*.size))]
-    TooLarge {
-        path: PathBuf,
-        size: Option<u64>,
-        limit: u64,
-    },
+    TooLarge { path: PathBuf, size: Option<u64>, limit: u64 },
     #[error("{path}: {cause}")]
     Text { path: PathBuf, cause: TextError },
     #[error("{path}: cannot be read: {cause}")]

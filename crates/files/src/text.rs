@@ -32,9 +32,9 @@ pub fn decode_text(bytes: &[u8]) -> Result<String, TextError> {
     let body = &bytes[mark_len..];
     match encoding.decode_without_bom_handling_and_without_replacement(body) {
         Some(text) => Ok(text.into_owned()),
-        None if encoding == UTF_8 => Err(TextError::InvalidUtf8(
-            mark_len + Encoding::utf8_valid_up_to(body),
-        )),
+        None if encoding == UTF_8 => {
+            Err(TextError::InvalidUtf8(mark_len + Encoding::utf8_valid_up_to(body)))
+        }
         None => Err(TextError::InvalidUtf16),
     }
 }
@@ -64,11 +64,7 @@ pub fn read_text(path: impl AsRef<Path>, max_bytes: u64) -> Result<String, FileE
     }
     if about.len() > max_bytes {
         let size = Some(about.len());
-        return Err(FileError::TooLarge {
-            path: path.to_owned(),
-            size,
-            limit: max_bytes,
-        });
+        return Err(FileError::TooLarge { path: path.to_owned(), size, limit: max_bytes });
     }
     read_limited(File::open(path).map_err(failed)?, path, max_bytes)
 }
@@ -86,11 +82,7 @@ fn read_limited(source: impl Read, path: &Path, limit: u64) -> Result<String, Fi
         .map_err(|cause| FileError::reading(path, cause))?;
     let path = path.to_owned();
     if bytes.len() as u64 > limit {
-        return Err(FileError::TooLarge {
-            path,
-            size: None,
-            limit,
-        });
+        return Err(FileError::TooLarge { path, size: None, limit });
     }
     decode_text(&bytes).map_err(|cause| FileError::Text { path, cause })
 }

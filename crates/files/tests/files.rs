@@ -9,10 +9,7 @@ use trefoil_files::*;
 
 fn names(folder: &Path) -> Vec<String> {
     let name = |entry: std::io::Result<fs::DirEntry>| entry.unwrap().file_name().into_string();
-    fs::read_dir(folder)
-        .unwrap()
-        .map(|entry| name(entry).unwrap())
-        .collect()
+    fs::read_dir(folder).unwrap().map(|entry| name(entry).unwrap()).collect()
 }
 
 #[test]
@@ -48,19 +45,10 @@ fn text_is_the_same_in_every_encoding() {
 
 #[test]
 fn bad_text_says_where() {
-    assert_eq!(
-        decode_text(b"caf\xe9 au lait"),
-        Err(TextError::InvalidUtf8(3))
-    );
-    assert_eq!(
-        decode_text(b"\xef\xbb\xbfcaf\xe9"),
-        Err(TextError::InvalidUtf8(6))
-    );
+    assert_eq!(decode_text(b"caf\xe9 au lait"), Err(TextError::InvalidUtf8(3)));
+    assert_eq!(decode_text(b"\xef\xbb\xbfcaf\xe9"), Err(TextError::InvalidUtf8(6)));
     assert_eq!(decode_text(b"\xff\xfea\0b"), Err(TextError::InvalidUtf16));
-    assert_eq!(
-        decode_text(b"\xff\xfe\0\xd8a\0"),
-        Err(TextError::InvalidUtf16)
-    );
+    assert_eq!(decode_text(b"\xff\xfe\0\xd8a\0"), Err(TextError::InvalidUtf16));
     assert_eq!(decode_text(b"\xff\xfe\0\0a\0\0\0"), Err(TextError::Utf32));
 }
 
@@ -85,14 +73,8 @@ fn the_size_limit_is_exact() {
     fs::write(&path, "12345").unwrap();
     assert_eq!(read_text(&path, 5).unwrap(), "12345");
     let message = read_text(&path, 4).unwrap_err().to_string();
-    assert!(
-        message.ends_with("prompt.txt: is 5 bytes, over the limit of 4 bytes"),
-        "{message}"
-    );
-    assert!(matches!(
-        read_text(dir.path(), 4),
-        Err(FileError::Folder(_))
-    ));
+    assert!(message.ends_with("prompt.txt: is 5 bytes, over the limit of 4 bytes"), "{message}");
+    assert!(matches!(read_text(dir.path(), 4), Err(FileError::Folder(_))));
 }
 
 #[test]
@@ -162,10 +144,7 @@ mod unix {
         let path = dir.path().join("secret");
         fs::write(&path, "x").unwrap();
         fs::set_permissions(&path, fs::Permissions::from_mode(0o000)).unwrap();
-        assert!(matches!(
-            write_atomic(&path, "y"),
-            Err(FileError::Denied(_))
-        ));
+        assert!(matches!(write_atomic(&path, "y"), Err(FileError::Denied(_))));
         if fs::File::open(&path).is_ok() {
             eprintln!("skipped the reads: this user may read any file");
             return;
@@ -203,10 +182,7 @@ mod unix {
     #[test]
     fn an_endless_stream_is_read_only_to_the_limit() {
         let error = read_text("/dev/zero", 1000).unwrap_err();
-        assert_eq!(
-            error.to_string(),
-            "/dev/zero: is over the limit of 1000 bytes"
-        );
+        assert_eq!(error.to_string(), "/dev/zero: is over the limit of 1000 bytes");
         assert!(matches!(map("/dev/zero"), Err(FileError::NotRegular(_))));
     }
 
