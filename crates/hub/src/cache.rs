@@ -1,0 +1,167 @@
+//! One repository's place in the cache, laid out as `huggingface_hub` does it:
+//!
+//! ```text
+//! .locks/models--OWNER--REPO/HASH.lock
+//! models--OWNER--REPO/blobs/HASH               a file's contents
+//!                     snapshots/COMMIT/PATH    a link to its blob
+//!                     refs/REVISION            a commit
+//!                     .trefoil/COMMIT.json     ours alone: what the hub listed
+//! ```
+//!
+//! A snapshot holds only what someone asked for, so only the listing can tell whether a model in
+//! it is complete.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::thread;
+
+use trefoil_files::{read_text, write_atomic};
+
+use crate::listing::{Listing, MAX_LISTING_BYTES, RemoteFile, is_commit, is_safe_path};
+use crate::progress::{Reporter, TICK};
+use crate::{HubError, Progress};
+
+const MAX_REF_BYTES: u64 = 256;
+
+pub(crate) struct RepoCache {
+    root: PathBuf,
+    locks: PathBuf,
+}
+
+impl RepoCache {
+    pub(crate) fn new(cache: &Path, repo: &str) -> Self {
+        let folder = format!("models--{}", repo.replace('/', "--"));
+        Self { root: cache.join(&folder), locks: cache.join(".locks").join(folder) }
+    }
+
+    /// The commit that `revision` meant when it was last downloaded.
+    pub(crate) fn commit(&self, revision: &str) -> Option<String> {
+        if is_commit(revision) {
+            return Some(revision.to_owned());
+        }
+        let text = read_text(self.root.join("refs").join(revision), MAX_REF_BYTES).ok()?;
+        Some(text.trim().to_owned()).filter(|commit| is_commit(commit))
+    }
+
+    pub(crate) fn save_commit(&self, revision: &str, commit: &str) -> Result<(), HubError> {
+        if is_commit(revision) || self.commit(revision).as_deref() == Some(commit) {
+            return Ok(());
+        }
+        save(&self.root.join("refs").join(revision), commit.as_bytes())
+    }
+
+    /// A damaged listing counts as none: the hub has another.
+    pub(crate) fn listing(&self, commit: &str) -> Option<Listing> {
+        let json = read_text(self.listing_path(commit), MAX_LISTING_BYTES as u64).ok()?;
+        let listing: Listing = serde_json::from_str(&json).ok()?;
+        let is_safe = listing.files.iter().all(|file| is_safe_path(&file.path));
+        (listing.commit == commit && is_safe).then_some(listing)
+    }
+
+    pub(crate) fn save_listing(&self, listing: &Listing) -> Result<(), HubError> {
+        let path = self.listing_path(&listing.commit);
+        let json = serde_json::to_vec(listing).map_err(|e| HubError::writing(&path)(e.into()))?;
+        save(&path, &json)
+    }
+
+    fn listing_path(&self, commit: &str) -> PathBuf {
+        self.root.join(".trefoil").join(format!("{commit}.json"))
+    }
+
+    /// A file or folder in a snapshot; the snapshot itself if `path` is empty.
+    pub(crate) fn snapshot(&self, commit: &str, path: &str) -> PathBuf {
+        let mut full = self.root.join("snapshots").join(commit);
+        full.extend(path.split_terminator('/'));
+        full
+    }
+
+    /// The paths of the files that a snapshot has, without links whose blobs are gone.
+    pub(crate) fn snapshot_files(&self, commit: &str) -> Vec<String> {
+        let (mut files, mut folders) = (Vec::new(), vec![String::new()]);
+        while let Some(folder) = folders.pop() {
+            for entry in
+                fs::read_dir(self.snapshot(commit, &folder)).into_iter().flatten().flatten()
+            {
+                let path = format!("{folder}{}", entry.file_name().to_string_lossy());
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    folders.push(path + "/");
+                } else if entry.path().is_file() && is_safe_path(&path) {
+                    files.push(path);
+                }
+            }
+        }
+        files
+    }
+
+    pub(crate) fn has(&self, commit: &str, file: &RemoteFile) -> bool {
+        has_size(&self.snapshot(commit, &file.path), file.size)
+    }
+
+    pub(crate) fn blob(&self, file: &RemoteFile) -> PathBuf {
+        self.root.join("blobs").join(&file.hash)
+    }
+
+    /// Waits for the sole right to write a blob, which lasts until the result is dropped or the
+    /// process dies.
+    pub(crate) fn lock(&self, file: &RemoteFile, to: &mut Reporter<'_>) -> Result<File, HubError> {
+        let path = self.locks.join(format!("{}.lock", file.hash));
+        create_parent(&path)?;
+        loop {
+            // Opened anew each time, because Python's holder may delete the file as it lets go.
+            let lock = File::options().create(true).write(true).truncate(false).open(&path);
+            let lock = lock.map_err(HubError::writing(&path))?;
+            match lock.try_lock() {
+                Ok(()) => return Ok(lock),
+                Err(TryLockError::Error(cause)) => return Err(HubError::writing(&path)(cause)),
+                Err(TryLockError::WouldBlock) => {
+                    to.report(Progress::Waiting { file: &file.path })?
+                }
+            }
+            thread::sleep(TICK);
+        }
+    }
+
+    /// Puts a finished blob into a snapshot. The caller holds its lock.
+    pub(crate) fn link(&self, commit: &str, file: &RemoteFile) -> Result<(), HubError> {
+        if self.has(commit, file) {
+            return Ok(());
+        }
+        let (link, blob) = (self.snapshot(commit, &file.path), self.blob(file));
+        create_parent(&link)?;
+        if link.symlink_metadata().is_ok() {
+            fs::remove_file(&link).map_err(HubError::writing(&link))?;
+        }
+        // Relative, so that the cache can be moved or mounted elsewhere.
+        let to_root = "../".repeat(file.path.split('/').count() + 1);
+        symlink(&format!("{to_root}blobs/{}", file.hash), &link)
+            .or_else(|_| fs::hard_link(&blob, &link))
+            .or_else(|_| fs::rename(&blob, &link))
+            .map_err(HubError::writing(&link))
+    }
+}
+
+#[cfg(unix)]
+fn symlink(target: &str, link: &Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(target, link)
+}
+
+/// Windows grants symbolic links to few users.
+#[cfg(not(unix))]
+fn symlink(_target: &str, _link: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(crate) fn has_size(path: &Path, size: u64) -> bool {
+    path.metadata().is_ok_and(|about| about.is_file() && about.len() == size)
+}
+
+pub(crate) fn create_parent(path: &Path) -> Result<(), HubError> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder).map_err(HubError::writing(folder))
+}
+
+fn save(path: &Path, bytes: &[u8]) -> Result<(), HubError> {
+    create_parent(path)?;
+    write_atomic(path, bytes).map_err(HubError::Cache)
+}

@@ -1,0 +1,244 @@
+//! GET requests that follow redirects, keep the token at home, and can be cancelled.
+//!
+//! A blocked socket cannot be interrupted, so each request runs on a thread of its own and the
+//! caller waits on a channel. A cancelled request's thread ends at its next read or timeout.
+
+use std::io::{self, Read};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::thread;
+use std::time::Duration;
+
+use ureq::Agent;
+use ureq::http::{HeaderMap, Uri};
+use ureq::tls::{RootCerts, TlsConfig};
+
+use crate::error::advice;
+use crate::progress::{Reporter, TICK};
+use crate::{HubError, Progress, Settings};
+
+const MAX_REDIRECTS: usize = 10;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const CHUNK_BYTES: usize = 128 << 10;
+const CHUNKS_IN_FLIGHT: usize = 32;
+
+pub(crate) struct Client {
+    agent: Agent,
+    endpoint: Uri,
+    token: Option<String>,
+}
+
+pub(crate) struct Response {
+    pub status: u16,
+    headers: HeaderMap,
+    messages: Receiver<io::Result<Message>>,
+    url: Uri,
+    /// The model or file asked for, for error messages.
+    what: String,
+}
+
+enum Message {
+    Head(u16, HeaderMap),
+    /// An empty chunk ends the body.
+    Chunk(Vec<u8>),
+}
+
+impl Client {
+    pub(crate) fn new(settings: &Settings) -> Result<Self, HubError> {
+        let endpoint = parse_url(&settings.endpoint).ok_or_else(|| HubError::Setting {
+            variable: "HF_ENDPOINT",
+            problem: format!("is {:?}, but must be an http(s):// address", settings.endpoint),
+        })?;
+        if settings.token.iter().flat_map(|token| token.bytes()).any(|b| !b.is_ascii_graphic()) {
+            let problem = "or the token file holds a space or an odd character".to_owned();
+            return Err(HubError::Setting { variable: "HF_TOKEN", problem });
+        }
+        let mut config = Agent::config_builder()
+            .tls_config(tls())
+            .user_agent(concat!("trefoil/", env!("CARGO_PKG_VERSION")))
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .timeout_resolve(Some(CONNECT_TIMEOUT))
+            .timeout_connect(Some(CONNECT_TIMEOUT))
+            .timeout_per_read(Some(settings.timeout))
+            .timeout_per_write(Some(settings.timeout));
+        // A proxy would reach its own loopback, not ours.
+        if matches!(endpoint.host(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+            config = config.proxy(None);
+        }
+        Ok(Self { agent: config.build().into(), endpoint, token: settings.token.clone() })
+    }
+
+    /// The address of `path`, which is already escaped, on the hub.
+    pub(crate) fn url(&self, path: &str) -> String {
+        format!("{}/{path}", self.endpoint.to_string().trim_end_matches('/'))
+    }
+
+    /// Asks for `url` from byte `from` on, and reports `state` while it waits.
+    pub(crate) fn get(
+        &self,
+        what: &str,
+        url: &str,
+        from: u64,
+        reporter: &mut Reporter<'_>,
+        state: Progress<'_>,
+    ) -> Result<Response, HubError> {
+        let bad =
+            |problem: &str| HubError::BadAnswer { what: what.into(), problem: problem.into() };
+        let mut url = parse_url(url).ok_or_else(|| bad("named an unusable address"))?;
+        for _ in 0..=MAX_REDIRECTS {
+            if url.scheme_str() == Some("http") && url.scheme() != self.endpoint.scheme() {
+                return Err(bad("redirected from HTTPS to plain HTTP"));
+            }
+            let at_home = origin(&url) == origin(&self.endpoint);
+            let token = self.token.as_deref().filter(|_| at_home);
+            let mut response = self.start(what, url, from, token);
+            if let Message::Head(status, headers) = response.receive(reporter, state)? {
+                (response.status, response.headers) = (status, headers);
+            }
+            match (response.status, response.header("location")) {
+                (200 | 206, _) => return Ok(response),
+                (301..=303 | 307 | 308, Some(location)) => {
+                    let next = parse_url(&response.absolute(location));
+                    url = next.ok_or_else(|| bad("redirected to an unusable address"))?;
+                }
+                _ => return Err(response.refusal(token.is_some())),
+            }
+        }
+        Err(bad("redirects in a loop"))
+    }
+
+    fn start(&self, what: &str, url: Uri, from: u64, token: Option<&str>) -> Response {
+        // Hashes and ranges are those of the plain bytes.
+        let mut request = self.agent.get(&url).header("accept-encoding", "identity");
+        if let Some(token) = token {
+            request = request.header("authorization", format!("Bearer {token}"));
+        }
+        if from > 0 {
+            request = request.header("range", format!("bytes={from}-"));
+        }
+        let (sender, messages) = mpsc::sync_channel(CHUNKS_IN_FLIGHT);
+        thread::spawn(move || {
+            let response = request.call().map_err(ureq::Error::into_io);
+            if let Err(error) = response.and_then(|response| relay(response, &sender)) {
+                let _ = sender.send(Err(error));
+            }
+        });
+        Response { status: 0, headers: HeaderMap::new(), messages, url, what: what.to_owned() }
+    }
+}
+
+/// Passes a response on until it ends, or nobody is listening.
+fn relay(
+    response: ureq::http::Response<ureq::Body>,
+    sender: &SyncSender<io::Result<Message>>,
+) -> io::Result<()> {
+    let (head, body) = response.into_parts();
+    let (mut body, mut buffer) = (body.into_reader(), vec![0; CHUNK_BYTES]);
+    let mut message = Message::Head(head.status.as_u16(), head.headers);
+    loop {
+        let is_end = matches!(&message, Message::Chunk(chunk) if chunk.is_empty());
+        if sender.send(Ok(message)).is_err() || is_end {
+            return Ok(());
+        }
+        let len = body.read(&mut buffer)?;
+        message = Message::Chunk(buffer[..len].to_vec());
+    }
+}
+
+impl Response {
+    pub(crate) fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// The next piece of the body, if there is more.
+    pub(crate) fn chunk(
+        &self,
+        reporter: &mut Reporter<'_>,
+        state: Progress<'_>,
+    ) -> Result<Option<Vec<u8>>, HubError> {
+        Ok(match self.receive(reporter, state)? {
+            Message::Chunk(chunk) if !chunk.is_empty() => Some(chunk),
+            _ => None,
+        })
+    }
+
+    /// Completes an address from one of this response's headers.
+    pub(crate) fn absolute(&self, reference: &str) -> String {
+        let scheme = self.url.scheme_str().unwrap_or_default();
+        let authority = self.url.authority().map_or("", |authority| authority.as_str());
+        let folder = self.url.path().rsplit_once('/').map_or("", |(folder, _)| folder);
+        match reference.split_once('/') {
+            Some((start, _)) if start.ends_with(':') => reference.to_owned(),
+            Some(("", rest)) if rest.starts_with('/') => format!("{scheme}:{reference}"),
+            Some(("", _)) => format!("{scheme}://{authority}{reference}"),
+            _ => format!("{scheme}://{authority}{folder}/{reference}"),
+        }
+    }
+
+    pub(crate) fn broken(&self, cause: impl ToString) -> HubError {
+        let cause = cause.to_string().replace(char::is_control, " ");
+        HubError::Network { what: self.what.clone(), host: self.host(), cause }
+    }
+
+    pub(crate) fn bad(&self, problem: impl Into<String>) -> HubError {
+        HubError::BadAnswer { what: self.what.clone(), problem: problem.into() }
+    }
+
+    fn host(&self) -> String {
+        self.url.host().unwrap_or_default().to_owned()
+    }
+
+    fn receive(
+        &self,
+        reporter: &mut Reporter<'_>,
+        state: Progress<'_>,
+    ) -> Result<Message, HubError> {
+        loop {
+            reporter.report(state)?;
+            match self.messages.recv_timeout(TICK) {
+                Ok(message) => return message.map_err(|error| self.broken(error)),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return Err(self.broken("it was dropped")),
+            }
+        }
+    }
+
+    fn refusal(&self, sent_token: bool) -> HubError {
+        // The hub's own header reads `RateLimit: "api";r=0;t=55`, with the seconds left in `t`.
+        let rate_limit = self.header("ratelimit").filter(|_| self.status == 429);
+        let reset = || rate_limit?.split(';').find_map(|field| field.trim().strip_prefix("t="));
+        let seconds = self.header("retry-after").or_else(reset).and_then(|n| n.parse().ok());
+        let mut advice = advice(self.status, self.header("x-error-code"), sent_token).to_owned();
+        if let Some(seconds) = seconds {
+            advice += &format!(" (it asks for a wait of {seconds} s)");
+        }
+        let (what, retry_after) = (self.what.clone(), seconds.map(Duration::from_secs));
+        HubError::Status { what, host: self.host(), status: self.status, advice, retry_after }
+    }
+}
+
+fn parse_url(text: &str) -> Option<Uri> {
+    let url: Uri = text.parse().ok()?;
+    let has_host = url.host().is_some_and(|host| !host.is_empty());
+    (has_host && matches!(url.scheme_str(), Some("http" | "https"))).then_some(url)
+}
+
+fn origin(url: &Uri) -> (bool, Option<String>, u16) {
+    let secure = url.scheme_str() == Some("https");
+    let port = url.port_u16().unwrap_or(if secure { 443 } else { 80 });
+    (secure, url.host().map(str::to_ascii_lowercase), port)
+}
+
+/// Trusts what the system trusts, so that a company's own authority works.
+fn tls() -> TlsConfig {
+    let config = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
+    #[cfg(any(target_os = "macos", windows))]
+    let config = config.provider(ureq::tls::TlsProvider::NativeTls);
+    // rustls deprecates ring for having no post-quantum key exchange. Its other provider, AWS-LC,
+    // is a large C library that every install would have to compile.
+    #[cfg(not(any(target_os = "macos", windows)))]
+    #[allow(deprecated)]
+    let config =
+        config.unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
+    config.build()
+}

@@ -1,0 +1,137 @@
+//! Asking the hub what a repository holds. Names and hashes in the answer become paths in the
+//! cache, so none is used before it is checked.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::http::Client;
+use crate::progress::Reporter;
+use crate::{HubError, Progress};
+
+pub(crate) const MAX_LISTING_BYTES: usize = 32 << 20;
+/// The hub lists a thousand files a page.
+const MAX_PAGES: usize = 100;
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+/// A repository's files at one commit.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Listing {
+    pub commit: String,
+    pub files: Vec<RemoteFile>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct RemoteFile {
+    pub path: String,
+    pub size: u64,
+    /// The SHA-256 of a large file, or Git's id for a small one; it names the blob in the cache.
+    /// The hub masks it for those who may not read a gated model.
+    pub hash: String,
+}
+
+#[derive(Deserialize)]
+struct Revision {
+    sha: String,
+}
+
+#[derive(Deserialize)]
+struct TreeEntry {
+    #[serde(rename = "type")]
+    kind: String,
+    path: String,
+    #[serde(default)]
+    size: u64,
+    #[serde(default)]
+    oid: String,
+    lfs: Option<LargeFile>,
+}
+
+#[derive(Deserialize)]
+struct LargeFile {
+    oid: String,
+    size: u64,
+}
+
+impl Listing {
+    pub(crate) fn fetch(
+        client: &Client,
+        repo: &str,
+        revision: &str,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<Self, HubError> {
+        let bad =
+            |problem: &str| HubError::BadAnswer { what: repo.into(), problem: problem.into() };
+        let url = client.url(&format!("api/models/{repo}/revision/{}", escape(revision)));
+        let (Revision { sha: commit }, _) = get_page(client, repo, &url, reporter)?;
+        if !is_commit(&commit) {
+            return Err(bad("named a malformed commit"));
+        }
+        let mut url = client.url(&format!("api/models/{repo}/tree/{commit}?recursive=true"));
+        let mut files = Vec::new();
+        for _ in 0..MAX_PAGES {
+            let (entries, next) = get_page::<Vec<TreeEntry>>(client, repo, &url, reporter)?;
+            files.extend(entries.into_iter().filter_map(TreeEntry::into_file));
+            match next {
+                Some(next) => url = next,
+                None => return Ok(Self { commit, files }),
+            }
+        }
+        Err(bad("lists files without end"))
+    }
+}
+
+impl TreeEntry {
+    fn into_file(self) -> Option<RemoteFile> {
+        let (hash, size) = self.lfs.map_or((self.oid, self.size), |lfs| (lfs.oid, lfs.size));
+        let usable = self.kind == "file" && is_safe_path(&self.path);
+        usable.then_some(RemoteFile { path: self.path, size, hash })
+    }
+}
+
+/// A page of JSON, and the address of the next page.
+fn get_page<T: DeserializeOwned>(
+    client: &Client,
+    repo: &str,
+    url: &str,
+    reporter: &mut Reporter<'_>,
+) -> Result<(T, Option<String>), HubError> {
+    let response = client.get(repo, url, 0, reporter, Progress::Listing)?;
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk(reporter, Progress::Listing)? {
+        body.extend(chunk);
+        if body.len() > MAX_LISTING_BYTES {
+            return Err(response.bad(format!("sent a list of over {MAX_LISTING_BYTES} bytes")));
+        }
+    }
+    let page = serde_json::from_slice(&body)
+        .map_err(|_| response.bad("sent something else than a list of files"))?;
+    let next = response.header("link").and_then(next_link).map(|link| response.absolute(link));
+    Ok((page, next))
+}
+
+/// The address in `<ADDRESS>; rel="next"`.
+fn next_link(header: &str) -> Option<&str> {
+    let mut links = header.split('<').filter_map(|link| link.split_once('>'));
+    links.find(|(_, about)| about.replace('"', "").contains("rel=next")).map(|(link, _)| link)
+}
+
+/// Escapes one segment of an address.
+pub(crate) fn escape(segment: &str) -> String {
+    utf8_percent_encode(segment, ESCAPED).to_string()
+}
+
+/// Whether `path` stays inside the folder that it is joined to, on every system, and is safe to
+/// print. Windows drops a name's last dots and spaces, so they count for nothing.
+pub(crate) fn is_safe_path(path: &str) -> bool {
+    !path.contains(|c: char| c.is_control() || c == '\\' || c == ':')
+        && path.split('/').all(|name| !name.trim_end_matches(['.', ' ']).is_empty())
+}
+
+pub(crate) fn is_hex(text: &str, digits: usize) -> bool {
+    text.len() == digits && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+pub(crate) fn is_commit(text: &str) -> bool {
+    is_hex(text, 40)
+}

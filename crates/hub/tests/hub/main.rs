@@ -1,0 +1,7 @@
+//! The hub client, against a mock of the hub on loopback.
+
+mod caching;
+mod choosing;
+mod failures;
+mod mock;
+mod settings;
