@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::math::{max_magnitude_bits, round};
-use crate::simd::Simd;
+use crate::simd::{Bytes, Simd};
 use crate::{Aligned, LANES, NotFinite};
 
 /// Int8 rows are padded with zeros to a multiple of this, so that kernels need no tail loop.
@@ -40,7 +40,27 @@ pub(crate) struct Int8Block {
     pub(crate) scale: f32,
     pub(crate) sum: i32,
     pub(crate) half_sums: [i32; 2],
+    /// `sum × scale`, which is what a weight block's minimum multiplies.
+    pub(crate) total: f32,
+    pub(crate) half_totals: [f32; 2],
+    /// Fills a cache line.
+    padding: u32,
 }
+
+/// Transposes each 16 columns as a 4 × 4 square. Doing so twice changes nothing.
+pub(crate) const fn transposed(column: usize) -> usize {
+    column / 16 * 16 + column % 4 * 4 + column / 4 % 4
+}
+
+/// The shuffle that leaves 16 bytes [`transposed`].
+const ORDER: Bytes = {
+    let (mut order, mut i) = ([0; _], 0);
+    while i < 16 {
+        order[i] = transposed(i) as u8;
+        i += 1;
+    }
+    order
+};
 
 /// One token's activations, in each format that was last prepared for it.
 #[derive(Clone, Default)]
@@ -49,6 +69,9 @@ pub struct Input {
     pub(crate) floats: Aligned<f32>,
     pub(crate) int8: Int8Row,
     pub(crate) blocks: Aligned<Int8Block>,
+    /// `blocks` with their values [`transposed`], for layouts that put neighbours in one byte:
+    /// reordering a token once saves reordering every row.
+    pub(crate) transposed_blocks: Aligned<Int8Block>,
 }
 
 /// Stores `values` in `input` in the given format.
@@ -59,7 +82,7 @@ pub(crate) fn prepare<S: Simd>(
 ) -> Result<(), NotFinite> {
     S::enter(
         #[inline(always)]
-        |_| {
+        |s| {
             let max = f32::from_bits(max_magnitude_bits(values));
             if !max.is_finite() {
                 return Err(NotFinite);
@@ -82,6 +105,15 @@ pub(crate) fn prepare<S: Simd>(
                     for (out, block) in input.blocks.resize(blocks.len()).iter_mut().zip(blocks) {
                         quantize_block(block, out);
                     }
+                    let copies = input.transposed_blocks.resize(blocks.len());
+                    for (out, block) in copies.iter_mut().zip(&*input.blocks) {
+                        *out = *block;
+                        let (halves, order) = (block.values.as_chunks().0, s.load_bytes(&ORDER));
+                        for (out, half) in out.values.as_chunks_mut::<16>().0.iter_mut().zip(halves)
+                        {
+                            out.copy_from_slice(&s.to_bytes(s.shuffle(half, order))[..16]);
+                        }
+                    }
                 }
             }
             Ok(())
@@ -99,6 +131,8 @@ fn quantize_block(values: &[f32; BLOCK_LEN], out: &mut Int8Block) {
     }
     out.scale = max / 127.0;
     out.sum = out.half_sums[0] + out.half_sums[1];
+    out.total = out.sum as f32 * out.scale;
+    out.half_totals = [out.half_sums[0] as f32 * out.scale, out.half_sums[1] as f32 * out.scale];
 }
 
 /// Rounds each `value × factor` to a signed byte, and returns their sum.

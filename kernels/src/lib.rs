@@ -8,6 +8,7 @@
 #![allow(clippy::needless_range_loop)]
 
 pub mod attention;
+mod block;
 mod buffer;
 mod float;
 pub mod i2s;

@@ -1,6 +1,6 @@
 //! A matrix of weights: a shape and a layout over borrowed or shared bytes.
 
-use crate::{Layout, i2s};
+use crate::{Layout, block, i2s};
 
 /// The longest row. Up to here, no integer sum over a row can overflow.
 const MAX_COLS: usize = 1 << 20;
@@ -29,6 +29,8 @@ pub enum MatrixError {
     Size { needed: usize, found: usize },
     #[error("it has a scale of {0}")]
     Scale(f32),
+    #[error("the block at byte {offset} has a scale of {scale}")]
+    BlockScale { scale: f32, offset: usize },
     #[error("byte {offset} holds the code {code}, which {layout} does not have")]
     Code { layout: Layout, code: u8, offset: usize },
 }
@@ -57,13 +59,13 @@ impl<D: AsRef<[u8]>> Matrix<D> {
         Ok(Self { layout, rows, cols, scale, data })
     }
 
-    /// Scans the weights for codes that the layout does not have.
+    /// Scans the weights for codes that the layout does not have, and scales that are not finite.
     ///
     /// Kernels are memory-safe without this, but their results would mean nothing.
     pub fn check_values(&self) -> Result<(), MatrixError> {
         match self.layout {
             Layout::I2s => i2s::check_codes(&self.view()),
-            _ => Ok(()),
+            _ => block::check_scales(&self.view()),
         }
     }
 

@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::attention::{self, Halves, HeadSize, Query};
+use crate::block::{self, k_quants, low_bit, plain};
 use crate::screen::{self, Probe, Rotation};
 use crate::simd::{self, Bytes, Simd};
 use crate::{
@@ -92,6 +93,10 @@ fn matrix_kernels<F: Simd, D: Simd>(layout: Layout) -> Option<MatrixKernels> {
             float::expand::<F, E>,
         )
     }
+    fn blocks<F: Simd, D: Simd, B: block::Format>(layout: Layout) -> MatrixKernels {
+        let (gemv, gemm) = (block::gemv::<F, D, B>, block::gemm::<F, D, B>);
+        MatrixKernels::new::<D>(layout, gemv, 1, gemm, block::expand::<F, B>)
+    }
     Some(match layout {
         Layout::F32 => floats::<F, float::F32>(layout),
         Layout::F16 => floats::<F, float::F16>(layout),
@@ -103,6 +108,22 @@ fn matrix_kernels<F: Simd, D: Simd>(layout: Layout) -> Option<MatrixKernels> {
             i2s::gemm::<D>,
             i2s::expand,
         ),
+        Layout::Tq1_0 => blocks::<F, D, low_bit::Tq1_0>(layout),
+        Layout::Tq2_0 => blocks::<F, D, low_bit::Tq2_0>(layout),
+        Layout::Q1_0 => blocks::<F, D, low_bit::Q1_0>(layout),
+        Layout::Q2_0 => blocks::<F, D, low_bit::Q2_0>(layout),
+        Layout::Pq2_0 => blocks::<F, D, low_bit::Pq2_0>(layout),
+        Layout::Q4_0 => blocks::<F, D, plain::Q4_0>(layout),
+        Layout::Q4_1 => blocks::<F, D, plain::Q4_1>(layout),
+        Layout::Q5_0 => blocks::<F, D, plain::Q5_0>(layout),
+        Layout::Q5_1 => blocks::<F, D, plain::Q5_1>(layout),
+        Layout::Q8_0 => blocks::<F, D, plain::Q8_0>(layout),
+        Layout::Iq4_Nl => blocks::<F, D, plain::Iq4Nl>(layout),
+        Layout::Q2_K => blocks::<F, D, k_quants::Q2K>(layout),
+        Layout::Q3_K => blocks::<F, D, k_quants::Q3K>(layout),
+        Layout::Q4_K => blocks::<F, D, k_quants::Q4K>(layout),
+        Layout::Q5_K => blocks::<F, D, k_quants::Q5K>(layout),
+        Layout::Q6_K => blocks::<F, D, k_quants::Q6K>(layout),
         _ => return None,
     })
 }
@@ -154,7 +175,7 @@ impl Kernels {
             #[cfg(target_arch = "x86_64")]
             Isa::Avx2 => Self::of::<Avx2<false>, Avx2<false>>(),
             #[cfg(target_arch = "x86_64")]
-            Isa::Scalar if Isa::has_fma() => Self::of::<Scalar<true>, Scalar<false>>(),
+            Isa::Scalar if Isa::has_fma() => Self::of::<Scalar<true>, Scalar<true>>(),
             #[cfg(target_arch = "aarch64")]
             Isa::NeonDotprod => Self::of::<Neon<false>, Neon<true>>(),
             #[cfg(target_arch = "aarch64")]

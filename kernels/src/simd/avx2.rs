@@ -15,6 +15,7 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
     const ISA: Isa = if VNNI { Isa::AvxVnni } else { Isa::Avx2 };
     const WIDE: bool = false;
     const HAS_DOT: bool = VNNI;
+    const SIGNED_BIAS: i32 = if VNNI { 128 } else { 0 };
 
     type Floats = [__m256; 2];
     type Ints = [__m256i; 2];
@@ -43,6 +44,8 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
         to_floats(a: Ints) -> Floats = _mm256_cvtepi32_ps;
         add_i32(a: Ints, b: Ints) -> Ints = _mm256_add_epi32;
         and(a: Ints, b: Ints) -> Ints = _mm256_and_si256;
+        or(a: Ints, b: Ints) -> Ints = _mm256_or_si256;
+        mul_i32(a: Ints, b: Ints) -> Ints = _mm256_mullo_epi32;
     }
 
     #[inline(always)]
@@ -92,6 +95,24 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
     }
 
     #[inline(always)]
+    fn shl(self, [low, high]: Self::Ints, bits: u32) -> Self::Ints {
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe {
+            let bits = _mm_cvtsi32_si128(bits as i32);
+            [_mm256_sll_epi32(low, bits), _mm256_sll_epi32(high, bits)]
+        }
+    }
+
+    #[inline(always)]
+    fn shuffle(self, table: &[u8; 16], [low, high]: Self::Ints) -> Self::Ints {
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe {
+            let table = _mm256_broadcastsi128_si256(must_cast(*table));
+            [_mm256_shuffle_epi8(table, low), _mm256_shuffle_epi8(table, high)]
+        }
+    }
+
+    #[inline(always)]
     fn load_halves(self, low: &[u8; 32], high: &[u8; 32]) -> Self::Ints {
         [must_cast(*low), must_cast(*high)]
     }
@@ -129,8 +150,27 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
     }
 
     #[inline(always)]
+    fn dot_signed(self, mut sums: Self::Ints, codes: Self::Ints, values: Self::Ints) -> Self::Ints {
+        for i in 0..2 {
+            // SAFETY: `self` proves that the CPU has AVX2, and AVX-VNNI where that is used.
+            sums[i] = unsafe {
+                if VNNI {
+                    let biased = _mm256_xor_si256(codes[i], _mm256_set1_epi8(i8::MIN));
+                    _mm256_dpbusd_avx_epi32(sums[i], biased, values[i])
+                } else {
+                    // The sign moves to the value. A pair is at most 2 × 128 × 127, which fits.
+                    let signed = _mm256_sign_epi8(values[i], codes[i]);
+                    let pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(codes[i]), signed);
+                    _mm256_add_epi32(sums[i], _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))
+                }
+            };
+        }
+        sums
+    }
+
+    #[inline(always)]
     fn load_transposed(self, from: &[u8], stride: usize) -> [Self::Ints; 4] {
-        let rows = Strided::new(from, stride);
+        let rows = Strided::<16>::new(from, stride);
         let mut out = [self.splat_i32(0); 4];
         for half in 0..2 {
             // SAFETY: `self` proves that the CPU has AVX2.

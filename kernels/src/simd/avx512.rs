@@ -16,6 +16,7 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
     const ISA: Isa = if VNNI { Isa::Avx512Vnni } else { Isa::Avx512 };
     const WIDE: bool = true;
     const HAS_DOT: bool = VNNI;
+    const SIGNED_BIAS: i32 = if VNNI { 128 } else { 0 };
 
     type Floats = [__m512; 1];
     type Ints = [__m512i; 1];
@@ -44,6 +45,8 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
         to_floats(a: Ints) -> Floats = _mm512_cvtepi32_ps;
         add_i32(a: Ints, b: Ints) -> Ints = _mm512_add_epi32;
         and(a: Ints, b: Ints) -> Ints = _mm512_and_si512;
+        or(a: Ints, b: Ints) -> Ints = _mm512_or_si512;
+        mul_i32(a: Ints, b: Ints) -> Ints = _mm512_mullo_epi32;
     }
 
     #[inline(always)]
@@ -85,6 +88,18 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
     }
 
     #[inline(always)]
+    fn shl(self, [a]: Self::Ints, bits: u32) -> Self::Ints {
+        // SAFETY: `self` proves that the CPU has AVX-512.
+        [unsafe { _mm512_sll_epi32(a, _mm_cvtsi32_si128(bits as i32)) }]
+    }
+
+    #[inline(always)]
+    fn shuffle(self, table: &[u8; 16], [indices]: Self::Ints) -> Self::Ints {
+        // SAFETY: `self` proves that the CPU has AVX-512.
+        [unsafe { _mm512_shuffle_epi8(_mm512_broadcast_i32x4(must_cast(*table)), indices) }]
+    }
+
+    #[inline(always)]
     fn load_halves(self, low: &[u8; 32], high: &[u8; 32]) -> Self::Ints {
         // SAFETY: `self` proves that the CPU has AVX-512.
         [unsafe {
@@ -116,8 +131,33 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
     }
 
     #[inline(always)]
+    fn dot_signed(
+        self,
+        [sums]: Self::Ints,
+        [codes]: Self::Ints,
+        [values]: Self::Ints,
+    ) -> Self::Ints {
+        // SAFETY: `self` proves that the CPU has AVX-512, and VNNI where that is used.
+        [unsafe {
+            if VNNI {
+                _mm512_dpbusd_epi32(
+                    sums,
+                    _mm512_xor_si512(codes, _mm512_set1_epi8(i8::MIN)),
+                    values,
+                )
+            } else {
+                // The sign moves to the value. A pair is at most 2 × 128 × 127, which fits.
+                let negative = _mm512_movepi8_mask(codes);
+                let signed = _mm512_mask_sub_epi8(values, negative, _mm512_setzero_si512(), values);
+                let pairs = _mm512_maddubs_epi16(_mm512_abs_epi8(codes), signed);
+                _mm512_add_epi32(sums, _mm512_madd_epi16(pairs, _mm512_set1_epi16(1)))
+            }
+        }]
+    }
+
+    #[inline(always)]
     fn load_transposed(self, from: &[u8], stride: usize) -> [Self::Ints; 4] {
-        let rows = Strided::new(from, stride);
+        let rows = Strided::<16>::new(from, stride);
         // SAFETY: `self` proves that the CPU has AVX-512.
         unsafe {
             // Register r holds rows r, r + 4, r + 8 and r + 12; a 4 × 4 transpose does the rest.

@@ -13,11 +13,13 @@ mod avx512;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod scalar;
+mod strided;
 
 use bytemuck::{Pod, must_cast};
 #[cfg(target_arch = "aarch64")]
 pub(crate) use neon::Neon;
 pub(crate) use scalar::Scalar;
+pub(crate) use strided::Strided;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use {avx2::Avx2, avx512::Avx512};
 
@@ -34,6 +36,8 @@ pub(crate) trait Simd: Copy + 'static {
     const WIDE: bool;
     /// Whether [`Simd::dot_step`] is one instruction that sums into 32 bits.
     const HAS_DOT: bool;
+    /// What [`Simd::dot_signed`] adds to each code, where the instruction wants them unsigned.
+    const SIGNED_BIAS: i32 = 0;
 
     /// 16 × f32.
     type Floats: Pod;
@@ -57,6 +61,12 @@ pub(crate) trait Simd: Copy + 'static {
     fn splat_i32(self, x: i32) -> Self::Ints;
     fn add_i32(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn and(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    fn or(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    fn mul_i32(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    /// Shifts each 32-bit lane left.
+    fn shl(self, a: Self::Ints, bits: u32) -> Self::Ints;
+    /// Replaces each byte of `indices`, which must be under 16, with that entry of `table`.
+    fn shuffle(self, table: &[u8; 16], indices: Self::Ints) -> Self::Ints;
     /// Shifts each 32-bit lane right, filling with zeros.
     fn shr(self, a: Self::Ints, bits: u32) -> Self::Ints;
     fn load_halves(self, low: &[u8; 32], high: &[u8; 32]) -> Self::Ints;
@@ -68,6 +78,9 @@ pub(crate) trait Simd: Copy + 'static {
     /// 16-bit sums, so it takes at most [`dot_steps`] steps.
     fn dot_step(self, partial: Self::Ints, codes: Self::Ints, values: Self::Ints) -> Self::Ints;
     fn dot_finish(self, partial: Self::Ints) -> Self::Ints;
+    /// Adds to each 32-bit lane of `sums` the dot product of its four `values`, within ±127, with
+    /// its four `codes`, which are any signed bytes, each plus [`Simd::SIGNED_BIAS`].
+    fn dot_signed(self, sums: Self::Ints, codes: Self::Ints, values: Self::Ints) -> Self::Ints;
 
     /// Reads 16 bytes from each of 16 rows that start `stride` bytes apart.
     /// Lane r of vector j gets bytes 4j to 4j + 3 of row r.
@@ -131,29 +144,6 @@ pub(crate) trait Simd: Copy + 'static {
 pub(crate) const fn dot_steps<S: Simd>(max_code: usize) -> usize {
     let limit = if S::HAS_DOT { i32::MAX as usize / 2 } else { i16::MAX as usize };
     limit / (2 * 127 * max_code)
-}
-
-/// The 16 rows that [`Simd::load_transposed`] reads, checked once.
-#[derive(Clone, Copy)]
-struct Strided<'a> {
-    bytes: &'a [u8],
-    stride: usize,
-}
-
-impl Strided<'_> {
-    #[inline(always)]
-    fn new(bytes: &[u8], stride: usize) -> Strided<'_> {
-        assert!(stride <= usize::MAX / 32 && (LANES - 1) * stride + 16 <= bytes.len());
-        Strided { bytes, stride }
-    }
-
-    #[inline(always)]
-    fn row<T: Pod>(self, row: usize) -> T {
-        assert!(row < LANES && size_of::<T>() <= 16);
-        // SAFETY: `new` checked that 16 bytes can be read from each of the 16 rows, and any bytes
-        // are a valid `Pod`.
-        unsafe { self.bytes.as_ptr().add(row * self.stride).cast::<T>().read_unaligned() }
-    }
 }
 
 /// Implements methods that apply one intrinsic to each register of a vector.

@@ -44,6 +44,8 @@ impl<const DOTPROD: bool> Simd for Neon<DOTPROD> {
         to_floats(a: Ints) -> Floats = vcvtq_f32_s32;
         add_i32(a: Ints, b: Ints) -> Ints = vaddq_s32;
         and(a: Ints, b: Ints) -> Ints = vandq_s32;
+        or(a: Ints, b: Ints) -> Ints = vorrq_s32;
+        mul_i32(a: Ints, b: Ints) -> Ints = vmulq_s32;
     }
 
     #[inline(always)]
@@ -105,6 +107,24 @@ impl<const DOTPROD: bool> Simd for Neon<DOTPROD> {
     }
 
     #[inline(always)]
+    fn shl(self, mut a: Self::Ints, bits: u32) -> Self::Ints {
+        for register in &mut a {
+            // SAFETY: `self` proves that the CPU has NEON.
+            *register = unsafe { vshlq_s32(*register, vdupq_n_s32(bits as i32)) };
+        }
+        a
+    }
+
+    #[inline(always)]
+    fn shuffle(self, table: &[u8; 16], mut indices: Self::Ints) -> Self::Ints {
+        for register in &mut indices {
+            // SAFETY: `self` proves that the CPU has NEON.
+            *register = must_cast(unsafe { vqtbl1q_u8(must_cast(*table), must_cast(*register)) });
+        }
+        indices
+    }
+
+    #[inline(always)]
     fn load_halves(self, low: &[u8; 32], high: &[u8; 32]) -> Self::Ints {
         must_cast([*low, *high])
     }
@@ -144,8 +164,17 @@ impl<const DOTPROD: bool> Simd for Neon<DOTPROD> {
     }
 
     #[inline(always)]
+    fn dot_signed(self, sums: Self::Ints, codes: Self::Ints, values: Self::Ints) -> Self::Ints {
+        if DOTPROD {
+            return self.dot_step(sums, codes, values);
+        }
+        // One step is at most 2 × 128 × 127 in each 16-bit sum, which fits.
+        self.add_i32(sums, self.dot_finish(self.dot_step(self.splat_i32(0), codes, values)))
+    }
+
+    #[inline(always)]
     fn load_transposed(self, from: &[u8], stride: usize) -> [Self::Ints; 4] {
-        let rows = Strided::new(from, stride);
+        let rows = Strided::<16>::new(from, stride);
         let mut out = [self.splat_i32(0); 4];
         for quarter in 0..4 {
             let [a, b, c, d]: [int32x4_t; 4] = std::array::from_fn(|r| rows.row(4 * quarter + r));

@@ -104,6 +104,31 @@ impl<const FMA: bool> Simd for Scalar<FMA> {
         a.map(|lane| (lane as u32 >> bits) as i32)
     }
 
+    #[inline(never)]
+    fn or(self, a: Self::Ints, b: Self::Ints) -> Self::Ints {
+        from_fn(|i| a[i] | b[i])
+    }
+
+    #[inline(never)]
+    fn mul_i32(self, a: Self::Ints, b: Self::Ints) -> Self::Ints {
+        from_fn(|i| a[i].wrapping_mul(b[i]))
+    }
+
+    #[inline(never)]
+    fn shl(self, a: Self::Ints, bits: u32) -> Self::Ints {
+        a.map(|lane| lane << bits)
+    }
+
+    #[inline(never)]
+    fn byte_field(self, a: Self::Ints, first: u32, bits: u32) -> Self::Ints {
+        self.and(self.shr(a, first), self.splat_quad([(1 << bits) - 1; 4]))
+    }
+
+    #[inline(never)]
+    fn shuffle(self, table: &[u8; 16], indices: Self::Ints) -> Self::Ints {
+        must_cast(self.to_bytes(indices).map(|index| table[usize::from(index & 15)]))
+    }
+
     #[inline]
     fn load_halves(self, low: &[u8; 32], high: &[u8; 32]) -> Self::Ints {
         must_cast([*low, *high])
@@ -132,8 +157,20 @@ impl<const FMA: bool> Simd for Scalar<FMA> {
     }
 
     #[inline(never)]
+    fn dot_signed(self, mut sums: Self::Ints, codes: Self::Ints, values: Self::Ints) -> Self::Ints {
+        for byte in [0, 8, 16, 24] {
+            for i in 0..LANES {
+                let product =
+                    i16::from((codes[i] >> byte) as i8) * i16::from((values[i] >> byte) as i8);
+                sums[i] = sums[i].wrapping_add(product.into());
+            }
+        }
+        sums
+    }
+
+    #[inline(never)]
     fn load_transposed(self, from: &[u8], stride: usize) -> [Self::Ints; 4] {
-        let rows = Strided::new(from, stride);
+        let rows = Strided::<16>::new(from, stride);
         from_fn(|j| from_fn(|r| rows.row::<[i32; 4]>(r)[j]))
     }
 

@@ -1,0 +1,138 @@
+//! The arithmetic of every block format, in GEMV and GEMM alike.
+//!
+//! The columns that share a scale are reduced to one exact integer. Then, in column order,
+//! `sum = fma(integer, weight scale × activation scale, sum)`, and `sum = fma(minimum, the
+//! activations' total, sum)` where there is a minimum.
+
+use super::{Group, QUADS};
+use crate::input::Int8Block;
+use crate::simd::{Simd, dot_steps};
+
+/// What the arithmetic must know about a format. Formats that agree on it share a GEMM.
+pub(crate) trait Scheme {
+    /// No code is larger. [`SIGNED`] stands for any signed byte.
+    const MAX_CODE: usize;
+    /// How many scales a group has: 1 or 2.
+    const PARTS: usize;
+    /// Whether each scale comes with a minimum, in which case codes have no offset.
+    const MINIMUM: bool;
+}
+
+pub(crate) const SIGNED: usize = 128;
+
+/// The [`Scheme`] with these constants.
+pub(crate) struct Codes<const MAX: usize, const PARTS: usize, const MINIMUM: bool>;
+
+impl<const MAX: usize, const PARTS: usize, const MINIMUM: bool> Scheme
+    for Codes<MAX, PARTS, MINIMUM>
+{
+    const MAX_CODE: usize = MAX;
+    const PARTS: usize = PARTS;
+    const MINIMUM: bool = MINIMUM;
+}
+
+/// Where the arithmetic finds a group: in registers, or in a panel.
+pub(super) trait Weights<S: Simd> {
+    fn codes(&self, s: S, quad: usize) -> S::Ints;
+    fn scale(&self, s: S, part: usize) -> S::Floats;
+    fn minimum(&self, s: S, part: usize) -> S::Floats;
+}
+
+impl<S: Simd> Weights<S> for Group<S> {
+    #[inline(always)]
+    fn codes(&self, _: S, quad: usize) -> S::Ints {
+        self.codes[quad]
+    }
+
+    #[inline(always)]
+    fn scale(&self, _: S, part: usize) -> S::Floats {
+        self.scales[part]
+    }
+
+    #[inline(always)]
+    fn minimum(&self, _: S, part: usize) -> S::Floats {
+        self.minimums[part]
+    }
+}
+
+/// Adds to `sums` the products of one group from each of `V` vectors of rows with `T` tokens.
+#[inline(always)]
+pub(super) fn accumulate<S: Simd, C: Scheme, const V: usize, const T: usize>(
+    s: S,
+    weights: [&impl Weights<S>; V],
+    offset: i32,
+    x: [&Int8Block; T],
+    sums: &mut [[S::Floats; V]; T],
+) {
+    let offset = match C::MAX_CODE {
+        SIGNED => S::SIGNED_BIAS,
+        _ if C::MINIMUM => 0,
+        _ => offset,
+    };
+    let quads = QUADS / C::PARTS;
+    // A lone chain of dot products would wait on itself, so it is cut in two.
+    let chain = if const { V * T == 1 && S::WIDE } { QUADS / 2 } else { quads };
+    let steps = chain
+        .min(const { if C::MAX_CODE == SIGNED { QUADS } else { dot_steps::<S>(C::MAX_CODE) } });
+    for part in 0..C::PARTS {
+        let mut dots = [[s.splat_i32(0); V]; T];
+        for t in 0..T {
+            let sum = if C::PARTS == 1 { x[t].sum } else { x[t].half_sums[part] };
+            dots[t] = [s.splat_i32(-offset * sum); V];
+        }
+        for span in 0..quads / steps {
+            // Sums that are 32 bits wide can start from the offset, which saves an addition.
+            let direct = const { S::HAS_DOT || C::MAX_CODE == SIGNED } && span == 0;
+            let mut partial = if direct { dots } else { [[s.splat_i32(0); V]; T] };
+            for step in 0..steps {
+                dot_quad::<S, C, V, T>(
+                    s,
+                    weights,
+                    x,
+                    part * quads + span * steps + step,
+                    &mut partial,
+                );
+            }
+            for t in 0..T {
+                for v in 0..V {
+                    let mut dot = partial[t][v];
+                    if const { C::MAX_CODE != SIGNED } {
+                        dot = s.dot_finish(dot);
+                    }
+                    dots[t][v] = if direct { dot } else { s.add_i32(dots[t][v], dot) };
+                }
+            }
+        }
+        for t in 0..T {
+            for v in 0..V {
+                let scale = s.mul(weights[v].scale(s, part), s.splat(x[t].scale));
+                sums[t][v] = s.fma(s.to_floats(dots[t][v]), scale, sums[t][v]);
+                if C::MINIMUM {
+                    let total = if C::PARTS == 1 { x[t].total } else { x[t].half_totals[part] };
+                    sums[t][v] = s.fma(weights[v].minimum(s, part), s.splat(total), sums[t][v]);
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn dot_quad<S: Simd, C: Scheme, const V: usize, const T: usize>(
+    s: S,
+    weights: [&impl Weights<S>; V],
+    x: [&Int8Block; T],
+    quad: usize,
+    partial: &mut [[S::Ints; V]; T],
+) {
+    for t in 0..T {
+        let values = s.splat_quad(x[t].values.as_chunks().0[quad]);
+        for v in 0..V {
+            let codes = weights[v].codes(s, quad);
+            partial[t][v] = if const { C::MAX_CODE == SIGNED } {
+                s.dot_signed(partial[t][v], codes, values)
+            } else {
+                s.dot_step(partial[t][v], codes, values)
+            };
+        }
+    }
+}

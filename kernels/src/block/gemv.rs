@@ -1,0 +1,68 @@
+//! Block formats for one token: each group is multiplied as it is decoded, in registers.
+
+use std::ops::Range;
+
+use super::dot::accumulate;
+use super::{Format, activations, decode_rows, gemm, sixteen_rows};
+use crate::input::{BLOCK_LEN, Int8Block};
+use crate::simd::Simd;
+use crate::{Input, Isa, LANES, MatrixView, Scratch};
+
+/// `F` and `D` are as in [`crate::Kernels::of`].
+pub(crate) fn gemv<F: Simd, D: Simd, B: Format>(
+    matrix: &MatrixView,
+    rows: Range<usize>,
+    inputs: &[Input],
+    out: &mut [f32],
+    scratch: &mut Scratch,
+) {
+    if const { matches!(D::ISA, Isa::Scalar) } {
+        // Arrays live in memory either way, so fusing would only lengthen the build.
+        return gemm::<F, D, B>(matrix, rows, inputs, out, scratch);
+    }
+    let stride = matrix.cols / B::WEIGHTS * B::BYTES;
+    let (spare, _, _) = scratch.take::<u8, u8, u8>(LANES * stride, 0, 0);
+    for (token, input) in inputs.iter().enumerate() {
+        let x = &activations(input, B::TRANSPOSED)[..matrix.cols / BLOCK_LEN];
+        let out = out[token * rows.len()..][..rows.len()].chunks_mut(LANES);
+        for (first, out) in rows.clone().step_by(LANES).zip(out) {
+            let weights = sixteen_rows(matrix.data, stride, first, spare);
+            multiply::<D, B>(weights, stride, matrix.scale, x, out);
+        }
+    }
+}
+
+fn multiply<S: Simd, B: Format>(
+    weights: &[u8],
+    stride: usize,
+    scale: f32,
+    x: &[Int8Block],
+    out: &mut [f32],
+) {
+    S::enter(
+        #[inline(always)]
+        move |s| {
+            let mut sums = [[s.splat(0.0)]];
+            for (block, x) in x.chunks_exact(B::WEIGHTS / BLOCK_LEN).enumerate() {
+                decode_rows::<S, B>(
+                    s,
+                    weights,
+                    stride,
+                    block..block + 1,
+                    LANES * stride,
+                    #[inline(always)]
+                    |index, group| {
+                        accumulate::<S, B::Scheme, 1, 1>(
+                            s,
+                            [&group],
+                            B::OFFSET,
+                            [&x[index]],
+                            &mut sums,
+                        );
+                    },
+                );
+            }
+            s.store_front(s.mul(sums[0][0], s.splat(scale)), out);
+        },
+    );
+}

@@ -1,0 +1,66 @@
+//! The same few bytes of 16 rows, checked once and then read without checks.
+
+use bytemuck::{Pod, must_cast};
+
+use super::Simd;
+use crate::LANES;
+
+/// `WIDTH` bytes from each of 16 rows.
+#[derive(Clone, Copy)]
+pub(crate) struct Strided<'a, const WIDTH: usize> {
+    bytes: &'a [u8],
+    stride: usize,
+}
+
+impl<'a, const WIDTH: usize> Strided<'a, WIDTH> {
+    /// The rows start `stride` bytes apart. Panics if `bytes` does not hold them all.
+    #[inline(always)]
+    pub(crate) fn new(bytes: &'a [u8], stride: usize) -> Self {
+        assert!(stride <= usize::MAX / 32 && (LANES - 1) * stride + WIDTH <= bytes.len());
+        Self { bytes, stride }
+    }
+
+    #[inline(always)]
+    fn read<T: Pod>(self, row: usize, at: usize) -> T {
+        assert!(row < LANES && size_of::<T>() <= WIDTH && at <= WIDTH - size_of::<T>());
+        // SAFETY: `new` checked that `WIDTH` bytes can be read from each of the 16 rows, and any
+        // bytes are a valid `Pod`.
+        unsafe { self.bytes.as_ptr().add(row * self.stride + at).cast::<T>().read_unaligned() }
+    }
+
+    /// The start of one row.
+    #[inline(always)]
+    pub(super) fn row<T: Pod>(self, row: usize) -> T {
+        self.read(row, 0)
+    }
+
+    /// The f16 at byte `at` of each row.
+    #[inline(always)]
+    pub(crate) fn f16<S: Simd>(self, s: S, at: usize) -> S::Floats {
+        let mut halves = [0u16; LANES];
+        for row in 0..LANES {
+            halves[row] = self.read(row, at);
+        }
+        s.load_f16(&must_cast(halves))
+    }
+
+    /// The 16 bytes from `at` of each row, as [`Simd::load_transposed`] gives them.
+    #[inline(always)]
+    pub(crate) fn words<S: Simd>(self, s: S, at: usize) -> [S::Ints; 4] {
+        assert!(WIDTH >= 16 && at <= WIDTH - 16);
+        let span = (LANES - 1) * self.stride + 16;
+        // SAFETY: `new` checked that the last row's `WIDTH` bytes are in the slice, and these end
+        // within them.
+        s.load_transposed(
+            unsafe { self.bytes.get_unchecked(at..).get_unchecked(..span) },
+            self.stride,
+        )
+    }
+
+    /// The 32 bytes from `at` of each row.
+    #[inline(always)]
+    pub(crate) fn eight_words<S: Simd>(self, s: S, at: usize) -> [S::Ints; 8] {
+        let ([a, b, c, d], [e, f, g, h]) = (self.words(s, at), self.words(s, at + 16));
+        [a, b, c, d, e, f, g, h]
+    }
+}

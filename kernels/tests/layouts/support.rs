@@ -1,0 +1,80 @@
+//! Seeded data, and running a kernel.
+
+use std::ops::Range;
+
+use trefoil_kernels::{
+    Input, Isa, Kernel, Kernels, Layout, MatrixKernels, MatrixView, Product, Scratch,
+};
+
+/// The longest row of any published model.
+pub(crate) const WIDEST: usize = 23040;
+
+/// A xorshift generator.
+pub(crate) struct Random(pub(crate) u64);
+
+impl Random {
+    pub(crate) fn below(&mut self, limit: usize) -> usize {
+        self.0 ^= self.0 << 13;
+        self.0 ^= self.0 >> 7;
+        self.0 ^= self.0 << 17;
+        (self.0 >> 16) as usize % limit
+    }
+
+    /// Values whose size changes along the row, so that neighbouring blocks have different scales.
+    pub(crate) fn activations(&mut self, len: usize) -> Vec<f32> {
+        (0..len)
+            .map(|i| (self.below(2001) as f32 - 1000.0) * (1 + i / 32 % 5) as f32 / 777.0)
+            .collect()
+    }
+}
+
+pub(crate) fn kernels(isa: Isa, layout: Layout) -> MatrixKernels {
+    (Kernels::new(isa).unwrap().matrix)(layout).unwrap()
+}
+
+pub(crate) fn prepare(isa: Isa, layout: Layout, tokens: &[Vec<f32>]) -> Vec<Input> {
+    let prepare = Kernels::new(isa).unwrap().prepare;
+    let mut inputs = vec![Input::default(); tokens.len()];
+    for (input, token) in inputs.iter_mut().zip(tokens) {
+        prepare(token, layout.input_format(), input).unwrap();
+    }
+    inputs
+}
+
+pub(crate) fn run(
+    kernel: Kernel<Product>,
+    matrix: &MatrixView,
+    rows: Range<usize>,
+    inputs: &[Input],
+    scratch: &mut Scratch,
+) -> Vec<f32> {
+    let mut out = vec![f32::NAN; rows.len() * inputs.len()];
+    (kernel.run)(matrix, rows, inputs, &mut out, scratch);
+    out
+}
+
+pub(crate) fn bits(values: &[f32]) -> Vec<u32> {
+    values.iter().map(|value| value.to_bits()).collect()
+}
+
+/// Checks that GEMV and GEMM give `expected`, which is `[token][row]`, on every instruction set,
+/// for each count of leading tokens.
+pub(crate) fn assert_products(
+    matrix: &MatrixView,
+    rows: Range<usize>,
+    tokens: &[Vec<f32>],
+    counts: impl Iterator<Item = usize> + Clone,
+    expected: &[f32],
+) {
+    let mut scratch = Scratch::default();
+    let shape = (matrix.layout(), matrix.rows(), matrix.cols());
+    for isa in Isa::supported() {
+        let (set, inputs) = (kernels(isa, matrix.layout()), prepare(isa, matrix.layout(), tokens));
+        let runs = counts.clone().map(|count| (set.gemm, count));
+        for (kernel, count) in runs.chain([(set.gemv, tokens.len())]) {
+            let out = run(kernel, matrix, rows.clone(), &inputs[..count], &mut scratch);
+            let same = bits(&out) == bits(&expected[..count * rows.len()]);
+            assert!(same, "{}: rows {rows:?} of {shape:?}, {count} tokens", kernel.id);
+        }
+    }
+}
