@@ -1,7 +1,9 @@
 //! The numbers that define a transformer. Architectures differ only by these and by which
 //! optional weights they have.
 
-use trefoil_kernels::{Activation, RopePairing};
+use trefoil_kernels::Activation;
+
+use crate::Rope;
 
 /// A model's shape and arithmetic.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,15 +32,4 @@ pub struct Config {
     pub activation: Activation,
     /// The rotary position embedding.
     pub rope: Rope,
-}
-
-/// A rotary position embedding, with any scaling already applied.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Rope {
-    /// Which values rotate together.
-    pub pairing: RopePairing,
-    /// For each of a head's pairs, the radians that it turns from one position to the next.
-    pub frequencies: Vec<f64>,
-    /// A factor on every cosine and sine: 1, but for YaRN.
-    pub magnitude: f64,
 }

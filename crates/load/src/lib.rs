@@ -1,9 +1,56 @@
 //! Reads GGUF files and Hugging Face folders into checked, typed weights.
+//!
+//! Each format has a reader (`gguf`, `folder`) that turns its keys into a plan. From there on the
+//! code is shared: `assemble` finds and checks the tensors. Readers *take* the keys and tensors that
+//! they use, so whatever is left at the end is something that we would have ignored, and unless it
+//! is known to be harmless it stops the load.
 
 #![forbid(unsafe_code)]
 
+mod architecture;
+mod assemble;
+mod checkpoint;
 mod config;
+mod error;
+mod folder;
+mod gguf;
+pub mod limits;
+mod rope;
+mod sampling;
+mod settings;
+mod shape;
+mod source;
+mod stored;
+mod ternary;
+mod text;
+mod tiling;
 mod weights;
 
-pub use config::{Config, Rope};
+pub use checkpoint::{Checkpoint, LoadOptions, TensorSummary};
+pub use config::Config;
+pub use error::{LoadError, Problem};
+pub use gguf::Repair;
+pub use rope::{Rope, RopeScaling, Yarn};
+pub use sampling::SamplingDefaults;
+pub use source::Source;
+pub use text::Text;
+pub use tiling::tiling_entry;
 pub use weights::{Layer, Linear, Weight, Weights};
+
+use source::Located;
+
+/// Loads a model, and checks all of it. Weights stay in the files' mappings where they can.
+pub fn load(source: &Source, options: &LoadOptions) -> Result<Checkpoint, LoadError> {
+    match source.locate()? {
+        Located::Gguf(file) => file.load(options),
+        Located::Folder(folder) => folder::load(&folder, options),
+    }
+}
+
+/// Loads only a model's tokenizer and template. A vocabulary-only GGUF file will do.
+pub fn load_text(source: &Source, options: &LoadOptions) -> Result<Text, LoadError> {
+    match source.locate()? {
+        Located::Gguf(file) => file.load_text(options),
+        Located::Folder(folder) => folder::load_text(&folder, options),
+    }
+}

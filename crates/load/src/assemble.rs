@@ -1,0 +1,337 @@
+//! Builds [`Weights`] from either format's tensors, and checks each against the metadata.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use safetensors::Dtype;
+use trefoil_gguf::TensorType;
+use trefoil_kernels::{Layout, Matrix, i2s};
+
+use crate::architecture::Architecture;
+use crate::shape::{Shape, Size};
+use crate::stored::{Encoding, Stored};
+use crate::ternary::{self, TRITS_PER_BYTE};
+use crate::tiling::Tilings;
+use crate::{Layer, Linear, Problem, Weight, Weights};
+
+/// A gain below this cannot survive rounding to int8, and its products may be subnormal, which is
+/// slow on some CPUs.
+const MIN_GAIN: f32 = 1e-20;
+/// I2_S, TL1 and TL2 tensors end in this many bytes, which start with the scale.
+const TRAILER_BYTES: usize = 32;
+
+/// A module's name in GGUF, then its names in safetensors.
+type Name = (&'static str, &'static [&'static str]);
+
+const EMBEDDING: Name = ("token_embd", &["model.embed_tokens"]);
+const FINAL_NORM: Name = ("output_norm", &["model.norm"]);
+const HEAD: Name = ("output", &["lm_head"]);
+
+const BLOCK: Name = ("blk", &["model.layers"]);
+const ATTENTION_NORM: Name = ("attn_norm", &["input_layernorm"]);
+const QUERY: Name = ("attn_q", &["self_attn.q_proj"]);
+const KEY: Name = ("attn_k", &["self_attn.k_proj"]);
+const VALUE: Name = ("attn_v", &["self_attn.v_proj"]);
+const QUERY_NORM: Name = ("attn_q_norm", &["self_attn.q_norm"]);
+const KEY_NORM: Name = ("attn_k_norm", &["self_attn.k_norm"]);
+const ATTENTION_SUB_NORM: Name =
+    ("attn_sub_norm", &["self_attn.attn_sub_norm", "self_attn.inner_attn_ln"]);
+const OUTPUT: Name = ("attn_output", &["self_attn.o_proj"]);
+const FFN_NORM: Name = ("ffn_norm", &["post_attention_layernorm"]);
+const GATE: Name = ("ffn_gate", &["mlp.gate_proj"]);
+const UP: Name = ("ffn_up", &["mlp.up_proj"]);
+const FFN_SUB_NORM: Name = ("ffn_sub_norm", &["mlp.ffn_sub_norm", "mlp.ffn_layernorm"]);
+const DOWN: Name = ("ffn_down", &["mlp.down_proj"]);
+
+/// Whether a model has a tensor, according to its metadata.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Presence {
+    Required,
+    Optional,
+    Absent,
+}
+
+impl Presence {
+    pub(crate) fn declared(present: bool) -> Self {
+        if present { Self::Required } else { Self::Absent }
+    }
+}
+
+/// How a checkpoint stores the projections in its blocks.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Projections {
+    /// As their tensors' types say.
+    Typed,
+    /// Four trits to a byte, with a `weight_scale`.
+    Packed { scale_divides: bool },
+    /// As floats that are still to be rounded to trits.
+    Masters,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Format {
+    Gguf,
+    Safetensors,
+}
+
+/// What the metadata says of the tensors.
+pub(crate) struct Plan {
+    pub(crate) format: Format,
+    pub(crate) architecture: Architecture,
+    pub(crate) shape: Shape,
+    pub(crate) projections: Projections,
+    pub(crate) tilings: Tilings,
+    pub(crate) query_key_value_biases: Presence,
+    pub(crate) output_bias: Presence,
+    pub(crate) ffn_biases: Presence,
+    /// Without one of its own, the head is the embedding.
+    pub(crate) head: Presence,
+}
+
+/// Returns the weights, and how many of their bytes were repacked. Every tensor must find a place.
+pub(crate) fn assemble(plan: &Plan, tensors: Vec<Stored>) -> Result<(Weights, usize), Problem> {
+    let mut unused = BTreeMap::new();
+    for tensor in tensors {
+        if let Some(twin) = unused.insert(tensor.name.clone(), tensor) {
+            return Err(twin.fault("is in two of the model's files".to_owned()));
+        }
+    }
+    let mut assembler = Assembler { plan, unused, layer: None, repacked_bytes: 0 };
+    let weights = assembler.weights()?;
+    match assembler.unused.pop_first() {
+        Some((name, _)) => Err(assembler.surplus(name)),
+        None => Ok((weights, assembler.repacked_bytes)),
+    }
+}
+
+struct Assembler<'a> {
+    plan: &'a Plan,
+    unused: BTreeMap<String, Stored>,
+    /// The block in which names are looked up.
+    layer: Option<usize>,
+    repacked_bytes: usize,
+}
+
+impl Assembler<'_> {
+    fn weights(&mut self) -> Result<Weights, Problem> {
+        let Plan { shape, head, .. } = self.plan;
+        let tensor = self.require(EMBEDDING, "weight")?;
+        let vocabulary = match &shape.vocabulary {
+            Some(declared) => declared.clone(),
+            None => {
+                let [value, _] = tensor.dimensions()?;
+                Size { value, origin: format!("the number of rows in {}", tensor.name) }
+            }
+        };
+        let embedding = self.typed(EMBEDDING, &tensor, &vocabulary, &shape.width)?;
+        let final_norm = self.norm(FINAL_NORM, &shape.width)?;
+        let head = match self.take(HEAD, "weight", *head)? {
+            Some(tensor) => self.typed(HEAD, &tensor, &vocabulary, &shape.width)?,
+            None => embedding.clone(),
+        };
+        let layers = (0..shape.layers.value).map(|index| self.layer(index));
+        Ok(Weights { embedding, layers: layers.collect::<Result<_, _>>()?, final_norm, head })
+    }
+
+    fn layer(&mut self, index: usize) -> Result<Layer, Problem> {
+        let Plan { architecture, shape, .. } = self.plan;
+        let Plan { query_key_value_biases: biases, output_bias, ffn_biases, .. } = *self.plan;
+        let Shape { layers, width, ffn_width, head_size, .. } = shape;
+        let (queries, keys) = (&shape.heads.times(head_size), &shape.kv_heads.times(head_size));
+        if !self.has_block(index) {
+            return Err(Problem::Inconsistent(format!(
+                "{} is {}, but the tensors end after {index} layers",
+                layers.origin, layers.value
+            )));
+        }
+        self.layer = Some(index);
+        Ok(Layer {
+            attention_norm: self.norm(ATTENTION_NORM, width)?,
+            query: self.linear(QUERY, queries, width, biases)?,
+            key: self.linear(KEY, keys, width, biases)?,
+            value: self.linear(VALUE, keys, width, biases)?,
+            query_norm: self.norm_if(architecture.query_key_norms, QUERY_NORM, head_size)?,
+            key_norm: self.norm_if(architecture.query_key_norms, KEY_NORM, head_size)?,
+            attention_sub_norm: self.norm_if(
+                architecture.sub_norms,
+                ATTENTION_SUB_NORM,
+                queries,
+            )?,
+            output: self.linear(OUTPUT, width, queries, output_bias)?,
+            ffn_norm: self.norm(FFN_NORM, width)?,
+            gate: self.linear(GATE, ffn_width, width, ffn_biases)?,
+            up: self.linear(UP, ffn_width, width, ffn_biases)?,
+            ffn_sub_norm: self.norm_if(architecture.sub_norms, FFN_SUB_NORM, ffn_width)?,
+            down: self.linear(DOWN, width, ffn_width, ffn_biases)?,
+        })
+    }
+
+    fn norm(&mut self, name: Name, len: &Size) -> Result<Vec<f32>, Problem> {
+        let mut gains = self.require(name, "weight")?.vector(len)?;
+        gains.iter_mut().filter(|gain| gain.abs() < MIN_GAIN).for_each(|gain| *gain = 0.0);
+        Ok(gains)
+    }
+
+    fn norm_if(&mut self, has: bool, name: Name, len: &Size) -> Result<Option<Vec<f32>>, Problem> {
+        has.then(|| self.norm(name, len)).transpose()
+    }
+
+    fn linear(
+        &mut self,
+        name: Name,
+        rows: &Size,
+        cols: &Size,
+        bias: Presence,
+    ) -> Result<Linear, Problem> {
+        let tensor = self.require(name, "weight")?;
+        let weight = match self.plan.projections {
+            Projections::Typed => self.typed(name, &tensor, rows, cols)?,
+            Projections::Packed { scale_divides } => {
+                if tensor.encoding != Encoding::Other(Dtype::U8) {
+                    return Err(tensor.wrong_type("U8, as quantization_config says it is packed"));
+                }
+                let (rows, cols) = checked_shape(&tensor, TRITS_PER_BYTE, rows, cols)?;
+                let scale = self.require(name, "weight_scale")?.scalar()?;
+                let scale = if scale_divides { 1.0 / scale } else { scale };
+                let data = self.owned(ternary::from_packed(&tensor, rows, cols)?);
+                checked_matrix(&tensor, Layout::I2s, rows, cols, scale, data)?
+            }
+            Projections::Masters => {
+                let (rows, cols) = checked_shape(&tensor, 1, rows, cols)?;
+                let (data, scale) = ternary::from_masters(&tensor, rows, cols)?;
+                checked_matrix(&tensor, Layout::I2s, rows, cols, scale, self.owned(data))?
+            }
+        };
+        let bias = self.take(name, "bias", bias)?.map(|bias| bias.vector(rows)).transpose()?;
+        Ok(Linear { weight, bias })
+    }
+
+    /// A matrix in the layout that its type names.
+    fn typed(
+        &mut self,
+        name: Name,
+        tensor: &Stored,
+        rows: &Size,
+        cols: &Size,
+    ) -> Result<Weight, Problem> {
+        let Encoding::Typed(ty) = tensor.encoding else {
+            return Err(tensor.wrong_type("F32, F16 or BF16"));
+        };
+        let (rows, cols) = checked_shape(tensor, 1, rows, cols)?;
+        let layout = self.layout(ty, rows, cols)?;
+        let mut scale = match tensor.data.last_chunk::<TRAILER_BYTES>() {
+            Some(&[a, b, c, d, ..]) if ty.block().is_none() => f32::from_le_bytes([a, b, c, d]),
+            _ => 1.0,
+        };
+        if self.plan.format == Format::Gguf
+            && let Some(extra) = self.take(name, "scale", Presence::Optional)?
+        {
+            scale *= extra.scalar()?;
+        }
+        let data = if layout == Layout::I2s && !cols.is_multiple_of(i2s::RUN) {
+            self.owned(ternary::realign(tensor, rows, cols)?)
+        } else {
+            tensor.data.clone()
+        };
+        checked_matrix(tensor, layout, rows, cols, scale, data)
+    }
+
+    fn layout(&self, ty: TensorType, rows: usize, cols: usize) -> Result<Layout, Problem> {
+        Ok(match ty {
+            TensorType::F32 => Layout::F32,
+            TensorType::F16 => Layout::F16,
+            TensorType::BF16 => Layout::Bf16,
+            TensorType::I2_S => Layout::I2s,
+            TensorType::TL1 => Layout::Tl1(self.plan.tilings.get(ty, rows, cols)?),
+            TensorType::TL2 => Layout::Tl2(self.plan.tilings.get(ty, rows, cols)?),
+            TensorType::TQ1_0 => Layout::Tq1_0,
+            TensorType::TQ2_0 => Layout::Tq2_0,
+            TensorType::Q1_0 => Layout::Q1_0,
+            TensorType::Q2_0 => Layout::Q2_0,
+            TensorType::PQ2_0 => Layout::Pq2_0,
+            TensorType::Q4_0 => Layout::Q4_0,
+            TensorType::Q4_1 => Layout::Q4_1,
+            TensorType::Q5_0 => Layout::Q5_0,
+            TensorType::Q5_1 => Layout::Q5_1,
+            TensorType::Q8_0 => Layout::Q8_0,
+            TensorType::IQ4_NL => Layout::Iq4_Nl,
+            TensorType::Q2_K => Layout::Q2_K,
+            TensorType::Q3_K => Layout::Q3_K,
+            TensorType::Q4_K => Layout::Q4_K,
+            TensorType::Q5_K => Layout::Q5_K,
+            TensorType::Q6_K => Layout::Q6_K,
+        })
+    }
+
+    fn owned(&mut self, data: Vec<u8>) -> Bytes {
+        self.repacked_bytes += data.len();
+        data.into()
+    }
+
+    fn block_prefix(&self, layer: usize) -> String {
+        let block = if self.plan.format == Format::Gguf { BLOCK.0 } else { BLOCK.1[0] };
+        format!("{block}.{layer}.")
+    }
+
+    fn has_block(&self, layer: usize) -> bool {
+        let prefix = self.block_prefix(layer);
+        self.unused
+            .range(prefix.clone()..)
+            .next()
+            .is_some_and(|(name, _)| name.starts_with(&prefix))
+    }
+
+    fn require(&mut self, name: Name, part: &str) -> Result<Stored, Problem> {
+        let modules = if self.plan.format == Format::Gguf { &[name.0] } else { name.1 };
+        let prefix = self.layer.map(|layer| self.block_prefix(layer)).unwrap_or_default();
+        let full_name = |module: &str| format!("{prefix}{module}.{part}");
+        let found = modules.iter().find_map(|module| self.unused.remove(&full_name(module)));
+        found.ok_or_else(|| Problem::MissingTensor(full_name(modules[0])))
+    }
+
+    fn take(&mut self, name: Name, part: &str, has: Presence) -> Result<Option<Stored>, Problem> {
+        match has {
+            Presence::Required => self.require(name, part).map(Some),
+            Presence::Optional => Ok(self.require(name, part).ok()),
+            Presence::Absent => Ok(None),
+        }
+    }
+
+    /// The error for a tensor that is left over.
+    fn surplus(&self, name: String) -> Problem {
+        let Size { value, origin } = &self.plan.shape.layers;
+        if self.has_block(*value) {
+            let extra = self.block_prefix(*value);
+            return Problem::Inconsistent(format!(
+                "{origin} is {value}, but there are tensors for more layers ({extra}*)"
+            ));
+        }
+        Problem::UnusedTensor { name, others: self.unused.len() }
+    }
+}
+
+/// The rows and columns of a matrix that keeps `packing` rows in each stored one.
+fn checked_shape(
+    tensor: &Stored,
+    packing: usize,
+    rows: &Size,
+    cols: &Size,
+) -> Result<(usize, usize), Problem> {
+    let [found_rows, found_cols] = tensor.dimensions()?;
+    tensor.expect(found_cols, "columns", cols)?;
+    tensor.expect(found_rows.saturating_mul(packing), "rows", rows)?;
+    Ok((rows.value, cols.value))
+}
+
+fn checked_matrix(
+    tensor: &Stored,
+    layout: Layout,
+    rows: usize,
+    cols: usize,
+    scale: f32,
+    data: Bytes,
+) -> Result<Weight, Problem> {
+    Matrix::new(layout, rows, cols, scale, data)
+        .and_then(|matrix| matrix.check_values().map(|()| matrix))
+        .map_err(|cause| Problem::Matrix { name: tensor.name.clone(), cause })
+}

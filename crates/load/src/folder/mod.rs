@@ -1,0 +1,98 @@
+//! Models in Hugging Face folders.
+
+mod keys;
+mod shards;
+mod tokenizer;
+
+use std::path::Path;
+
+use crate::assemble::assemble;
+use crate::error::At;
+use crate::limits::MAX_CONFIG_BYTES;
+use crate::settings::Settings;
+use crate::stored::Stored;
+use crate::{Checkpoint, LoadError, LoadOptions, Problem, SamplingDefaults, TensorSummary};
+use crate::{source, text};
+use keys::Model;
+
+pub(crate) use shards::has_weights;
+pub(crate) use tokenizer::load_text;
+
+const CONFIG: &str = "config.json";
+const GENERATION_CONFIG: &str = "generation_config.json";
+
+pub(crate) fn load(folder: &Path, options: &LoadOptions) -> Result<Checkpoint, LoadError> {
+    if !has_weights(folder) {
+        return Err(without_weights(&source::file_names(folder)?).at(folder));
+    }
+    let path = folder.join(CONFIG);
+    let keys = Settings::parse(&trefoil_files::read_text(&path, MAX_CONFIG_BYTES)?).at(&path)?;
+    let metadata = keys.entries();
+    let Model { plan, activation, rope } = Model::read(keys).at(&path)?;
+    let sampling = sampling(&folder.join(GENERATION_CONFIG))?;
+
+    let mut files = vec![(path.clone(), trefoil_files::map(&path)?)];
+    let mut tensors = Vec::new();
+    for path in shards::paths(folder)? {
+        let bytes = trefoil_files::map(&path)?;
+        tensors.extend(shards::tensors(&bytes).at(&path)?);
+        files.push((path, bytes));
+    }
+    let summaries = tensors.iter().map(summary).collect();
+    // Old checkpoints saved RoPE's frequencies. transformers too works them out afresh.
+    tensors.retain(|tensor| !tensor.name.ends_with(".rotary_emb.inv_freq"));
+
+    let (text, weights, repacked_bytes) =
+        text::beside_weights(folder, || load_text(folder, options), || assemble(&plan, tensors))?;
+    let rows = weights.embedding.rows();
+    let config = plan.shape.config(plan.architecture.name, rows, activation, rope);
+    Ok(Checkpoint {
+        sampling: sampling.or_known(&config),
+        config,
+        weights,
+        text,
+        repairs: Vec::new(),
+        files,
+        metadata,
+        tensors: summaries,
+        repacked_bytes,
+    })
+}
+
+/// What a folder with these files is, given that it has no weights that we can read.
+fn without_weights(names: &[String]) -> Problem {
+    let is_pickle = |name: &String| {
+        (name.starts_with("pytorch_model") && name.ends_with(".bin"))
+            || name.ends_with(".pt")
+            || name.ends_with(".pth")
+    };
+    if names.iter().any(|name| name == "adapter_config.json") {
+        Problem::Adapter
+    } else if names.iter().any(|name| name.starts_with("model-") && name.ends_with(".safetensors"))
+    {
+        Problem::Inconsistent(format!("has shards, but not their {}", shards::INDEX))
+    } else if names.iter().any(is_pickle) {
+        Problem::OnlyPickles
+    } else {
+        Problem::NoModel
+    }
+}
+
+fn sampling(path: &Path) -> Result<SamplingDefaults, LoadError> {
+    let mut keys = Settings::read_optional(path)?;
+    let mut sampling =
+        SamplingDefaults::read(&mut keys, "temperature", "repetition_penalty").at(path)?;
+    if keys.flag("do_sample").at(path)? == Some(false) {
+        sampling.temperature = Some(0.0);
+    }
+    Ok(sampling)
+}
+
+fn summary(tensor: &Stored) -> TensorSummary {
+    TensorSummary {
+        name: tensor.name.clone(),
+        type_name: tensor.encoding.to_string(),
+        shape: tensor.shape.clone(),
+        bytes: tensor.data.len(),
+    }
+}

@@ -1,0 +1,130 @@
+//! The five places in which the published BitNet b1.58 2B-4T file is wrong or silent. An engine
+//! that believes the file gives bad answers.
+
+use std::fmt;
+
+use trefoil_gguf::{Array, Metadata, Strings};
+use trefoil_kernels::Activation;
+use trefoil_text::{BITNET_TEMPLATE, is_broken_bitnet_template};
+
+use super::vocabulary::STOP_KEYS;
+use crate::architecture::Architecture;
+use crate::{LoadOptions, Problem};
+
+const BEGIN_OF_TEXT: &str = "<|begin_of_text|>";
+const END_OF_TURN: &str = "<|eot_id|>";
+/// The size of the 1bitLLM models' SentencePiece vocabulary.
+const ONE_BIT_LLM_TOKENS: usize = 32_002;
+
+/// A place in which we do not follow a file's metadata.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Repair {
+    /// Such as `chat template`.
+    pub item: &'static str,
+    /// What the file says.
+    pub found: String,
+    /// What we use.
+    pub used: String,
+}
+
+impl fmt::Display for Repair {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: the file says {}; using {}", self.item, self.found, self.used)
+    }
+}
+
+/// If its fault is there, mends it and returns what the file said and what we use.
+type Mend = fn(&mut Claims) -> Option<(String, String)>;
+
+const REPAIRS: [(&str, Mend); 5] = [
+    ("pre-tokenizer", |claims| {
+        let applies = claims.own_tokenizer && claims.llama3_end_of_turn.is_some();
+        (applies && claims.pre_tokenizer.is_none()).then(|| {
+            claims.pre_tokenizer = Some("llama-bpe");
+            ("nothing".into(), "llama-bpe".into())
+        })
+    }),
+    ("stop tokens", |claims| {
+        let id = claims.llama3_end_of_turn.filter(|_| claims.own_tokenizer)?;
+        (!claims.stop_tokens.contains(&id)).then(|| {
+            let found = format!("{:?}", claims.stop_tokens);
+            claims.stop_tokens.push(id);
+            (found, format!("{:?}, which adds {END_OF_TURN}", claims.stop_tokens))
+        })
+    }),
+    ("chat template", |claims| {
+        let broken = claims.template.is_some_and(is_broken_bitnet_template);
+        (broken && claims.llama3_end_of_turn.is_some()).then(|| {
+            claims.template = Some(BITNET_TEMPLATE);
+            ("Human: and BITNETAssistant:".into(), "System:, User: and Assistant:".into())
+        })
+    }),
+    ("activation", |claims| {
+        (claims.microsoft_architecture && claims.activation.is_none()).then(|| {
+            let (activation, name) = match claims.one_bit_llm_vocabulary {
+                true => (Activation::Silu, "SiLU"),
+                false => (Activation::SquaredRelu, "squared ReLU"),
+            };
+            claims.activation = Some(activation);
+            ("nothing".into(), name.into())
+        })
+    }),
+    // GGUF has no key for this, and the name suggests Llama's pairing. The table of architectures
+    // holds the right one, so it only needs reporting.
+    ("RoPE pairing", |claims| {
+        claims.microsoft_architecture.then(|| ("nothing".into(), "half-split (NEOX)".into()))
+    }),
+];
+
+/// What a file says where it may need repair, and the evidence that decides whether it does.
+pub(super) struct Claims<'a> {
+    pub(super) pre_tokenizer: Option<&'a str>,
+    pub(super) stop_tokens: Vec<u32>,
+    pub(super) template: Option<&'a str>,
+    pub(super) activation: Option<Activation>,
+    /// Whether the file's tokenizer is the one in use.
+    own_tokenizer: bool,
+    /// Whether the architecture is one of the two names of the 2B-4T.
+    microsoft_architecture: bool,
+    /// The id of `<|eot_id|>`, in a byte-level vocabulary that has Llama 3's markers.
+    llama3_end_of_turn: Option<u32>,
+    one_bit_llm_vocabulary: bool,
+}
+
+impl<'a> Claims<'a> {
+    /// Leaves `activation` for the caller, as tokenizing does not need it.
+    pub(super) fn read(metadata: &'a Metadata, options: &LoadOptions) -> Result<Self, Problem> {
+        const TOKENS: &str = "tokenizer.ggml.tokens";
+        let model = metadata.get::<&str>("tokenizer.ggml.model")?;
+        let mut llama3_end_of_turn = None;
+        if let (Some("gpt2"), Some(tokens)) = (model, metadata.get::<Strings>(TOKENS)?) {
+            let id = |text| (0..).zip(tokens.clone()).find(|&(_, token)| token == text);
+            llama3_end_of_turn = id(BEGIN_OF_TEXT).and_then(|_| Some(id(END_OF_TURN)?.0));
+        }
+        let mut stop_tokens = Vec::new();
+        for key in STOP_KEYS {
+            stop_tokens.extend(metadata.get::<u32>(key)?);
+        }
+        let architecture = metadata.get("general.architecture")?.map(Architecture::named);
+        let token_count = metadata.get::<&Array>(TOKENS)?.map(Array::len);
+        Ok(Self {
+            pre_tokenizer: metadata.get("tokenizer.ggml.pre")?,
+            stop_tokens,
+            template: metadata.get("tokenizer.chat_template")?,
+            activation: None,
+            own_tokenizer: options.tokenizer.is_none(),
+            microsoft_architecture: matches!(architecture, Some(Ok(it)) if it.activation.is_none()),
+            llama3_end_of_turn,
+            one_bit_llm_vocabulary: model == Some("llama")
+                && token_count == Some(ONE_BIT_LLM_TOKENS),
+        })
+    }
+
+    pub(super) fn repair(&mut self) -> Vec<Repair> {
+        let made = REPAIRS.into_iter().filter_map(|(item, mend)| {
+            let (found, used) = mend(self)?;
+            Some(Repair { item, found, used })
+        });
+        made.collect()
+    }
+}

@@ -1,0 +1,133 @@
+//! Rotary position embeddings. The arithmetic is `libm`'s, so every platform gets the same bits.
+
+use std::f64::consts::TAU;
+
+use trefoil_kernels::RopePairing;
+
+use crate::Problem;
+
+/// The base of a model that names none.
+pub(crate) const DEFAULT_BASE: f64 = 10_000.0;
+
+/// A rotary position embedding, with any scaling already applied.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rope {
+    /// Which values rotate together.
+    pub pairing: RopePairing,
+    /// For each of a head's pairs, the radians that it turns from one position to the next.
+    pub frequencies: Vec<f64>,
+    /// A factor on every cosine and sine: 1, but for YaRN.
+    pub magnitude: f64,
+    /// Before scaling, pair i of n turns by base^(-i/n).
+    pub base: f64,
+    /// The scaling that is in `frequencies` and `magnitude`.
+    pub scaling: RopeScaling,
+}
+
+/// A way to stretch a model's context, by slowing some or all of the pairs.
+#[derive(Clone, Debug, PartialEq)]
+pub enum RopeScaling {
+    /// Every pair keeps its speed.
+    None,
+    /// Every pair is slowed alike.
+    Linear {
+        /// By how much.
+        factor: f64,
+    },
+    /// Slow pairs are slowed, fast ones are kept, and those between are blended.
+    Llama3 {
+        /// By how much the slow pairs are slowed.
+        factor: f64,
+        /// A pair with fewer turns than this in the original context is slow.
+        low_turns: f64,
+        /// A pair with more turns than this is fast.
+        high_turns: f64,
+        /// The context before it was stretched.
+        original_context: usize,
+    },
+    /// Each pair has its own divisor: GGUF's `rope_freqs.weight`, its form of Llama 3 scaling.
+    Divisors(Vec<f32>),
+    /// Like Llama 3's, but blended by the pair's index, and with a magnitude.
+    Yarn(Yarn),
+}
+
+/// The parameters of YaRN (arXiv 2309.00071).
+#[derive(Clone, Debug, PartialEq)]
+pub struct Yarn {
+    /// By how much the slow pairs are slowed.
+    pub factor: f64,
+    /// The context before it was stretched.
+    pub original_context: usize,
+    /// A pair with more turns than this in the original context is fast.
+    pub beta_fast: f64,
+    /// A pair with fewer turns than this is slow.
+    pub beta_slow: f64,
+    /// Replaces the usual magnitude, 1 + ln(factor) / 10.
+    pub attention_factor: Option<f64>,
+}
+
+impl Yarn {
+    pub(crate) const BETA_FAST: f64 = 32.0;
+    pub(crate) const BETA_SLOW: f64 = 1.0;
+
+    /// From 0 for a fast pair to 1 for a slow one.
+    fn slowness(&self, pair: usize, base: f64, head_size: f64) -> f64 {
+        let pair_that_makes = |turns: f64| {
+            head_size / 2.0 * libm::log(self.original_context as f64 / (turns * TAU))
+                / libm::log(base)
+        };
+        let first = libm::floor(pair_that_makes(self.beta_fast)).max(0.0);
+        let last = libm::ceil(pair_that_makes(self.beta_slow)).min(head_size - 1.0);
+        ((pair as f64 - first) / (last - first).max(0.001)).clamp(0.0, 1.0)
+    }
+
+    fn magnitude(&self) -> f64 {
+        self.attention_factor.unwrap_or_else(|| 1.0 + 0.1 * libm::log(self.factor.max(1.0)))
+    }
+}
+
+impl RopeScaling {
+    pub(crate) fn linear(factor: f64) -> Self {
+        if factor == 1.0 { Self::None } else { Self::Linear { factor } }
+    }
+}
+
+impl Rope {
+    /// [`RopeScaling::Divisors`] must have a value for each pair.
+    pub(crate) fn new(
+        pairing: RopePairing,
+        base: f64,
+        scaling: RopeScaling,
+        head_size: usize,
+    ) -> Result<Self, Problem> {
+        let frequency = |pair: usize| {
+            let plain = libm::pow(base, -2.0 * pair as f64 / head_size as f64);
+            let blend = |factor: f64, slowness: f64| plain * (1.0 - slowness + slowness / factor);
+            match &scaling {
+                RopeScaling::None => plain,
+                RopeScaling::Linear { factor } => plain / factor,
+                RopeScaling::Divisors(divisors) => plain / f64::from(divisors[pair]),
+                RopeScaling::Llama3 { factor, low_turns, high_turns, original_context } => {
+                    let turns = plain * *original_context as f64 / TAU;
+                    let slowness = (high_turns - turns) / (high_turns - low_turns);
+                    blend(*factor, slowness.clamp(0.0, 1.0))
+                }
+                RopeScaling::Yarn(yarn) => {
+                    blend(yarn.factor, yarn.slowness(pair, base, head_size as f64))
+                }
+            }
+        };
+        let frequencies: Vec<_> = (0..head_size / 2).map(frequency).collect();
+        if let Some(pair) = frequencies.iter().position(|&x| !(x.is_finite() && x > 0.0)) {
+            return Err(Problem::Inconsistent(format!(
+                "its RoPE scaling gives pair {pair} the frequency {}",
+                frequencies[pair]
+            )));
+        }
+        let magnitude = match &scaling {
+            RopeScaling::Yarn(yarn) => yarn.magnitude(),
+            _ => 1.0,
+        };
+        Ok(Self { pairing, frequencies, magnitude, base, scaling })
+    }
+}
