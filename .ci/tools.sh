@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# Installs what the steps need, and skips what is there already. Sourced by `run`.
+
+tools=${XDG_CACHE_HOME:-$HOME/.cache}/trefoil-ci
+
+# Building for Arm with the oldest Rust that we support proves that version too.
+oldest_rust=$(sed -n 's/^rust-version = "\(.*\)"$/\1.0/p' Cargo.toml)
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# need_debian PACKAGE...
+need_debian() {
+  local package missing=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  as_root apt-get -qq update
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get -qq install -y --no-install-recommends "${missing[@]}"
+}
+
+# need_conda NAME PACKAGE...: the programs land in $tools/NAME/bin.
+need_conda() {
+  local prefix=$tools/$1
+  shift
+  # The list is written last, so an interrupted or outdated installation is made again.
+  [[ -f $prefix/.packages && $(<"$prefix/.packages") == "$*" ]] && return
+  rm -rf "$prefix"
+  micromamba create --quiet -y -p "$prefix" -c conda-forge "$@"
+  echo "$*" >"$prefix/.packages"
+}
+
+# The programs land in $tools/python/bin.
+need_python() {
+  local prefix=$tools/python
+  cmp -s .ci/requirements.txt "$prefix/.packages" && return
+  python3 -c 'import ensurepip' 2>/dev/null || need_debian python3-venv
+  python3 -m venv --clear "$prefix"
+  "$prefix/bin/pip" install --quiet --disable-pip-version-check -r .ci/requirements.txt
+  cp .ci/requirements.txt "$prefix/.packages"
+}
+
+need_arm() {
+  need_debian gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+  need_conda rust-arm "rust=$oldest_rust" "rust-std-aarch64-unknown-linux-gnu=$oldest_rust"
+}
+
+need_bochs() {
+  need_debian bochs bochs-term bochsbios vgabios isolinux syslinux-common xorriso cpio
+}
