@@ -1,4 +1,5 @@
 use std::fmt;
+use std::path::Path;
 use std::str::FromStr;
 
 use percent_encoding::percent_decode_str;
@@ -16,7 +17,7 @@ const MAX_NAME_BYTES: usize = 96;
 /// - `owner/repo:file.gguf`, `owner/repo:Q4_K_M` or `owner/repo:safetensors`;
 /// - the address of a model's page, or of a `/blob/`, `/resolve/` or `/tree/` page in it.
 ///
-/// Look for a local path of that name first: `models/llama` is both. `models/llama.gguf` is taken
+/// `models/llama` may be a local path too: see [`Self::unless_local`]. `models/llama.gguf` is taken
 /// for a mistyped path, and does not parse.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ModelName {
@@ -50,6 +51,12 @@ impl FromStr for ModelName {
 }
 
 impl ModelName {
+    /// The hub name that `model` is, unless it is a local path or looks like a mistyped one.
+    pub fn unless_local(model: &Path) -> Option<Self> {
+        let in_local_folder = model.parent().is_some_and(Path::is_dir);
+        model.to_str().filter(|_| !in_local_folder && !model.exists())?.parse().ok()
+    }
+
     fn from_short(text: &str) -> Option<Self> {
         let (repo, choice) = match text.split_once(':') {
             None => (text, Choice::Any),

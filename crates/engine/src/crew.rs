@@ -1,0 +1,95 @@
+//! The threads, kernels and clock with which a model computes.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use trefoil_kernels::{Aligned, Column, Input, Kernels, NotFinite, Scratch};
+use trefoil_load::Weight;
+use trefoil_team::Team;
+
+use crate::profile::Profile;
+
+/// One thread's working memory.
+#[derive(Default)]
+pub(crate) struct Desk {
+    pub(crate) scratch: Scratch,
+    pub(crate) floats: Aligned<f32>,
+    pub(crate) partials: Aligned<Column>,
+    pub(crate) bytes: Aligned<u8>,
+}
+
+pub(crate) struct Crew {
+    pub(crate) kernels: Kernels,
+    pub(crate) team: Team<Desk>,
+    pub(crate) profile: Profile,
+}
+
+impl Crew {
+    /// Prepares one input from each row of `values`, in the formats that `consumers` take, after
+    /// an RMS norm if gains and an epsilon are given.
+    pub(crate) fn prepare(
+        &mut self,
+        values: &[f32],
+        norm: Option<(&[f32], f32)>,
+        consumers: &[&Weight],
+        inputs: &mut [Input],
+    ) -> Result<(), NotFinite> {
+        let (kernels, width, failure) = (&self.kernels, consumers[0].cols(), Failure::default());
+        let rows_per_tile = rows_per_tile(inputs.len(), self.team.members());
+        self.team.chunks(inputs, rows_per_tile, |tile, inputs, desk| {
+            for (input, mut row) in
+                inputs.iter_mut().zip(values[tile * rows_per_tile * width..].chunks(width))
+            {
+                if let Some((gains, epsilon)) = norm {
+                    let normed = desk.floats.resize(width);
+                    normed.copy_from_slice(row);
+                    failure.note((kernels.rms_norm)(normed, gains, epsilon));
+                    row = normed;
+                }
+                let formats = consumers.iter().map(|weight| weight.layout().input_format());
+                for (index, format) in formats.clone().enumerate() {
+                    if !formats.clone().take(index).any(|earlier| earlier == format) {
+                        failure.note((kernels.prepare)(row, format, input));
+                    }
+                }
+            }
+        });
+        failure.into_result()
+    }
+}
+
+/// How many rows of cheap, per-row work to hand out at once.
+pub(crate) fn rows_per_tile(rows: usize, members: usize) -> usize {
+    (rows / (4 * members)).max(1)
+}
+
+/// Collects [`NotFinite`] from any thread.
+#[derive(Default)]
+pub(crate) struct Failure(AtomicBool);
+
+impl Failure {
+    pub(crate) fn note(&self, result: Result<(), NotFinite>) {
+        if result.is_err() {
+            self.0.store(true, Relaxed);
+        }
+    }
+
+    pub(crate) fn into_result(self) -> Result<(), NotFinite> {
+        if self.0.into_inner() { Err(NotFinite) } else { Ok(()) }
+    }
+}
+
+/// The shape, as `[tokens, matrix rows]`, in which to cut a product among `members` threads.
+pub(crate) fn product_tile(tokens: usize, rows: usize, members: usize) -> [usize; 2] {
+    /// Every kernel's register tile divides this many rows.
+    const PANEL: usize = 64;
+    /// Keeps a tile's outputs within the second-level cache.
+    const MAX_OUTPUTS: usize = 32 * 1024;
+    /// With fewer tokens in a tile, unpacking its weights would cost too much.
+    const MIN_TOKENS: usize = 60;
+
+    let wanted_tiles = 8 * members;
+    let tile_rows =
+        (rows / wanted_tiles).min(MAX_OUTPUTS / tokens).next_multiple_of(PANEL).max(PANEL);
+    let token_groups = wanted_tiles.div_ceil(rows.div_ceil(tile_rows));
+    [tokens.div_ceil(token_groups).next_multiple_of(MIN_TOKENS), tile_rows]
+}

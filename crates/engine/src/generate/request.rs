@@ -1,0 +1,105 @@
+//! What a caller asks for.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
+
+use crate::{Constraint, Conversation, Prompt, Sampling};
+
+/// A request for one reply.
+///
+/// ```
+/// use trefoil::{Message, Request};
+///
+/// let mut request = Request::chat(vec![Message::new("user", "Hello!")]).max_tokens(100);
+/// request.sampling.temperature = 0.7;
+/// request.sampling.seed = Some(42);
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Request {
+    /// What the reply continues.
+    pub prompt: Prompt,
+    /// How tokens are chosen.
+    pub sampling: Sampling,
+    /// The most tokens in the reply. Without it, the reply runs to its end or the context's.
+    pub max_tokens: Option<usize>,
+    /// The reply ends before the first of these strings.
+    pub stop: Vec<String>,
+    /// A form that the reply must have.
+    pub constraint: Option<Constraint>,
+    /// Asks for [`crate::Event::Logprobs`], with this many of the likeliest tokens in each.
+    pub logprobs: Option<usize>,
+    /// Asks for [`crate::Finish::receipt`].
+    pub receipt: bool,
+    /// Checks guesses from the prompt several at a time. It changes the speed, never the reply.
+    pub speculate: bool,
+    /// When to give up.
+    pub deadline: Option<Instant>,
+    /// Ends the reply from any thread. Clones of a request share it.
+    pub canceller: Canceller,
+}
+
+impl Request {
+    /// A greedy reply to any kind of prompt.
+    pub fn new(prompt: Prompt) -> Self {
+        Self {
+            prompt,
+            sampling: Sampling::default(),
+            max_tokens: None,
+            stop: Vec::new(),
+            constraint: None,
+            logprobs: None,
+            receipt: false,
+            speculate: true,
+            deadline: None,
+            canceller: Canceller::default(),
+        }
+    }
+
+    /// The continuation of a text.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::new(Prompt::Text(text.into()))
+    }
+
+    /// The assistant's next turn in a conversation.
+    pub fn chat(conversation: impl Into<Conversation>) -> Self {
+        Self::new(Prompt::Chat(conversation.into()))
+    }
+
+    /// Limits the reply's length.
+    #[must_use]
+    pub fn max_tokens(self, max_tokens: usize) -> Self {
+        Self { max_tokens: Some(max_tokens), ..self }
+    }
+}
+
+/// Ends a reply from any thread, even in the middle of a long prompt.
+#[derive(Clone, Debug, Default)]
+pub struct Canceller(Arc<Signals>);
+
+#[derive(Debug, Default)]
+struct Signals {
+    cancelled: AtomicBool,
+    deadline: std::sync::Mutex<Option<Instant>>,
+}
+
+impl Canceller {
+    /// Ends the reply with [`crate::FinishReason::Cancelled`].
+    pub fn cancel(&self) {
+        self.0.cancelled.store(true, Relaxed);
+    }
+
+    /// Ends the reply at `deadline`, with [`crate::FinishReason::Deadline`].
+    pub fn cancel_at(&self, deadline: Instant) {
+        *crate::engine::lock(&self.0.deadline) = Some(deadline);
+    }
+
+    pub(super) fn is_cancelled(&self) -> bool {
+        self.0.cancelled.load(Relaxed)
+    }
+
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        *crate::engine::lock(&self.0.deadline)
+    }
+}

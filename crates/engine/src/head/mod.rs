@@ -1,0 +1,214 @@
+//! The output head: from final hidden states to the best next tokens.
+//!
+//! A large head is more bytes than the rest of a ternary model, yet sampling needs only its top few
+//! logits. So a 4-bit screen bounds every logit from above, and only the rows whose bound reaches
+//! the top are computed from the real weights.
+
+mod screen;
+mod select;
+
+use trefoil_kernels::{Aligned, Input, LANES, Matrix, NotFinite};
+use trefoil_load::{Weight, Weights};
+
+use self::screen::Screen;
+pub(crate) use self::select::{Candidate, best_of, keep_best};
+use crate::crew::{Crew, product_tile};
+use crate::profile::Stage;
+use crate::sampler::Adjustments;
+use crate::transformer::Track;
+use crate::work::Work;
+use crate::{Error, Result};
+
+/// A screen pays when no more than one token in this many is wanted.
+const MIN_ROWS_PER_WANTED: usize = 32;
+
+/// Scores for the latest pass's wanted rows.
+#[derive(Default)]
+pub(crate) struct Head {
+    screen: Option<Screen>,
+    inputs: Vec<Input>,
+    /// For each row, the logits or, if `screened`, upper bounds on them.
+    scores: Aligned<f32>,
+    /// The length of a row of `scores`.
+    stride: usize,
+    screened: bool,
+}
+
+fn not_finite(_: NotFinite) -> Error {
+    Error::NotFinite { place: "the head".to_owned() }
+}
+
+impl Head {
+    /// The memory that the screen takes, if this head gets one.
+    pub(crate) fn screen_bytes(weights: &Weights) -> Option<usize> {
+        Screen::bytes_for(&weights.head)
+    }
+
+    /// Whether a screen would help to find the best `count` tokens.
+    pub(crate) fn can_screen(weights: &Weights, count: usize) -> bool {
+        count <= weights.head.rows() / MIN_ROWS_PER_WANTED
+    }
+
+    /// Builds the screen, unless it exists or would not pay.
+    pub(crate) fn build_screen(&mut self, weights: &Weights, crew: &mut Crew) -> Result<()> {
+        if self.screen.is_none()
+            && let Some(bytes) = Self::screen_bytes(weights)
+        {
+            self.screen = Some(Screen::build(weights, bytes, crew)?);
+        }
+        Ok(())
+    }
+
+    /// Scores the states of the tracks' wanted rows: with the screen, if allowed and built.
+    pub(crate) fn score(
+        &mut self,
+        weights: &Weights,
+        crew: &mut Crew,
+        states: &[f32],
+        tracks: &mut [Track],
+        may_screen: bool,
+    ) -> Result<()> {
+        let head = &weights.head;
+        let count = states.len() / head.cols();
+        if count == 0 {
+            return Ok(());
+        }
+        if self.inputs.len() < count {
+            self.inputs.resize_with(count, Input::default);
+        }
+        crew.prepare(states, None, &[head], &mut self.inputs[..count]).map_err(not_finite)?;
+
+        let screen = self.screen.as_mut().filter(|_| may_screen);
+        self.screened = screen.is_some();
+        self.stride = if self.screened { head.rows().next_multiple_of(LANES) } else { head.rows() };
+        let scores = self.scores.resize(count * self.stride);
+        let kernel = match screen {
+            Some(screen) => {
+                screen.bound(states, &weights.final_norm, crew, scores).map_err(not_finite)?
+            }
+            None => {
+                let (kernel, inputs) =
+                    (*(crew.kernels.matrix)(head.layout()).unwrap().product(count), &self.inputs);
+                let shape = product_tile(count, head.rows(), crew.team.members());
+                crew.team.tiles(scores, head.rows(), shape, |mut tile, desk| {
+                    let logits = desk.floats.resize(tile.rows().len() * tile.cols().len());
+                    (kernel.run)(
+                        &head.view(),
+                        tile.cols(),
+                        &inputs[tile.rows()],
+                        logits,
+                        &mut desk.scratch,
+                    );
+                    for (row, logits) in tile.rows().zip(logits.chunks_exact(tile.cols().len())) {
+                        tile.row_mut(row).copy_from_slice(logits);
+                    }
+                });
+                if !scores.iter().fold(true, |finite, score| finite & score.is_finite()) {
+                    return Err(not_finite(NotFinite));
+                }
+                kernel.id
+            }
+        };
+        for Track { wanted, work, .. } in tracks.iter_mut().filter(|track| track.wanted > 0) {
+            work.scored_passes += 1;
+            work.count(kernel, *wanted * head.rows() * head.cols());
+            *if self.screened { &mut work.head_screened } else { &mut work.head_full } +=
+                (*wanted * head.rows()) as u64;
+        }
+        crew.profile.charge(Stage::Head);
+        Ok(())
+    }
+
+    /// A row's logits, after [`Self::score`] without the screen.
+    pub(crate) fn logits(&self, row: usize) -> &[f32] {
+        assert!(!self.screened);
+        &self.scores[row * self.stride..][..self.stride]
+    }
+
+    /// Replaces `best` with a row's best tokens after the adjustments, best first.
+    pub(crate) fn best(
+        &self,
+        row: usize,
+        head: &Weight,
+        crew: &mut Crew,
+        adjustments: &Adjustments,
+        work: &mut Work,
+        best: &mut Vec<Candidate>,
+    ) -> Result<()> {
+        let (scores, count) = (&self.scores[row * self.stride..][..head.rows()], adjustments.count);
+        // Adjusted tokens are few, so they are all candidates, whatever their scores.
+        let plain = |id| adjustments.allows(id) && !adjustments.changes(id);
+        best_of(scores, count, plain, best);
+        let last_bound = best.last().copied().filter(|_| best.len() == count);
+        best.extend(adjustments.changed().map(|id| Candidate { id, logit: scores[id as usize] }));
+        if self.screened {
+            self.rescore(row, head, crew, work, best)?;
+        }
+        adjustments.apply(best);
+        keep_best(best, count);
+
+        if self.screened
+            && let Some(last_bound) = last_bound
+        {
+            // Any other token could still displace the last of these if its bound reaches that far.
+            let is_new = |other: Candidate| {
+                other.logit < last_bound.logit
+                    || (other.logit == last_bound.logit && other.id > last_bound.id)
+                    || other.logit.is_nan()
+            };
+            select::scan(scores, best[count - 1].logit, |other, _| {
+                if is_new(other) && plain(other.id) {
+                    best.push(other);
+                }
+            });
+            self.rescore(row, head, crew, work, &mut best[count..])?;
+            keep_best(best, count);
+        }
+        crew.profile.charge(Stage::Pick);
+        Ok(())
+    }
+
+    /// Replaces the candidates' bounds with their true logits.
+    fn rescore(
+        &self,
+        row: usize,
+        head: &Weight,
+        crew: &mut Crew,
+        work: &mut Work,
+        candidates: &mut [Candidate],
+    ) -> Result<()> {
+        let Some(row_bytes) = head.row_bytes().filter(|_| !candidates.is_empty()) else {
+            return Ok(());
+        };
+        let kernel = (crew.kernels.matrix)(head.layout()).unwrap().gemv;
+        crew.team.chunks(candidates, LANES, |_, candidates, desk| {
+            let gathered = desk.bytes.resize(candidates.len() * row_bytes);
+            for (candidate, to) in candidates.iter().zip(gathered.chunks_exact_mut(row_bytes)) {
+                to.copy_from_slice(&head.data()[candidate.id as usize * row_bytes..][..row_bytes]);
+            }
+            let rows =
+                Matrix::new(head.layout(), candidates.len(), head.cols(), head.scale(), &*gathered)
+                    .expect("some rows of a matrix are a matrix");
+            let logits = desk.floats.resize(candidates.len());
+            (kernel.run)(
+                &rows,
+                0..candidates.len(),
+                &self.inputs[row..=row],
+                logits,
+                &mut desk.scratch,
+            );
+            candidates
+                .iter_mut()
+                .zip(logits)
+                .for_each(|(candidate, logit)| candidate.logit = *logit);
+        });
+        work.count(kernel.id, candidates.len() * head.cols());
+        work.rescorings += 1;
+        work.head_rescored += candidates.len() as u64;
+        if candidates.iter().all(|candidate| candidate.logit.is_finite()) {
+            Ok(())
+        } else {
+            Err(not_finite(NotFinite))
+        }
+    }
+}

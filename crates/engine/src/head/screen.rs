@@ -1,0 +1,143 @@
+//! The 4-bit copy of the head, which `trefoil_kernels::screen` describes.
+
+use memmap2::MmapMut;
+use trefoil_kernels::screen::{Probe, Rotation};
+use trefoil_kernels::{InputFormat, KernelId, LANES, NotFinite, Scratch};
+use trefoil_load::{Weight, Weights};
+
+use crate::crew::{Crew, product_tile};
+use crate::{Error, Result};
+
+/// The rows that the mean is estimated from. Any vector would be correct; a close one is tight.
+const MEAN_SAMPLE: usize = 1024;
+/// Under this many rows, rescoring would cost what the screen saves.
+const MIN_ROWS: usize = 2048;
+/// A head that is stored in fewer bits a weight is as cheap to read as its screen.
+const MIN_BITS: usize = 6;
+
+/// The bytes of a vector, of which panels are made.
+const VECTOR: usize = 4 * LANES;
+
+/// With the final norm's gains g, a logit is `mean·state + ((row - mean) × g)·(state / g)`.
+/// The screen estimates the second term, whose input no longer has the gains' huge values.
+pub(super) struct Screen {
+    rotation: Rotation,
+    mean: Vec<f32>,
+    panels: MmapMut,
+    probes: Vec<Probe>,
+    rotated: Vec<f32>,
+    scratch: Scratch,
+}
+
+impl Screen {
+    /// The memory that this head's screen takes, if it is worth having one.
+    pub(super) fn bytes_for(head: &Weight) -> Option<usize> {
+        let pays = head.rows() >= MIN_ROWS && head.row_bytes()? * 8 >= MIN_BITS * head.cols();
+        pays.then(|| head.rows().div_ceil(LANES) * Rotation::new(head.cols()).panel_len() * VECTOR)
+    }
+
+    pub(super) fn build(weights: &Weights, bytes: usize, crew: &mut Crew) -> Result<Self> {
+        let (head, gains, kernels) = (&weights.head, &weights.final_norm, &crew.kernels);
+        let (rotation, cols) = (Rotation::new(head.cols()), head.cols());
+        let expand = (kernels.matrix)(head.layout()).unwrap().expand;
+
+        let (mut mean, mut row, mut scratch) =
+            (vec![0.0; cols], vec![0.0; cols], Scratch::default());
+        for sample in 0..MEAN_SAMPLE {
+            let index = sample * head.rows() / MEAN_SAMPLE;
+            expand(&head.view(), index..index + 1, &mut row, &mut scratch);
+            mean.iter_mut()
+                .zip(&row)
+                .for_each(|(mean, weight)| *mean += weight / MEAN_SAMPLE as f32);
+        }
+
+        let mut panels = MmapMut::map_anon(bytes).map_err(Error::System)?;
+        // Huge pages make the reads faster, where the system grants them.
+        #[cfg(target_os = "linux")]
+        let _ = panels.advise(memmap2::Advice::HugePage);
+        crew.team.chunks(panels.as_chunks_mut().0, rotation.panel_len(), |index, panel, desk| {
+            let rows = index * LANES..head.rows().min((index + 1) * LANES);
+            let len = rotation.rotated_len();
+            let (stored, centred) = desk.floats.resize(2 * LANES * len).split_at_mut(LANES * len);
+            let stored = &mut stored[..rows.len() * cols];
+            expand(&head.view(), rows, stored, &mut desk.scratch);
+            // Lanes past the last row repeat earlier ones, and are never read.
+            for (centred, stored) in
+                centred.chunks_exact_mut(len).zip(stored.chunks_exact(cols).cycle())
+            {
+                for (((centred, weight), mean), gain) in
+                    centred.iter_mut().zip(stored).zip(&mean).zip(gains)
+                {
+                    *centred = (weight - mean) * gain;
+                }
+                centred[cols..].fill(0.0);
+            }
+            (kernels.build_screen)(&rotation, centred, panel, &mut desk.scratch);
+        });
+        let rotated = vec![0.0; LANES * rotation.rotated_len()];
+        Ok(Self { rotation, mean, panels, probes: Vec::new(), rotated, scratch })
+    }
+
+    /// Writes an upper bound on every logit of every state, in rows padded to whole vectors.
+    pub(super) fn bound(
+        &mut self,
+        states: &[f32],
+        gains: &[f32],
+        crew: &mut Crew,
+        out: &mut [f32],
+    ) -> Result<KernelId, NotFinite> {
+        let count = states.len() / gains.len();
+        self.aim(states, gains, crew)?;
+        let (kernel, panel_len, width) =
+            (crew.kernels.screen, self.rotation.panel_len(), out.len() / count);
+        let (rotation, probes, panels) = (&self.rotation, &self.probes, self.panels.as_chunks().0);
+        crew.team.tiles(
+            out,
+            width,
+            product_tile(count, width, crew.team.members()),
+            |mut tile, desk| {
+                let (first, len) = (tile.cols().start / LANES, tile.cols().len() / LANES);
+                let bounds = desk.partials.resize(tile.rows().len() * len);
+                (kernel.run)(
+                    rotation,
+                    &panels[first * panel_len..][..len * panel_len],
+                    &probes[tile.rows()],
+                    bounds,
+                );
+                for (row, bounds) in tile.rows().zip(bounds.chunks_exact(len)) {
+                    tile.row_mut(row).copy_from_slice(bounds.as_flattened());
+                }
+            },
+        );
+        Ok(kernel.id)
+    }
+
+    /// Makes a probe of each state.
+    fn aim(&mut self, states: &[f32], gains: &[f32], crew: &Crew) -> Result<(), NotFinite> {
+        let (cols, len) = (gains.len(), self.rotation.rotated_len());
+        if self.probes.len() < states.len() / cols {
+            self.probes.resize_with(states.len() / cols, Probe::default);
+        }
+        for (states, probes) in states.chunks(LANES * cols).zip(self.probes.chunks_mut(LANES)) {
+            self.rotated.fill(0.0);
+            for (state, row) in states.chunks_exact(cols).zip(self.rotated.chunks_exact_mut(len)) {
+                for ((out, value), &gain) in row.iter_mut().zip(state).zip(gains) {
+                    *out = if gain == 0.0 { 0.0 } else { value / gain };
+                }
+            }
+            (crew.kernels.rotate)(&self.rotation, &mut self.rotated, &mut self.scratch);
+            for ((state, row), probe) in
+                states.chunks_exact(cols).zip(self.rotated.chunks_exact(len)).zip(probes)
+            {
+                probe.offset = dot(state, &self.mean) as f32;
+                probe.length = dot(row, row).sqrt() as f32;
+                (crew.kernels.prepare)(row, InputFormat::Int8, &mut probe.input)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn dot(a: &[f32], b: &[f32]) -> f64 {
+    a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum()
+}

@@ -1,0 +1,104 @@
+//! A description of a loaded model.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use trefoil_load::Config;
+
+use crate::engine::Engine;
+use crate::head::Head;
+
+/// The numbers that decide how much work a token is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct Shape {
+    pub layers: usize,
+    pub width: usize,
+    pub ffn_width: usize,
+    pub heads: usize,
+    pub kv_heads: usize,
+    pub head_size: usize,
+    pub vocabulary: usize,
+}
+
+impl Shape {
+    pub(crate) fn of(config: &Config) -> Self {
+        let Config { layers, width, ffn_width, heads, kv_heads, head_size, vocabulary, .. } =
+            *config;
+        Self { layers, width, ffn_width, heads, kv_heads, head_size, vocabulary }
+    }
+}
+
+/// What a model is, and how it would run here.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Info {
+    /// The file or folder.
+    pub path: String,
+    /// The architecture, by its GGUF name.
+    pub architecture: String,
+    /// The transformer's sizes.
+    pub shape: Shape,
+    /// The context that the model was made for.
+    pub trained_context: usize,
+    /// The context in force.
+    pub context: usize,
+    /// What was wrong or missing in the file, and what is used instead.
+    pub repairs: Vec<String>,
+    /// The instruction set.
+    pub isa: String,
+    /// The threads that compute.
+    pub threads: usize,
+    /// The kernels that a run may call. A receipt has those that it did call.
+    pub kernels: Vec<String>,
+    /// The memory for the weights, mapped or repacked, and the head's screen.
+    pub weight_bytes: usize,
+    /// The memory for one sequence's cache, once it fills the context.
+    pub cache_bytes: usize,
+    /// The memory that all requests' caches together may take.
+    pub cache_budget_bytes: usize,
+    /// The file's keys and values, with long arrays summarised.
+    pub metadata: serde_json::Map<String, serde_json::Value>,
+    /// Each tensor's name, type, shape and bytes.
+    pub tensors: Vec<serde_json::Value>,
+}
+
+impl Engine {
+    pub(crate) fn repairs(&self) -> Vec<String> {
+        self.model.repairs.iter().map(ToString::to_string).collect()
+    }
+
+    pub(crate) fn info(&self) -> Info {
+        let (model, kernels) = (&self.model, &self.kernels);
+        let projections = model
+            .weights
+            .layers
+            .iter()
+            .flat_map(|layer| layer.projections().map(|linear| &linear.weight));
+        let mut ids = BTreeSet::from([kernels.attend.id]);
+        for weight in projections.chain([&model.weights.head]) {
+            let products = (kernels.matrix)(weight.layout()).unwrap();
+            ids.extend([products.gemv.id, products.gemm.id]);
+        }
+        if self.may_screen(1) && Head::screen_bytes(&model.weights).is_some() {
+            ids.insert(kernels.screen.id);
+        }
+        Info {
+            path: self.name.clone(),
+            architecture: model.config.architecture.clone(),
+            shape: Shape::of(&model.config),
+            trained_context: model.config.context,
+            context: self.context,
+            repairs: self.repairs(),
+            isa: kernels.isa.to_string(),
+            threads: self.threads,
+            kernels: ids.iter().map(ToString::to_string).collect(),
+            weight_bytes: self.fixed_bytes,
+            cache_bytes: self.new_cache().bytes_for(self.context),
+            cache_budget_bytes: self.cache_budget,
+            metadata: model.metadata.iter().cloned().collect(),
+            tensors: model.tensors.iter().map(|tensor| serde_json::json!({ "name": tensor.name, "type": tensor.type_name, "shape": tensor.shape, "bytes": tensor.bytes })).collect(),
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! What a reply continues, and how that becomes token ids.
+
+use serde_json::{Map, Value};
+use trefoil_text::{Chat, ChatTemplate, LLAMA3_TEMPLATE};
+
+use crate::engine::Engine;
+use crate::{Error, Message, Result, Template};
+
+/// What a reply continues.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Prompt {
+    /// Plain text, after BOS if the model wants one. The names of special tokens stay text.
+    Text(String),
+    /// A conversation, laid out by the model's chat template.
+    Chat(Conversation),
+    /// Exactly these token ids.
+    Ids(Vec<u32>),
+}
+
+/// All that a chat template sees. No text in here can become a special token.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Conversation {
+    /// The turns so far.
+    pub messages: Vec<Message>,
+    /// The tools on offer, in OpenAI's form.
+    pub tools: Vec<Value>,
+    /// Further variables for the template, such as `enable_thinking`.
+    pub variables: Map<String, Value>,
+}
+
+impl From<Vec<Message>> for Conversation {
+    fn from(messages: Vec<Message>) -> Self {
+        Self { messages, ..Self::default() }
+    }
+}
+
+impl Engine {
+    pub(crate) fn template_source(&self) -> Option<&str> {
+        match &self.options.template {
+            Template::Auto => self.model.text.template.as_deref(),
+            Template::Raw => None,
+            Template::Llama3 => Some(LLAMA3_TEMPLATE),
+            Template::Jinja(source) => Some(source),
+        }
+    }
+
+    /// The ids of a prompt that is neither empty nor longer than the context.
+    pub(crate) fn encode(&self, prompt: &Prompt) -> Result<Vec<u32>> {
+        let text = &self.model.text;
+        let mut ids = match prompt {
+            Prompt::Text(prompt) => {
+                self.refuse_unread(prompt)?;
+                let ids = text.tokenizer.encode(prompt).map_err(Error::text)?;
+                text.bos.filter(|_| text.add_bos).into_iter().chain(ids).collect()
+            }
+            Prompt::Chat(conversation) => self.encode_chat(conversation)?,
+            Prompt::Ids(ids) => ids.clone(),
+        };
+        if ids.is_empty() {
+            ids.push(text.bos.ok_or(Error::EmptyPrompt)?);
+        }
+        self.check_fits(ids.len())?;
+        self.check_ids(ids.iter().copied())?;
+        Ok(ids)
+    }
+
+    fn encode_chat(&self, conversation: &Conversation) -> Result<Vec<u32>> {
+        let text = &self.model.text;
+        let name = |id: Option<u32>| {
+            String::from_utf8_lossy(id.map_or(&[], |id| text.tokenizer.token_bytes(id)))
+        };
+        let source = self.template_source().ok_or(Error::NoChatTemplate)?;
+        let template =
+            ChatTemplate::new(source, &name(text.bos), &name(text.eos)).map_err(Error::text)?;
+
+        let mut chat = Chat::new(&conversation.messages);
+        (chat.tools, chat.variables) = (&conversation.tools, conversation.variables.clone());
+        conversation.messages.last().map_or(Ok(()), |last| self.refuse_unread(&last.content))?;
+        self.refuse_unread(&template.render(&chat).map_err(Error::text)?)?;
+        let mut ids = template.encode(&text.tokenizer, &chat).map_err(Error::text)?;
+        // A model that wants BOS gets exactly one, whether or not its template writes it.
+        if let Some(bos) = text.bos.filter(|bos| text.add_bos && ids.first() != Some(bos)) {
+            ids.insert(0, bos);
+        }
+        Ok(ids)
+    }
+
+    /// Refuses a text that cannot fit, without the time and memory that tokenizing it would take.
+    fn refuse_unread(&self, text: &str) -> Result<()> {
+        let tokens = self.model.text.tokenizer.min_tokens(text.len());
+        match tokens <= self.context {
+            true => Ok(()),
+            false => Err(Error::PromptTooLong { tokens, at_least: true, context: self.context }),
+        }
+    }
+}

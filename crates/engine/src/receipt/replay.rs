@@ -1,0 +1,124 @@
+//! The third level: running it again. The tokens are known, so they go through in batches, at the
+//! speed of a prompt.
+
+use std::slice;
+
+use sha2::{Digest, Sha256};
+
+use super::format::Document;
+use super::verify::{Stop, require};
+use crate::engine::{Engine, Machine, hex};
+use crate::sampler::Sampler;
+use crate::sequence::batches;
+use crate::transformer::Track;
+use crate::work::Work;
+use crate::{Result, Shape};
+
+/// Returns the indices of the tokens that only the screened head reproduces.
+pub(super) fn check(receipt: &Document, engine: &Engine) -> Result<Vec<usize>, Stop> {
+    let (model, recorded, found) = (&engine.model, &receipt.model, engine.sha256());
+    require!(
+        found == recorded.sha256,
+        "model_sha256",
+        "the receipt's model is {:?}, but {:?} is {found:?}",
+        recorded.sha256,
+        engine.name
+    );
+    let shape = Shape::of(&model.config);
+    require!(
+        shape == recorded.shape,
+        "model_shape",
+        "the receipt has {:?}, but the model has {shape:?}",
+        recorded.shape
+    );
+    let settings = receipt
+        .sampling
+        .check()
+        .and_then(|()| engine.check_ids(receipt.sampling.logit_bias.keys().copied()));
+    require!(
+        settings.is_ok(),
+        "sampling",
+        "{}",
+        settings.err().map(|error| error.to_string()).unwrap_or_default()
+    );
+    require!(receipt.sampling.seed.is_some(), "sampling", "the seed is missing");
+
+    let (prompt_len, ids) =
+        (receipt.prompt_ids.len(), [&receipt.prompt_ids[..], &receipt.sampled()].concat());
+    engine.check_fits(ids.len() - 1)?;
+    let constrainer = engine.constrainer(receipt.constraint.as_ref())?;
+    let mut sampler =
+        Sampler::new(&receipt.sampling, receipt.sampling.seed.unwrap_or_default(), constrainer);
+    let (mut track, mut digest, mut misses) =
+        (Track::new(engine.new_cache()), Sha256::new(), Vec::new());
+
+    for (span, wanted) in batches(ids.len() - 1, prompt_len - 1, engine.options.batch.get()) {
+        let machine = &mut *engine.machine();
+        track.plan(&ids[span.clone()], wanted);
+        machine.run(model, slice::from_mut(&mut track), false, &|| false)?;
+        for (row, position) in (span.end + 1 - wanted..=span.end).enumerate() {
+            let (history, claimed, index) =
+                (&ids[..position], ids[position], position - prompt_len);
+            let drawn = draw(engine, machine, &mut sampler, row, history)?;
+            if drawn != claimed {
+                let screened = receipt.head_rows.screened > 0;
+                let is_miss = screened
+                    && draw_screened(engine, machine, &mut track, &mut sampler, row, history)?
+                        == claimed;
+                require!(
+                    is_miss,
+                    "tokens",
+                    "token {index} of the reply is {claimed}, but this prompt and these settings give {drawn}"
+                );
+                misses.push(index);
+            }
+            digest.update(bytemuck::cast_slice(machine.buffers.state(row, &model.config)));
+            if index < receipt.token_ids.len() {
+                sampler.accept(claimed)?;
+            }
+        }
+    }
+    let digest = hex(digest);
+    require!(
+        digest == receipt.state_digest,
+        "state_digest",
+        "the receipt has {:?}, but this prompt and these tokens give {digest:?}",
+        receipt.state_digest
+    );
+    Ok(misses)
+}
+
+fn draw(
+    engine: &Engine,
+    machine: &mut Machine,
+    sampler: &mut Sampler,
+    row: usize,
+    history: &[u32],
+) -> Result<u32> {
+    let (head, mut best) = (&engine.model.weights.head, Vec::new());
+    machine.head.best(
+        row,
+        head,
+        &mut machine.crew,
+        sampler.adjustments(history)?,
+        &mut Work::default(),
+        &mut best,
+    )?;
+    Ok(sampler.draw(&best, history.len()))
+}
+
+/// Draws as a screened run did, and leaves the full head's logits in place again.
+fn draw_screened(
+    engine: &Engine,
+    machine: &mut Machine,
+    track: &mut Track,
+    sampler: &mut Sampler,
+    row: usize,
+    history: &[u32],
+) -> Result<u32> {
+    machine.head.build_screen(&engine.model.weights, &mut machine.crew)?;
+    machine.score(&engine.model, slice::from_mut(track), true)?;
+    let drawn = draw(engine, machine, sampler, row, history)?;
+    machine.score(&engine.model, slice::from_mut(track), false)?;
+    Ok(drawn)
+}

@@ -1,0 +1,170 @@
+//! Checking a receipt, one level after another.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::format::{Document, FORMAT_VERSION};
+use super::{ARITHMETIC_VERSION, names, replay, work};
+use crate::{Model, Result};
+
+/// How much of a receipt has been checked. Each level includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Level {
+    /// It names a real quantized kernel. Anyone can type that.
+    Names,
+    /// Its counts are what the model's shape and the tokens require. That catches a mock or a
+    /// skipped layer, but not a forger.
+    Work,
+    /// This model, given that prompt and those settings, gives those tokens and hidden states.
+    Replay,
+}
+
+impl fmt::Display for Level {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Names => "names",
+            Self::Work => "work",
+            Self::Replay => "replay",
+        })
+    }
+}
+
+/// A rule that a receipt breaks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Failure {
+    /// The rule's name, as `docs/receipts.md` lists it.
+    pub rule: &'static str,
+    /// What was found, and what was expected.
+    pub message: String,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.rule, self.message)
+    }
+}
+
+/// Breaks `rule` with the formatted message, unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $rule:literal, $($message:tt)+) => {
+        if !$condition {
+            return Err($crate::receipt::Failure { rule: $rule, message: format!($($message)+) }.into());
+        }
+    };
+}
+pub(super) use require;
+
+/// The result of a check.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The highest level that held.
+    pub level: Option<Level>,
+    /// The rule that the next level found broken, if any.
+    pub failure: Option<Failure>,
+    /// Why the next level was not tried, if it was not.
+    pub skipped: Option<String>,
+    /// The tokens, by index in the reply, where the head's screen hid the full head's choice. The
+    /// replay reproduced each with the screen, so they are misses, not forgeries.
+    pub screen_misses: Vec<usize>,
+}
+
+/// Checks receipts: ours at every level, and other engines' by schema 1.0.0's rules.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Verifier<'a> {
+    allow_float: bool,
+    model: Option<&'a Model>,
+}
+
+/// Why a check ended early.
+pub(super) enum Stop {
+    Broken(Failure),
+    Skipped(String),
+    Error(crate::Error),
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Broken(failure)
+    }
+}
+
+impl From<crate::Error> for Stop {
+    fn from(error: crate::Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+impl<'a> Verifier<'a> {
+    /// Also accepts a run on float weights, which has no quantized kernel to name.
+    #[must_use]
+    pub fn allow_float(self, allow_float: bool) -> Self {
+        Self { allow_float, ..self }
+    }
+
+    /// Goes on to replay the run with this model, in batched passes.
+    #[must_use]
+    pub fn replay_with(self, model: &'a Model) -> Self {
+        Self { model: Some(model), ..self }
+    }
+
+    /// Checks a receipt's JSON as far as it can. A bad receipt is a [`Report::failure`]; an error
+    /// means that this machine could not do the replay.
+    pub fn verify(&self, json: &str) -> Result<Report> {
+        let mut report = Report::default();
+        match self.climb(json, &mut report) {
+            Ok(()) => {}
+            Err(Stop::Broken(failure)) => report.failure = Some(failure),
+            Err(Stop::Skipped(reason)) => report.skipped = Some(reason),
+            Err(Stop::Error(error)) => return Err(error),
+        }
+        Ok(report)
+    }
+
+    fn climb(&self, json: &str, report: &mut Report) -> Result<(), Stop> {
+        let value: Value = serde_json::from_str(json).map_err(|error| Failure {
+            rule: "json",
+            message: format!(
+                "the file is {}: {error}",
+                if error.is_eof() { "cut off" } else { "not JSON" }
+            ),
+        })?;
+        names::check(&value, self.allow_float)?;
+        report.level = Some(Level::Names);
+
+        if ["format_version", "work", "state_digest"].iter().all(|field| value.get(field).is_none())
+        {
+            return Err(Stop::Skipped("names only: the receipt has no counts of work".to_owned()));
+        }
+        if let Some(version) =
+            value["format_version"].as_u64().filter(|&version| version > FORMAT_VERSION.into())
+        {
+            return Err(Stop::Skipped(format!(
+                "its format, version {version}, is newer than this release's {FORMAT_VERSION}"
+            )));
+        }
+        let document = Document::deserialize(&value)
+            .map_err(|error| Failure { rule: "fields", message: error.to_string() })?;
+        work::check(&document)?;
+        report.level = Some(Level::Work);
+
+        let model =
+            self.model.ok_or_else(|| Stop::Skipped("no replay was asked for".to_owned()))?;
+        if document.arithmetic_version != ARITHMETIC_VERSION {
+            let Document { arithmetic_version, build, .. } = &document;
+            return Err(Stop::Skipped(format!(
+                "it was made with arithmetic version {arithmetic_version}, and this release has version \
+                 {ARITHMETIC_VERSION}; replay it with release {:?}",
+                build.version
+            )));
+        }
+        report.screen_misses = replay::check(&document, &model.engine)?;
+        report.level = Some(Level::Replay);
+        Ok(())
+    }
+}
