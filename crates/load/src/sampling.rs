@@ -55,3 +55,35 @@ impl SamplingDefaults {
         self
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use trefoil_kernels::{Activation, RopePairing};
+
+    use super::*;
+    use crate::{Rope, RopeScaling};
+
+    #[test]
+    fn only_a_silent_2b_4t_gets_the_known_values() {
+        let config = Config {
+            architecture: "bitnet-25".into(),
+            layers: 30,
+            width: 2560,
+            ffn_width: 6912,
+            heads: 20,
+            kv_heads: 5,
+            head_size: 128,
+            vocabulary: 128_256,
+            context: 4096,
+            norm_epsilon: 1e-5,
+            activation: Activation::SquaredRelu,
+            rope: Rope::new(RopePairing::HalfSplit, 5e5, RopeScaling::None, 128).unwrap(),
+        };
+        let silent = SamplingDefaults::default();
+        let known = silent.or_known(&config);
+        assert_eq!((known.temperature, known.top_p), (Some(0.6), Some(0.9)));
+        let own = SamplingDefaults { top_k: Some(5), ..silent };
+        assert_eq!(own.or_known(&config), own);
+        assert_eq!(silent.or_known(&Config { layers: 24, ..config }), silent);
+    }
+}

@@ -167,3 +167,59 @@ fn parse_kernel_config(text: &str) -> Result<BTreeMap<Dimensions, Tiling>, Probl
     }
     Ok(tilings)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use trefoil_gguf::Draft;
+
+    use super::*;
+
+    #[test]
+    fn keys_come_before_the_option_and_that_before_the_folder() {
+        let tiny = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures/tiny");
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("model.gguf");
+        fs::copy(tiny.join("silu-tl2.gguf"), &path).unwrap();
+        fs::copy(tiny.join("silu-tl2.ini"), folder.path().join(FILE_NAME)).unwrap();
+        let down = |gguf: &Gguf, given: Option<&Path>| {
+            Tilings::find(gguf, &path, given).map(|it| it.get(TensorType::TL2, 256, 768).unwrap())
+        };
+        let (gguf, other) = (Gguf::open(&path).unwrap(), tiny.join("silu-tl1.ini"));
+        assert_eq!(down(&gguf, None).unwrap(), tiling([128, 192, 32]));
+        assert_eq!(down(&gguf, Some(&other)).unwrap(), tiling([128, 64, 64]));
+
+        let (key, value) = tiling_entry(TensorType::TL2, 256, 768, tiling([256, 96, 32]));
+        assert_eq!(key, "trefoil.tl.tl2.256x768");
+        let recording = |value: Value| {
+            let mut draft = Draft::from(&gguf);
+            draft.metadata.set(&key, value);
+            down(&Gguf::from_bytes(draft.to_bytes().unwrap()).unwrap(), Some(&other))
+        };
+        assert_eq!(recording(value).unwrap(), tiling([256, 96, 32]));
+        assert!(recording(vec![256u32, 0, 32].into()).unwrap_err().to_string().contains(&key));
+    }
+
+    #[test]
+    fn a_preset_needs_exactly_its_shapes() {
+        let mut model = BTreeSet::from([(1536, 4096), (1536, 1536), (4096, 1536)]);
+        let square = |model: &BTreeSet<_>, ty| preset(model, ty, (1536, 1536));
+        assert_eq!(square(&model, TensorType::TL1), Some(tiling([128, 64, 64])));
+        assert_eq!(square(&model, TensorType::TL2), Some(tiling([128, 192, 32])));
+        model.insert((512, 1536));
+        assert_eq!(square(&model, TensorType::TL1), None);
+        assert_eq!(square(&BTreeSet::from([(1536, 1536)]), TensorType::TL1), None);
+    }
+
+    #[test]
+    fn a_kernel_configuration_is_read_as_python_would() {
+        let text =
+            "; note\r\n[Kernels_0]\r\nM = 256\r\nk: 768\r\nbm=128\r\nbk = 96\r\nbmm = 32\r\n";
+        let expected = BTreeMap::from([((256, 768), tiling([128, 96, 32]))]);
+        assert_eq!(parse_kernel_config(text).unwrap(), expected);
+        let error = |text: &str| parse_kernel_config(text).unwrap_err().to_string();
+        assert!(error(&text.replace("96", "0")).contains("\"[Kernels_0]\" needs a size as `bk`"));
+        assert!(error("m = 1").contains("line 1"));
+    }
+}

@@ -1,0 +1,188 @@
+//! The fixtures, unchanged.
+
+use std::fs;
+
+use trefoil_kernels::{Activation, Layout, Matrix, RopePairing, Tiling};
+use trefoil_load::{Checkpoint, Config, Layer, LoadOptions, Source, load, load_text};
+
+use crate::support::{expand, fixture, load_fixture, load_path, outside, refused};
+
+fn kernels_have_tl() -> bool {
+    let layout = Layout::Tl1(Tiling { rows: 128, cols: 64, vector_rows: 32 });
+    Matrix::new(layout, 256, 256, 1.0, vec![0; 256 * 256 / 4 + 32]).is_ok()
+}
+
+#[test]
+fn every_model_loads() {
+    let mut found = 0;
+    for entry in ["tiny", "random"].iter().flat_map(|name| fs::read_dir(fixture(name)).unwrap()) {
+        let path = entry.unwrap().path();
+        if !path.is_dir() && path.extension().is_none_or(|extension| extension != "gguf") {
+            continue;
+        }
+        found += 1;
+        let kernel_config = Some(path.with_extension("ini")).filter(|path| path.exists());
+        if kernel_config.is_some() && !kernels_have_tl() {
+            println!("skipped {path:?}: the kernels have no TL layouts");
+            continue;
+        }
+        let options = LoadOptions { kernel_config, tokenizer: None };
+        let model = load(&Source::Path(path.clone()), &options).unwrap();
+        assert_eq!(model.weights.layers.len(), model.config.layers, "{path:?}");
+        assert_eq!(model.text.tokenizer.len(), model.config.vocabulary, "{path:?}");
+        assert_eq!((model.text.bos, model.text.eos), (Some(0), Some(1)), "{path:?}");
+        assert_eq!(model.text.stop_tokens, [1, 2], "{path:?}");
+        assert!(model.text.add_bos, "{path:?}");
+        if options.kernel_config.is_some() {
+            let scale = |model: &Checkpoint| model.weights.layers[3].down.weight.scale();
+            assert_eq!(scale(&model), scale(&load_fixture("tiny/silu-i2_s.gguf")), "{path:?}");
+        }
+    }
+    assert_eq!(found, 29);
+}
+
+#[test]
+fn the_tiny_model_is_as_documented() {
+    let model = load_fixture("tiny/relu2-i2_s.gguf");
+    let Config { layers, width, ffn_width, heads, kv_heads, head_size, .. } = model.config;
+    assert_eq!([layers, width, ffn_width, heads, kv_heads, head_size], [4, 256, 768, 4, 2, 64]);
+    assert_eq!((model.config.context, model.config.norm_epsilon), (512, 1e-5));
+    assert_eq!(model.weights.head.data().as_ptr(), model.weights.embedding.data().as_ptr());
+
+    let [(path, file)] = &model.files[..] else { panic!("one file was due") };
+    assert_eq!(**file, fs::read(path).unwrap());
+    for projection in model.weights.layers.iter().flat_map(Layer::projections) {
+        assert!(file.as_ptr_range().contains(&projection.weight.data().as_ptr()));
+    }
+    assert_eq!(model.repacked_bytes, 0);
+
+    let value = |key| model.metadata.iter().find(|entry| entry.0 == key).unwrap().1.to_string();
+    assert_eq!(value("tokenizer.ggml.tokens"), "\"[string; 2048]\"");
+    assert_eq!(value("bitnet-b1.58.block_count"), "4");
+    let down = model.tensors.iter().find(|it| it.name == "blk.0.ffn_down.weight").unwrap();
+    assert_eq!((&*down.type_name, &*down.shape), ("I2_S", &[768, 256][..]));
+    assert_eq!((model.tensors.len(), down.bytes), (46, 768 * 256 / 4 + 32));
+}
+
+/// Orders a half-split matrix's rows for adjacent pairing, as llama.cpp's converter does.
+fn interleave(values: &[f32], config: &Config) -> Vec<f32> {
+    let (size, rows) = (config.head_size, values.chunks(config.width).collect::<Vec<_>>());
+    let source = |row: usize| row / size * size + row % size / 2 + row % 2 * (size / 2);
+    (0..rows.len()).flat_map(|row| rows[source(row)]).copied().collect()
+}
+
+fn assert_same_model(name: &str, gguf: &Checkpoint, folder: &Checkpoint) {
+    let (ours, theirs) = (&gguf.config.rope, &folder.config.rope);
+    assert_eq!(gguf.config, Config { rope: ours.clone(), ..folder.config.clone() }, "{name}");
+    assert_eq!((ours.base, ours.magnitude), (theirs.base, theirs.magnitude), "{name}");
+    // GGUF keeps Llama 3's divisors as f32.
+    let close = |(a, b): (&f64, &f64)| (a / b - 1.0).abs() < 1e-6;
+    assert!(ours.frequencies.iter().zip(&theirs.frequencies).all(close), "{name}");
+    let permuted = gguf.config.architecture == "llama";
+    assert_eq!(ours.pairing == RopePairing::Adjacent, permuted, "{name}");
+    assert_eq!(theirs.pairing, RopePairing::HalfSplit, "{name}");
+    assert_eq!(
+        gguf.text.template.as_ref().filter(|_| name == "llama"),
+        folder.text.template.as_ref()
+    );
+
+    // F16 has no values between multiples of 2^-24, where BF16 has.
+    let same = |a: Vec<f32>, b: Vec<f32>| {
+        a.len() == b.len() && a.iter().zip(&b).all(|(a, b)| (a - b).abs() <= 2f32.powi(-25))
+    };
+    let (a, b) = (&gguf.weights, &folder.weights);
+    assert!(same(expand(&a.embedding), expand(&b.embedding)), "{name}");
+    assert!(same(expand(&a.head), expand(&b.head)), "{name}");
+    assert_eq!(a.final_norm, b.final_norm, "{name}");
+    for (a, b) in a.layers.iter().zip(&b.layers) {
+        let norms = |it: &Layer| {
+            let optional = [&it.query_norm, &it.key_norm, &it.attention_sub_norm, &it.ffn_sub_norm];
+            (it.attention_norm.clone(), it.ffn_norm.clone(), optional.map(Clone::clone))
+        };
+        assert_eq!(norms(a), norms(b), "{name}");
+        for (index, (a, b)) in a.projections().into_iter().zip(b.projections()).enumerate() {
+            let mut expected = expand(&b.weight);
+            if permuted && index < 2 {
+                expected = interleave(&expected, &gguf.config);
+            }
+            assert!(same(expand(&a.weight), expected), "{name}, projection {index}");
+            assert_eq!(a.bias, b.bias, "{name}");
+        }
+    }
+}
+
+#[test]
+fn both_formats_give_the_same_model() {
+    let random =
+        "llama llama-odd bitnet-odd llama-ternary qwen2 qwen3 llama3-rope yarn linear-rope";
+    for name in random.split(' ') {
+        let gguf = load_fixture(&format!("random/{name}.gguf"));
+        assert_same_model(name, &gguf, &load_fixture(&format!("random/{name}-hf")));
+    }
+    for name in ["relu2", "silu"] {
+        let gguf = load_fixture(&format!("tiny/{name}-i2_s.gguf"));
+        assert_same_model(name, &gguf, &load_fixture(&format!("tiny/{name}-hf")));
+    }
+}
+
+#[test]
+fn architectures_have_their_own_parts() {
+    for (name, architecture, activation, parts) in [
+        ("tiny/relu2-hf", "bitnet-b1.58", Activation::SquaredRelu, [true, false, false]),
+        ("tiny/silu-i2_s.gguf", "bitnet", Activation::Silu, [true, false, false]),
+        ("random/bitnet-1bitllm-hf", "bitnet", Activation::Silu, [true, false, false]),
+        ("random/llama-ternary-hf", "llama", Activation::Silu, [false, false, false]),
+        ("random/qwen2.gguf", "qwen2", Activation::Silu, [false, true, false]),
+        ("random/qwen3.gguf", "qwen3", Activation::Silu, [false, false, true]),
+    ] {
+        let Checkpoint { config, weights, .. } = load_fixture(name);
+        let layer = &weights.layers[1];
+        assert_eq!((&*config.architecture, config.activation), (architecture, activation));
+        let found = [&layer.ffn_sub_norm, &layer.value.bias, &layer.key_norm].map(Option::is_some);
+        assert_eq!(found, parts, "{name}");
+    }
+}
+
+#[test]
+fn block_types_keep_their_layouts() {
+    for (name, layout) in
+        [("tq1_0", Layout::Tq1_0), ("tq2_0", Layout::Tq2_0), ("q2_0", Layout::Q2_0)]
+    {
+        let model = load_fixture(&format!("tiny/silu-{name}.gguf"));
+        let weight = &model.weights.layers[0].down.weight;
+        assert_eq!((weight.layout(), weight.scale(), model.repacked_bytes), (layout, 1.0, 0));
+    }
+}
+
+#[test]
+fn straddling_rows_are_counted_as_repacked() {
+    // In each of two layers: rows of 208 take two runs of 32 bytes, and rows of 424 take four.
+    let layer = (208 + 104 + 104 + 208 + 424 + 424) * 64 + 208 * 128 + 7 * 32;
+    assert_eq!(load_fixture("random/bitnet-odd.gguf").repacked_bytes, 2 * layer);
+}
+
+#[test]
+fn public_vocabularies_tokenize_but_do_not_run() {
+    let Some(shared) = outside("TREFOIL_SHARED") else { return };
+    for (name, bos, add_bos) in [("gpt-2", 50256, false), ("llama-spm", 1, true)] {
+        let path = shared.join(format!("tokenizers/ggml-vocab-{name}.gguf"));
+        refused(load_path(&path), &["vocabulary but no weights"]);
+        let text = load_text(&Source::Path(path.clone()), &LoadOptions::default()).unwrap();
+        assert_eq!((text.bos, text.add_bos), (Some(bos), add_bos));
+        let read = |extension| fs::read_to_string(path.with_extension(extension)).unwrap();
+        let (inputs, outputs) = (read("gguf.inp"), read("gguf.out"));
+        for (input, line) in inputs.split("\n__ggml_vocab_test__\n").zip(outputs.lines()) {
+            let ids: Vec<u32> = line.split_whitespace().map(|id| id.parse().unwrap()).collect();
+            assert_eq!(text.tokenizer.encode(input).unwrap(), ids, "{name}: {input:?}");
+        }
+    }
+}
+
+#[test]
+fn smollm2_loads_as_published() {
+    let Some(folder) = outside("TREFOIL_SMOLLM2") else { return };
+    let Checkpoint { config, text, repacked_bytes, .. } = load_path(folder).unwrap();
+    assert_eq!([config.layers, config.width, config.vocabulary], [30, 576, 49152]);
+    assert_eq!((text.eos, text.add_bos, repacked_bytes), (Some(2), false, 0));
+    assert!(text.template.unwrap().contains("<|im_start|>"));
+}

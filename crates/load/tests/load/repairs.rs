@@ -1,0 +1,102 @@
+//! The repairs of the published 2B-4T file, on the tiny model, which has the same gaps.
+
+use trefoil_gguf::{Draft, Metadata, Tensor, TensorType};
+use trefoil_kernels::{Activation, RopePairing};
+use trefoil_load::{Checkpoint, LoadOptions, load_text};
+use trefoil_text::BITNET_TEMPLATE;
+
+use crate::support::{draft, edited, fixture, in_memory, load_fixture, refused};
+
+const TINY: &str = "tiny/relu2-i2_s.gguf";
+const ALL: [&str; 5] =
+    ["pre-tokenizer", "stop tokens", "chat template", "activation", "RoPE pairing"];
+/// The form of the published file's template.
+const PUBLISHED_TEMPLATE: &str = "{% for message in messages %}{% if message.role == 'user' %}\
+    {{ 'Human: ' + message.content + '\\n\\nBITNETAssistant: ' + eos_token }}{% endif %}{% endfor %}";
+
+fn items(model: &Checkpoint) -> Vec<&str> {
+    model.repairs.iter().map(|repair| repair.item).collect()
+}
+
+fn rename(draft: &mut Draft, architecture: &str) {
+    let mut renamed = Metadata::default();
+    for (key, value) in draft.metadata.iter() {
+        renamed.set(key.replace("bitnet-b1.58", architecture), value.clone());
+    }
+    renamed.set("general.architecture", architecture);
+    draft.metadata = renamed;
+}
+
+#[test]
+fn both_published_revisions_get_all_five() {
+    for (architecture, own_head) in [("bitnet-b1.58", false), ("bitnet-25", true)] {
+        let model = edited(TINY, |draft| {
+            rename(draft, architecture);
+            draft.metadata.set("tokenizer.chat_template", PUBLISHED_TEMPLATE);
+            if own_head {
+                let copy = draft.tensor_mut("token_embd.weight").unwrap().clone();
+                draft.tensors.push(Tensor { name: "output.weight".into(), ..copy });
+            }
+        });
+        let model = model.unwrap();
+        assert_eq!(items(&model), ALL);
+        assert_eq!(
+            model.repairs[3].to_string(),
+            "activation: the file says nothing; using squared ReLU"
+        );
+        let Checkpoint { config, text, weights, .. } = model;
+        assert_eq!(config.architecture, architecture);
+        assert_eq!(config.activation, Activation::SquaredRelu);
+        assert_eq!(config.rope.pairing, RopePairing::HalfSplit);
+        assert_eq!(text.template.as_deref(), Some(BITNET_TEMPLATE));
+        assert_eq!(text.stop_tokens, [1, 2]);
+        assert_eq!(weights.head.data().as_ptr() != weights.embedding.data().as_ptr(), own_head);
+
+        let read = |name| std::fs::read_to_string(fixture(name)).unwrap();
+        let ids: Vec<u32> =
+            read("tiny/tokens.txt").split_whitespace().map(|id| id.parse().unwrap()).collect();
+        assert_eq!(text.tokenizer.encode(&read("tiny/heldout.txt")).unwrap()[..95], ids[1..]);
+    }
+}
+
+#[test]
+fn what_a_file_says_well_is_kept() {
+    let model = edited(TINY, |draft| {
+        draft.metadata.set("tokenizer.ggml.pre", "gpt-2");
+        draft.metadata.set("tokenizer.ggml.eot_token_id", 2u32);
+        draft.metadata.set("tokenizer.chat_template", "Human: {{ messages }}");
+        draft.metadata.set("bitnet-b1.58.hidden_activation", "silu");
+    });
+    let model = model.unwrap();
+    assert_eq!(items(&model), ["RoPE pairing"]);
+    assert_eq!(model.config.activation, Activation::Silu);
+    assert_eq!(model.text.template.as_deref(), Some("Human: {{ messages }}"));
+    assert_eq!(items(&load_fixture("tiny/silu-i2_s.gguf")), ["stop tokens"]);
+}
+
+#[test]
+fn the_1bitllm_vocabulary_means_silu() {
+    for (count, activation) in [(32_002, Activation::Silu), (32_000, Activation::SquaredRelu)] {
+        let model = edited(TINY, |draft| {
+            let tokens: Vec<_> = (0..count).map(|id| format!("t{id}")).collect();
+            draft.metadata.set("tokenizer.ggml.model", "llama");
+            draft.metadata.set("tokenizer.ggml.tokens", tokens);
+            draft.metadata.set("tokenizer.ggml.scores", vec![0f32; count]);
+            draft.metadata.remove("tokenizer.ggml.token_type");
+            draft.metadata.remove("bitnet-b1.58.vocab_size");
+            let zeros = vec![0; count * 256 / 128 * 18];
+            *draft.tensor_mut("token_embd.weight").unwrap() =
+                Tensor::new("token_embd.weight", TensorType::Q1_0, [256, count], zeros);
+        });
+        assert_eq!(model.unwrap().config.activation, activation);
+    }
+}
+
+#[test]
+fn another_vocabulary_gets_no_guessed_pre_tokenizer() {
+    let mut draft = draft(TINY);
+    let tokens = draft.metadata.require::<trefoil_gguf::Strings>("tokenizer.ggml.tokens").unwrap();
+    let tokens: Vec<_> = tokens.map(|token| token.replace("eot_id", "im_end")).collect();
+    draft.metadata.set("tokenizer.ggml.tokens", tokens);
+    refused(load_text(&in_memory(&draft), &LoadOptions::default()), &["tokenizer.ggml.pre"]);
+}

@@ -1,0 +1,84 @@
+//! RoPE against the formulas as their papers and reference code state them.
+
+use std::f64::consts::PI;
+
+use serde_json::json;
+use trefoil_load::{Rope, RopeScaling};
+
+use crate::support::{edited, load_fixture, refused, vector, with_config, with_key};
+
+fn plain(base: f64, head_size: usize) -> Vec<f64> {
+    (0..head_size).step_by(2).map(|i| 1.0 / base.powf(i as f64 / head_size as f64)).collect()
+}
+
+#[track_caller]
+fn assert_rope(rope: &Rope, frequencies: impl IntoIterator<Item = f64>, magnitude: f64) {
+    let expected: Vec<_> = frequencies.into_iter().chain([magnitude]).collect();
+    let found = [&rope.frequencies[..], &[rope.magnitude]].concat();
+    assert_eq!(found.len(), expected.len());
+    let close = found.iter().zip(&expected).all(|(a, b)| (a / b - 1.0).abs() < 1e-13);
+    assert!(close, "{found:?} is not {expected:?}");
+}
+
+#[test]
+fn unscaled_and_linear() {
+    assert_rope(&load_fixture("random/bitnet-odd-hf").config.rope, plain(5e5, 52), 1.0);
+    assert_rope(&load_fixture("random/qwen2-hf").config.rope, plain(1e6, 16), 1.0);
+    let rope = load_fixture("random/linear-rope.gguf").config.rope;
+    assert_rope(&rope, plain(1e4, 16).iter().map(|x| x / 4.0), 1.0);
+    assert_eq!((rope.base, rope.scaling), (1e4, RopeScaling::Linear { factor: 4.0 }));
+    let off = with_key("random/linear-rope.gguf", "llama.rope.scaling.type", "none").unwrap();
+    assert_rope(&off.config.rope, plain(1e4, 16), 1.0);
+}
+
+#[test]
+fn llama3() {
+    let expected = plain(1e4, 32).into_iter().map(|frequency| match 2.0 * PI / frequency {
+        wavelength if wavelength < 48.0 / 4.0 => frequency,
+        wavelength if wavelength > 48.0 => frequency / 8.0,
+        wavelength => {
+            let smooth = (48.0 / wavelength - 1.0) / (4.0 - 1.0);
+            (1.0 - smooth) * frequency / 8.0 + smooth * frequency
+        }
+    });
+    assert_rope(&load_fixture("random/llama3-rope-hf").config.rope, expected, 1.0);
+}
+
+#[test]
+fn yarn() {
+    let ramped = |first: f64, last: f64| {
+        (0..).zip(plain(1e4, 32)).map(move |(pair, frequency)| {
+            let ramp = ((f64::from(pair) - first) / (last - first)).clamp(0.0, 1.0);
+            frequency / 8.0 * ramp + frequency * (1.0 - ramp)
+        })
+    };
+    // In 512 positions, pair 1.62 makes 32 turns and pair 7.64 makes one.
+    let rope = load_fixture("random/yarn.gguf").config.rope;
+    assert_rope(&rope, ramped(1.0, 8.0), 1.0 + 0.1 * 8f64.ln());
+    assert_eq!(rope.scaling, load_fixture("random/yarn-hf").config.rope.scaling);
+
+    // Pair 4.03 makes 8 turns, and pair 6.44 makes two.
+    let keys = json!({"rope_parameters": {
+        "rope_type": "yarn", "rope_theta": 1e4, "factor": 8, "attention_factor": 1.5,
+        "original_max_position_embeddings": 512, "beta_fast": 8, "beta_slow": 2,
+    }});
+    assert_rope(&with_config("random/yarn-hf", keys).unwrap().config.rope, ramped(4.0, 7.0), 1.5);
+}
+
+#[test]
+fn other_scalings_are_refused() {
+    let scaled = |scaling| with_config("random/qwen2-hf", json!({ "rope_scaling": scaling }));
+    refused(scaled(json!({"type": "dynamic", "factor": 2})), &["dynamic", "yarn"]);
+    refused(scaled(json!({"type": "linear"})), &["rope_scaling.factor", "missing"]);
+    refused(scaled(json!({"type": "yarn", "factor": 2, "mscale": 3})), &["rope_scaling.mscale"]);
+    let yarn = "random/yarn.gguf";
+    refused(with_key(yarn, "qwen3.rope.scaling.type", "longrope"), &["longrope", "yarn"]);
+    refused(with_key(yarn, "qwen3.rope.freq_base", f32::NAN), &["freq_base", "NaN"]);
+
+    let divided = |divisors: &[f32]| {
+        let tensor = vector("rope_freqs.weight", divisors);
+        edited("random/qwen2.gguf", |draft| draft.tensors.push(tensor))
+    };
+    refused(divided(&[1.0; 7]), &["rope_freqs.weight", "7", "8"]);
+    refused(divided(&[0.0; 8]), &["RoPE", "inf"]);
+}
