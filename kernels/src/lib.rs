@@ -17,9 +17,12 @@ mod isa;
 mod layout;
 mod math;
 mod matrix;
+pub mod quantize;
 pub mod screen;
 mod simd;
 mod table;
+pub mod ternary;
+mod tl;
 mod vector;
 
 pub use buffer::{Aligned, Scratch};
@@ -29,6 +32,7 @@ pub use layout::{Layout, Tiling};
 pub use math::exp;
 pub use matrix::{Matrix, MatrixError, MatrixView};
 pub use table::{Kernel, KernelId, Kernels, MatrixKernels, Product};
+pub use tl::{LutIndexError, lut_index};
 pub use vector::{Activation, NotFinite, RopePairing};
 
 /// The lanes of a vector. Float sums are spread over exactly this many, on every CPU.

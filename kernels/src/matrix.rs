@@ -1,9 +1,9 @@
 //! A matrix of weights: a shape and a layout over borrowed or shared bytes.
 
-use crate::{Layout, block, i2s};
+use crate::{Layout, Tiling, block, i2s, tl};
 
 /// The longest row. Up to here, no integer sum over a row can overflow.
-const MAX_COLS: usize = 1 << 20;
+pub(crate) const MAX_COLS: usize = 1 << 20;
 
 /// Weights whose bytes, held in `D`, are known to fit their shape.
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +25,13 @@ pub type MatrixView<'a> = Matrix<&'a [u8]>;
 pub enum MatrixError {
     #[error("{rows} rows of {cols} weights cannot be stored as {layout}")]
     Shape { layout: Layout, rows: usize, cols: usize },
+    #[error(
+        "{rows} rows of {cols} weights cannot be stored as {layout} with BM {}, BK {} and bm {}",
+        tiling.rows,
+        tiling.cols,
+        tiling.vector_rows
+    )]
+    Tiling { layout: Layout, tiling: Tiling, rows: usize, cols: usize },
     #[error("its shape needs {needed} bytes, but it has {found}")]
     Size { needed: usize, found: usize },
     #[error("it has a scale of {0}")]
@@ -35,11 +42,25 @@ pub enum MatrixError {
     Code { layout: Layout, code: u8, offset: usize },
 }
 
+impl MatrixError {
+    pub(crate) fn shape(layout: Layout, rows: usize, cols: usize) -> Self {
+        match layout {
+            Layout::Tl1(tiling) | Layout::Tl2(tiling) => {
+                Self::Tiling { layout, tiling, rows, cols }
+            }
+            _ => Self::Shape { layout, rows, cols },
+        }
+    }
+}
+
 impl<D: AsRef<[u8]>> Matrix<D> {
     /// Checks that `data` holds `rows` rows of `cols` weights.
     ///
     /// `scale` multiplies every weight. For I2_S, TL1 and TL2 it is the tensor's one scale, which
     /// kernels do not read from `data`; for other layouts it is normally 1.
+    ///
+    /// A tiling that does not divide the shape means that `data` is padded, as
+    /// [`crate::ternary::pack_tl1`] pads it.
     pub fn new(
         layout: Layout,
         rows: usize,
@@ -47,8 +68,7 @@ impl<D: AsRef<[u8]>> Matrix<D> {
         scale: f32,
         data: D,
     ) -> Result<Self, MatrixError> {
-        let needed =
-            byte_len(layout, rows, cols).ok_or(MatrixError::Shape { layout, rows, cols })?;
+        let needed = byte_len(layout, rows, cols).ok_or(MatrixError::shape(layout, rows, cols))?;
         let found = data.as_ref().len();
         if found < needed {
             return Err(MatrixError::Size { needed, found });
@@ -65,6 +85,7 @@ impl<D: AsRef<[u8]>> Matrix<D> {
     pub fn check_values(&self) -> Result<(), MatrixError> {
         match self.layout {
             Layout::I2s => i2s::check_codes(&self.view()),
+            Layout::Tl1(_) | Layout::Tl2(_) => tl::check_indices(&self.view()),
             _ => block::check_scales(&self.view()),
         }
     }
@@ -113,6 +134,9 @@ fn byte_len(layout: Layout, rows: usize, cols: usize) -> Option<usize> {
     }
     if layout == Layout::I2s {
         return i2s::byte_len(rows, cols);
+    }
+    if matches!(layout, Layout::Tl1(_) | Layout::Tl2(_)) {
+        return Some(tl::Plan::new(layout, rows, cols)?.bytes);
     }
     let (weights, bytes) = layout.block()?;
     cols.is_multiple_of(weights).then_some(cols / weights * bytes)?.checked_mul(rows)

@@ -10,7 +10,7 @@ use crate::screen::{self, Probe, Rotation};
 use crate::simd::{self, Bytes, Simd};
 use crate::{
     Activation, Column, Input, InputFormat, Isa, IsaError, Layout, MatrixView, NotFinite,
-    RopePairing, Scratch, float, i2s, input, vector,
+    RopePairing, Scratch, float, i2s, input, tl, vector,
 };
 
 /// A kernel's name, which prints as `i2s_gemv_avx2`.
@@ -83,7 +83,7 @@ impl MatrixKernels {
 }
 
 /// `F` and `D` are as in [`Kernels::of`].
-fn matrix_kernels<F: Simd, D: Simd>(layout: Layout) -> Option<MatrixKernels> {
+fn matrix_kernels<F: Simd, D: Simd>(layout: Layout) -> MatrixKernels {
     fn floats<F: Simd, E: float::Element>(layout: Layout) -> MatrixKernels {
         MatrixKernels::new::<F>(
             layout,
@@ -97,7 +97,7 @@ fn matrix_kernels<F: Simd, D: Simd>(layout: Layout) -> Option<MatrixKernels> {
         let (gemv, gemm) = (block::gemv::<F, D, B>, block::gemm::<F, D, B>);
         MatrixKernels::new::<D>(layout, gemv, 1, gemm, block::expand::<F, B>)
     }
-    Some(match layout {
+    match layout {
         Layout::F32 => floats::<F, float::F32>(layout),
         Layout::F16 => floats::<F, float::F16>(layout),
         Layout::Bf16 => floats::<F, float::Bf16>(layout),
@@ -124,8 +124,10 @@ fn matrix_kernels<F: Simd, D: Simd>(layout: Layout) -> Option<MatrixKernels> {
         Layout::Q4_K => blocks::<F, D, k_quants::Q4K>(layout),
         Layout::Q5_K => blocks::<F, D, k_quants::Q5K>(layout),
         Layout::Q6_K => blocks::<F, D, k_quants::Q6K>(layout),
-        _ => return None,
-    })
+        Layout::Tl1(_) | Layout::Tl2(_) => {
+            MatrixKernels::new::<F>(layout, tl::product::<F>, 1, tl::product::<F>, tl::expand)
+        }
+    }
 }
 
 /// Every kernel, compiled for one instruction set.
@@ -135,7 +137,7 @@ pub struct Kernels {
     /// The instruction set.
     pub isa: Isa,
     /// The kernels for a layout.
-    pub matrix: fn(Layout) -> Option<MatrixKernels>,
+    pub matrix: fn(Layout) -> MatrixKernels,
     /// Stores activations in an [`Input`], quantizing them as the format asks.
     pub prepare: fn(&[f32], InputFormat, &mut Input) -> Result<(), NotFinite>,
     /// Normalizes in place, given the gains and epsilon.

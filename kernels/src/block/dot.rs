@@ -84,7 +84,10 @@ pub(super) fn accumulate<S: Simd, C: Scheme, const V: usize, const T: usize>(
             // Sums that are 32 bits wide can start from the offset, which saves an addition.
             let direct = const { S::HAS_DOT || C::MAX_CODE == SIGNED } && span == 0;
             let mut partial = if direct { dots } else { [[s.splat_i32(0); V]; T] };
-            for step in 0..steps {
+            // Unrolled, a tile's separate multiplications all come before their additions, and
+            // overflow the registers. Hiding the count keeps the steps apart.
+            let rolled = const { !S::HAS_DOT && !S::WIDE && T > 1 } && steps > 2;
+            for step in 0..if rolled { std::hint::black_box(steps).min(steps) } else { steps } {
                 dot_quad::<S, C, V, T>(
                     s,
                     weights,

@@ -4,8 +4,11 @@ use std::arch::x86_64::*;
 
 use bytemuck::must_cast;
 
-use super::{Simd, Strided, per_register};
+use super::{Bytes, Simd, Strided, per_register};
 use crate::{Isa, LANES};
+
+/// The permutation that swaps a register's second and third quarters.
+const SWAP_MIDDLE: i32 = 0b11_01_10_00;
 
 /// AVX2, with or without AVX-VNNI's `vpdpbusd`.
 #[derive(Clone, Copy)]
@@ -46,6 +49,8 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
         and(a: Ints, b: Ints) -> Ints = _mm256_and_si256;
         or(a: Ints, b: Ints) -> Ints = _mm256_or_si256;
         mul_i32(a: Ints, b: Ints) -> Ints = _mm256_mullo_epi32;
+        add_i16(a: Ints, b: Ints) -> Ints = _mm256_add_epi16;
+        mul_i16(a: Ints, b: Ints) -> Ints = _mm256_mullo_epi16;
     }
 
     #[inline(always)]
@@ -166,6 +171,61 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
             };
         }
         sums
+    }
+
+    #[inline(always)]
+    fn sar(self, [low, high]: Self::Ints, bits: u32) -> Self::Ints {
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe {
+            let bits = _mm_cvtsi32_si128(bits as i32);
+            [_mm256_sra_epi32(low, bits), _mm256_sra_epi32(high, bits)]
+        }
+    }
+
+    #[inline(always)]
+    fn negate_where(self, mut a: Self::Ints, flags: Self::Ints, bit: u32) -> Self::Ints {
+        for i in 0..2 {
+            // SAFETY: `self` proves that the CPU has AVX2.
+            a[i] = unsafe {
+                // A lane of zero would clear its value, so bit 0 is set.
+                let flags = _mm256_or_si256(flags[i], _mm256_set1_epi16(1));
+                _mm256_sign_epi16(a[i], _mm256_sll_epi16(flags, _mm_cvtsi32_si128(15 - bit as i32)))
+            };
+        }
+        a
+    }
+
+    /// A shuffle picks bytes, so each table becomes its low bytes and then its high bytes.
+    #[inline(always)]
+    fn arrange_tables(self, mut tables: Self::Ints) -> Bytes {
+        let planes = must_cast([[0u8, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15]; 2]);
+        for table in &mut tables {
+            // SAFETY: `self` proves that the CPU has AVX2.
+            *table = unsafe {
+                _mm256_permute4x64_epi64::<SWAP_MIDDLE>(_mm256_shuffle_epi8(*table, planes))
+            };
+        }
+        must_cast(tables)
+    }
+
+    #[inline(always)]
+    fn look_up(self, tables: &Bytes, indices: &[u8; 32]) -> [Self::Ints; 2] {
+        let planes: [__m128i; 4] = must_cast(*tables);
+        let mut out = [self.splat_i32(0); 2];
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe {
+            // Interleaving works within 128 bits, and so undoes this swap.
+            let bytes = _mm256_permute4x64_epi64::<SWAP_MIDDLE>(must_cast(*indices));
+            let nibbles = [_mm256_srli_epi16::<4>(bytes), bytes];
+            for i in 0..2 {
+                let masked = _mm256_and_si256(nibbles[i], _mm256_set1_epi8(15));
+                let low = _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(planes[2 * i]), masked);
+                let high =
+                    _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(planes[2 * i + 1]), masked);
+                out[i] = [_mm256_unpacklo_epi8(low, high), _mm256_unpackhi_epi8(low, high)];
+            }
+        }
+        out
     }
 
     #[inline(always)]

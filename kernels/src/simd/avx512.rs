@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 use bytemuck::must_cast;
 
 use super::avx2::{prefetch, sum_of_eight};
-use super::{Simd, Strided, per_register};
+use super::{Bytes, Simd, Strided, per_register};
 use crate::{Isa, LANES};
 
 /// AVX-512, with or without `vpdpbusd`.
@@ -47,6 +47,8 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
         and(a: Ints, b: Ints) -> Ints = _mm512_and_si512;
         or(a: Ints, b: Ints) -> Ints = _mm512_or_si512;
         mul_i32(a: Ints, b: Ints) -> Ints = _mm512_mullo_epi32;
+        add_i16(a: Ints, b: Ints) -> Ints = _mm512_add_epi16;
+        mul_i16(a: Ints, b: Ints) -> Ints = _mm512_mullo_epi16;
     }
 
     #[inline(always)]
@@ -153,6 +155,39 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
                 _mm512_add_epi32(sums, _mm512_madd_epi16(pairs, _mm512_set1_epi16(1)))
             }
         }]
+    }
+
+    #[inline(always)]
+    fn sar(self, [a]: Self::Ints, bits: u32) -> Self::Ints {
+        // SAFETY: `self` proves that the CPU has AVX-512.
+        [unsafe { _mm512_sra_epi32(a, _mm_cvtsi32_si128(bits as i32)) }]
+    }
+
+    #[inline(always)]
+    fn negate_where(self, [a]: Self::Ints, [flags]: Self::Ints, bit: u32) -> Self::Ints {
+        // SAFETY: `self` proves that the CPU has AVX-512.
+        [unsafe {
+            let chosen = _mm512_test_epi16_mask(flags, _mm512_set1_epi16(1 << bit));
+            _mm512_mask_sub_epi16(a, chosen, _mm512_setzero_si512(), a)
+        }]
+    }
+
+    #[inline(always)]
+    fn arrange_tables(self, tables: Self::Ints) -> Bytes {
+        must_cast(tables)
+    }
+
+    #[inline(always)]
+    fn look_up(self, tables: &Bytes, indices: &[u8; 32]) -> [Self::Ints; 2] {
+        // SAFETY: `self` proves that the CPU has AVX-512.
+        unsafe {
+            // The permutation reads five bits of each index, of which the fifth picks the table.
+            let bytes = _mm512_cvtepu8_epi16(must_cast(*indices));
+            let first = _mm512_srli_epi16::<4>(bytes);
+            let second = _mm512_or_si512(bytes, _mm512_set1_epi16(16));
+            let tables = must_cast(*tables);
+            [[_mm512_permutexvar_epi16(first, tables)], [_mm512_permutexvar_epi16(second, tables)]]
+        }
     }
 
     #[inline(always)]

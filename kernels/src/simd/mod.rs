@@ -82,6 +82,18 @@ pub(crate) trait Simd: Copy + 'static {
     /// its four `codes`, which are any signed bytes, each plus [`Simd::SIGNED_BIAS`].
     fn dot_signed(self, sums: Self::Ints, codes: Self::Ints, values: Self::Ints) -> Self::Ints;
 
+    /// Shifts each 32-bit lane right, keeping its sign.
+    fn sar(self, a: Self::Ints, bits: u32) -> Self::Ints;
+    fn add_i16(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    fn mul_i16(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    /// Negates each 16-bit lane of `a` whose lane of `flags` has `bit`, from 1 to 15, set.
+    fn negate_where(self, a: Self::Ints, flags: Self::Ints, bit: u32) -> Self::Ints;
+    /// Stores two tables of 16 × i16 in the order that suits [`Simd::look_up`].
+    fn arrange_tables(self, tables: Self::Ints) -> Bytes;
+    /// For each byte of `indices`, the first table's entry at its high nibble, and the second's
+    /// at its low nibble.
+    fn look_up(self, tables: &Bytes, indices: &[u8; 32]) -> [Self::Ints; 2];
+
     /// Reads 16 bytes from each of 16 rows that start `stride` bytes apart.
     /// Lane r of vector j gets bytes 4j to 4j + 3 of row r.
     fn load_transposed(self, from: &[u8], stride: usize) -> [Self::Ints; 4];

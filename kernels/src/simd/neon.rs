@@ -5,7 +5,7 @@ use std::arch::asm;
 
 use bytemuck::must_cast;
 
-use super::{Simd, Strided, per_register};
+use super::{Bytes, Simd, Strided, per_register};
 use crate::{Isa, LANES};
 
 /// NEON, with or without `sdot`.
@@ -46,6 +46,8 @@ impl<const DOTPROD: bool> Simd for Neon<DOTPROD> {
         and(a: Ints, b: Ints) -> Ints = vandq_s32;
         or(a: Ints, b: Ints) -> Ints = vorrq_s32;
         mul_i32(a: Ints, b: Ints) -> Ints = vmulq_s32;
+        add_i16(a: Ints, b: Ints) -> Ints = |a, b| must_cast(vaddq_s16(must_cast(a), must_cast(b)));
+        mul_i16(a: Ints, b: Ints) -> Ints = |a, b| must_cast(vmulq_s16(must_cast(a), must_cast(b)));
     }
 
     #[inline(always)]
@@ -170,6 +172,55 @@ impl<const DOTPROD: bool> Simd for Neon<DOTPROD> {
         }
         // One step is at most 2 × 128 × 127 in each 16-bit sum, which fits.
         self.add_i32(sums, self.dot_finish(self.dot_step(self.splat_i32(0), codes, values)))
+    }
+
+    #[inline(always)]
+    fn sar(self, mut a: Self::Ints, bits: u32) -> Self::Ints {
+        for register in &mut a {
+            // SAFETY: `self` proves that the CPU has NEON.
+            *register = unsafe { vshlq_s32(*register, vdupq_n_s32(-(bits as i32))) };
+        }
+        a
+    }
+
+    #[inline(always)]
+    fn negate_where(self, a: Self::Ints, mut flags: Self::Ints, bit: u32) -> Self::Ints {
+        for register in &mut flags {
+            // SAFETY: `self` proves that the CPU has NEON.
+            *register = must_cast(unsafe {
+                vorrq_u16(vtstq_u16(must_cast(*register), vdupq_n_u16(1 << bit)), vdupq_n_u16(1))
+            });
+        }
+        // Multiplying by ±1 fuses with the addition that follows.
+        self.mul_i16(a, flags)
+    }
+
+    /// `tbl` picks bytes, so each table becomes its low bytes and then its high bytes.
+    #[inline(always)]
+    fn arrange_tables(self, tables: Self::Ints) -> Bytes {
+        let [a, b, c, d]: [uint8x16_t; 4] = must_cast(tables);
+        // SAFETY: `self` proves that the CPU has NEON.
+        must_cast(unsafe { [vuzp1q_u8(a, b), vuzp2q_u8(a, b), vuzp1q_u8(c, d), vuzp2q_u8(c, d)] })
+    }
+
+    #[inline(always)]
+    fn look_up(self, tables: &Bytes, indices: &[u8; 32]) -> [Self::Ints; 2] {
+        let planes: [uint8x16_t; 4] = must_cast(*tables);
+        let bytes: [uint8x16_t; 2] = must_cast(*indices);
+        let mut out = [self.splat_i32(0); 2];
+        for half in 0..2 {
+            // SAFETY: `self` proves that the CPU has NEON.
+            unsafe {
+                let nibbles = [vshrq_n_u8::<4>(bytes[half]), vandq_u8(bytes[half], vdupq_n_u8(15))];
+                for i in 0..2 {
+                    let low = vqtbl1q_u8(planes[2 * i], nibbles[i]);
+                    let high = vqtbl1q_u8(planes[2 * i + 1], nibbles[i]);
+                    out[i][2 * half] = must_cast(vzip1q_u8(low, high));
+                    out[i][2 * half + 1] = must_cast(vzip2q_u8(low, high));
+                }
+            }
+        }
+        out
     }
 
     #[inline(always)]

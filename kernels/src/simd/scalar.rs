@@ -5,8 +5,11 @@ use std::array::from_fn;
 use bytemuck::must_cast;
 use half::f16;
 
-use super::{Simd, Strided};
+use super::{Bytes, Simd, Strided};
 use crate::{Isa, LANES};
+
+/// A vector as 16-bit lanes.
+type Words = [i16; 2 * LANES];
 
 /// Plain Rust. On x86 it is compiled a second time with `FMA`, because baseline code calls a
 /// function for each fused multiply-add.
@@ -166,6 +169,41 @@ impl<const FMA: bool> Simd for Scalar<FMA> {
             }
         }
         sums
+    }
+
+    #[inline]
+    fn sar(self, a: Self::Ints, bits: u32) -> Self::Ints {
+        a.map(|lane| lane >> bits)
+    }
+
+    #[inline]
+    fn add_i16(self, a: Self::Ints, b: Self::Ints) -> Self::Ints {
+        let (a, b): (Words, Words) = (must_cast(a), must_cast(b));
+        must_cast::<Words, _>(from_fn(|i| a[i].wrapping_add(b[i])))
+    }
+
+    #[inline(never)]
+    fn mul_i16(self, a: Self::Ints, b: Self::Ints) -> Self::Ints {
+        let (a, b): (Words, Words) = (must_cast(a), must_cast(b));
+        must_cast::<Words, _>(from_fn(|i| a[i].wrapping_mul(b[i])))
+    }
+
+    #[inline(never)]
+    fn negate_where(self, a: Self::Ints, flags: Self::Ints, bit: u32) -> Self::Ints {
+        let (a, flags): (Words, Words) = (must_cast(a), must_cast(flags));
+        must_cast::<Words, _>(from_fn(|i| a[i].wrapping_mul(1 - 2 * (flags[i] >> bit & 1))))
+    }
+
+    #[inline]
+    fn arrange_tables(self, tables: Self::Ints) -> Bytes {
+        must_cast(tables)
+    }
+
+    #[inline(never)]
+    fn look_up(self, tables: &Bytes, indices: &[u8; 32]) -> [Self::Ints; 2] {
+        let [first, second]: [[i16; 16]; 2] = must_cast(*tables);
+        let high = indices.map(|byte| first[usize::from(byte >> 4)]);
+        must_cast([high, indices.map(|byte| second[usize::from(byte & 15)])])
     }
 
     #[inline(never)]

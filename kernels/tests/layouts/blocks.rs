@@ -3,7 +3,7 @@
 use half::f16;
 use trefoil_kernels::{Isa, Layout, Matrix, MatrixError, MatrixView, Scratch};
 
-use crate::support::{Random, WIDEST, assert_products, kernels, prepare, run};
+use crate::support::{Random, WIDEST, announce_kernels, assert_products, kernels, prepare, run};
 
 /// Blocks, and the weights that they stand for.
 struct Sample {
@@ -134,7 +134,7 @@ fn products_follow_the_formula_for_any_rows() {
         let (matrix, values) = sample.matrix(53, cols);
         let mut random = Random(3);
         let tokens: Vec<_> = (0..3).map(|_| random.activations(cols)).collect();
-        for rows in [0..53, 7..40, 52..53, 9..9] {
+        for rows in [0..53, 5..53, 7..40, 52..53, 9..9] {
             let expected = scalar_product(&matrix.view(), rows.clone(), &tokens);
             for (index, &found) in expected.iter().enumerate() {
                 let weights = &values[(rows.start + index % rows.len()) * cols..][..cols];
@@ -154,6 +154,7 @@ fn batches_of_1_to_70_equal_single_tokens() {
         let tokens: Vec<_> = (0..70).map(|_| random.activations(cols)).collect();
         let expected = scalar_product(&matrix.view(), 0..18, &tokens);
         assert_products(&matrix.view(), 0..18, &tokens, 1..=70, &expected);
+        announce_kernels(sample.layout);
     }
 }
 

@@ -29,7 +29,7 @@ impl Random {
 }
 
 pub(crate) fn kernels(isa: Isa, layout: Layout) -> MatrixKernels {
-    (Kernels::new(isa).unwrap().matrix)(layout).unwrap()
+    (Kernels::new(isa).unwrap().matrix)(layout)
 }
 
 pub(crate) fn prepare(isa: Isa, layout: Layout, tokens: &[Vec<f32>]) -> Vec<Input> {
@@ -57,6 +57,14 @@ pub(crate) fn bits(values: &[f32]) -> Vec<u32> {
     values.iter().map(|value| value.to_bits()).collect()
 }
 
+/// Names a layout's kernels as checked on this CPU.
+pub(crate) fn announce_kernels(layout: Layout) {
+    for set in Isa::supported().map(|isa| kernels(isa, layout)) {
+        crate::common::announce(set.gemv.id);
+        crate::common::announce(set.gemm.id);
+    }
+}
+
 /// Checks that GEMV and GEMM give `expected`, which is `[token][row]`, on every instruction set,
 /// for each count of leading tokens.
 pub(crate) fn assert_products(
@@ -66,6 +74,18 @@ pub(crate) fn assert_products(
     counts: impl Iterator<Item = usize> + Clone,
     expected: &[f32],
 ) {
+    // A read past the end of the weights must crash.
+    #[cfg(unix)]
+    let guarded = crate::common::guard::Guarded::new(matrix.data());
+    #[cfg(unix)]
+    let matrix = &trefoil_kernels::Matrix::new(
+        matrix.layout(),
+        matrix.rows(),
+        matrix.cols(),
+        matrix.scale(),
+        guarded.as_ref(),
+    )
+    .unwrap();
     let mut scratch = Scratch::default();
     let shape = (matrix.layout(), matrix.rows(), matrix.cols());
     for isa in Isa::supported() {

@@ -79,7 +79,7 @@ pub(crate) fn dot(a: &[f32], b: &[f32]) -> f64 {
 }
 
 pub(crate) fn matrix_kernels(kernels: &Kernels, layout: Layout) -> MatrixKernels {
-    (kernels.matrix)(layout).unwrap()
+    (kernels.matrix)(layout)
 }
 
 /// Scratch that an earlier call has left full of NaN.

@@ -88,7 +88,7 @@ impl Head {
             }
             None => {
                 let (kernel, inputs) =
-                    (*(crew.kernels.matrix)(head.layout()).unwrap().product(count), &self.inputs);
+                    (*(crew.kernels.matrix)(head.layout()).product(count), &self.inputs);
                 let shape = product_tile(count, head.rows(), crew.team.members());
                 crew.team.tiles(scores, head.rows(), shape, |mut tile, desk| {
                     let logits = desk.floats.resize(tile.rows().len() * tile.cols().len());
@@ -180,7 +180,7 @@ impl Head {
         let Some(row_bytes) = head.row_bytes().filter(|_| !candidates.is_empty()) else {
             return Ok(());
         };
-        let kernel = (crew.kernels.matrix)(head.layout()).unwrap().gemv;
+        let kernel = (crew.kernels.matrix)(head.layout()).gemv;
         crew.team.chunks(candidates, LANES, |_, candidates, desk| {
             let gathered = desk.bytes.resize(candidates.len() * row_bytes);
             for (candidate, to) in candidates.iter().zip(gathered.chunks_exact_mut(row_bytes)) {

@@ -39,7 +39,7 @@ impl Screen {
     pub(super) fn build(weights: &Weights, bytes: usize, crew: &mut Crew) -> Result<Self> {
         let (head, gains, kernels) = (&weights.head, &weights.final_norm, &crew.kernels);
         let (rotation, cols) = (Rotation::new(head.cols()), head.cols());
-        let expand = (kernels.matrix)(head.layout()).unwrap().expand;
+        let expand = (kernels.matrix)(head.layout()).expand;
 
         let (mut mean, mut row, mut scratch) =
             (vec![0.0; cols], vec![0.0; cols], Scratch::default());

@@ -131,7 +131,7 @@ impl<'a> Pass<'a> {
 
     pub(super) fn embed(&mut self, embedding: &Weight, out: &mut Aligned<f32>) {
         let Self { tracks, rows, crew, .. } = self;
-        let expand = (crew.kernels.matrix)(embedding.layout()).unwrap().expand;
+        let expand = (crew.kernels.matrix)(embedding.layout()).expand;
         crew.team.chunks(
             out.resize(rows.len() * embedding.cols()),
             embedding.cols(),

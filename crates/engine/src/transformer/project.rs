@@ -114,7 +114,7 @@ impl Pass<'_> {
         }
         let (tokens, inputs) = (self.rows.len(), &*self.inputs);
         let bound = linears.map(|linear| {
-            let kernels = (self.crew.kernels.matrix)(linear.weight.layout()).unwrap();
+            let kernels = (self.crew.kernels.matrix)(linear.weight.layout());
             Bound { linear, kernel: *kernels.product(tokens) }
         });
         let shape = product_tile(tokens, width, self.crew.team.members());

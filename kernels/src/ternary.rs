@@ -1,0 +1,141 @@
+//! Reading and writing ternary weights in each of their layouts, for loading and converting.
+//!
+//! Weights are -1, 0 or +1 before their scale. Packing I2_S is in [`crate::i2s`].
+
+use half::f16;
+
+use crate::block::scale_bytes;
+use crate::tl::{self, Plan};
+use crate::{Layout, MatrixError, MatrixView, Tiling, i2s};
+
+/// Writes the trits of one row of an I2_S, TL1 or TL2 matrix.
+///
+/// # Panics
+/// If the matrix has another layout or no such row, or `trits` is not as long as a row.
+pub fn read_row(matrix: &MatrixView, row: usize, trits: &mut [i8]) {
+    assert!(row < matrix.rows && trits.len() == matrix.cols);
+    match matrix.layout {
+        Layout::I2s => {
+            i2s::unpack(matrix.data, row * matrix.cols.next_multiple_of(i2s::RUN), trits)
+        }
+        _ => tl::read_row(matrix, row, trits),
+    }
+}
+
+/// A TL1 tiling for any shape. It needs no padding if 32 divides both sides.
+pub fn tl1_tiling(rows: usize, cols: usize) -> Tiling {
+    let vector_rows = tile_rows(rows);
+    let cols = [128, 64].into_iter().find(|&width| cols.is_multiple_of(width)).unwrap_or(32);
+    Tiling { rows: vector_rows, cols, vector_rows }
+}
+
+/// A TL2 tiling for any shape. It needs no padding if 32 divides both sides.
+pub fn tl2_tiling(rows: usize, cols: usize) -> Tiling {
+    Tiling { rows: tile_rows(rows), cols: if cols < 192 { 96 } else { 192 }, vector_rows: 32 }
+}
+
+/// Short tiles keep each thread's rows together in memory.
+fn tile_rows(rows: usize) -> usize {
+    if rows.is_multiple_of(64) { 64 } else { 32 }
+}
+
+/// Where a file's TL1 or TL2 tensor has its f32 scale. The tensor spans 32 bytes more.
+///
+/// `None` if the tiling is invalid or does not divide the shape: a [`crate::Matrix`] may be padded,
+/// but a tensor that bitnet.cpp writes or reads may not.
+pub fn tl_scale_offset(layout: Layout, rows: usize, cols: usize) -> Option<usize> {
+    let plan = Plan::new(layout, rows, cols)?;
+    ((plan.rows, plan.cols) == (rows, cols)).then_some(plan.bytes)
+}
+
+/// Builds a TL1 tensor, scale included, from the trits that `fill` writes for each row in turn.
+///
+/// Where the tiling divides the shape these are bitnet.cpp's bytes. Elsewhere the rows and columns
+/// are padded with zeros, as [`crate::Matrix::new`] expects when given the true shape.
+pub fn pack_tl1(
+    tiling: Tiling,
+    rows: usize,
+    cols: usize,
+    scale: f32,
+    mut fill: impl FnMut(usize, &mut [i8]),
+) -> Result<Vec<u8>, MatrixError> {
+    tl::pack(Layout::Tl1(tiling), rows, cols, scale, &mut fill)
+}
+
+/// As [`pack_tl1`], for TL2.
+pub fn pack_tl2(
+    tiling: Tiling,
+    rows: usize,
+    cols: usize,
+    scale: f32,
+    mut fill: impl FnMut(usize, &mut [i8]),
+) -> Result<Vec<u8>, MatrixError> {
+    tl::pack(Layout::Tl2(tiling), rows, cols, scale, &mut fill)
+}
+
+/// Where a byte of codes has its weights in a block: the first, the step between them, how many.
+fn weights_of(layout: Layout, byte: usize) -> (usize, usize, usize) {
+    match (layout, byte) {
+        (Layout::Tq1_0, ..32) => (byte, 32, 5),
+        (Layout::Tq1_0, ..48) => (160 + byte - 32, 16, 5),
+        (Layout::Tq1_0, _) => (240 + byte - 48, 4, 4),
+        (Layout::Tq2_0, _) => (byte / 32 * 128 + byte % 32, 32, 4),
+        _ => (4 * byte, 1, 4),
+    }
+}
+
+/// The weights and the bytes in a block, and where its codes start.
+fn block_shape(layout: Layout) -> (usize, usize, usize) {
+    match (layout, layout.block()) {
+        (Layout::Tq1_0 | Layout::Tq2_0, Some((weights, bytes))) => (weights, bytes, 0),
+        (Layout::Q2_0 | Layout::Pq2_0, Some((weights, bytes))) => (weights, bytes, 2),
+        _ => panic!("{layout} has no ternary blocks"),
+    }
+}
+
+/// Writes the weights of one TQ1_0, TQ2_0, Q2_0 or PQ2_0 block, and returns their scale.
+/// The two-bit layouts can also hold the weight +2, which is no trit.
+///
+/// # Panics
+/// For other layouts, or if a slice is not as long as a block.
+pub fn read_block(layout: Layout, block: &[u8], weights: &mut [i8]) -> f16 {
+    let (len, bytes, codes) = block_shape(layout);
+    assert!(block.len() == bytes && weights.len() == len);
+    for (index, &byte) in block[codes..][..bytes - 2].iter().enumerate() {
+        let (first, step, count) = weights_of(layout, index);
+        for k in 0..count {
+            let code = match layout {
+                Layout::Tq1_0 => ((u16::from(byte.wrapping_mul(3u8.pow(k as u32))) * 3) >> 8) as u8,
+                _ => byte >> (2 * k) & 3,
+            };
+            weights[first + k * step] = code as i8 - 1;
+        }
+    }
+    let at = scale_bytes(layout).start;
+    f16::from_le_bytes([block[at], block[at + 1]])
+}
+
+/// Appends `trits` to `out` as TQ1_0, TQ2_0, Q2_0 or PQ2_0 blocks that all have this scale.
+///
+/// # Panics
+/// For other layouts, or if `trits` is not whole blocks.
+pub fn pack_blocks(layout: Layout, trits: &[i8], scale: f16, out: &mut Vec<u8>) {
+    let (len, bytes, codes) = block_shape(layout);
+    assert!(trits.len().is_multiple_of(len));
+    let start = out.len();
+    out.resize(start + trits.len() / len * bytes, 0);
+    for (block, trits) in out[start..].chunks_exact_mut(bytes).zip(trits.chunks_exact(len)) {
+        block[scale_bytes(layout)].copy_from_slice(&scale.to_le_bytes());
+        for (index, byte) in block[codes..][..bytes - 2].iter_mut().enumerate() {
+            let (first, step, count) = weights_of(layout, index);
+            let code = |k: usize| {
+                if k < count { trits[first + k * step].wrapping_add(1) as u32 & 3 } else { 0 }
+            };
+            *byte = match layout {
+                // Five digits as a fraction of 256, rounded up so that each can be read back.
+                Layout::Tq1_0 => ((0..5).fold(0, |sum, k| 3 * sum + code(k)) * 256).div_ceil(243),
+                _ => (0..4).fold(0, |sum, k| sum | code(k) << (2 * k)),
+            } as u8;
+        }
+    }
+}
