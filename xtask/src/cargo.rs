@@ -21,10 +21,24 @@ pub(crate) fn command() -> Command {
     command
 }
 
+/// The binary that `TREFOIL_BIN` names, or else a release build.
+pub(crate) fn trefoil_binary() -> Result<PathBuf> {
+    let Some(named) = env::var_os("TREFOIL_BIN").filter(|named| !named.is_empty()) else {
+        return release_binary();
+    };
+    let path = std::path::absolute(named)?;
+    ensure!(
+        path.is_file(),
+        "TREFOIL_BIN: {} is not a file; unset the variable to build trefoil",
+        path.display()
+    );
+    Ok(path)
+}
+
 /// Builds the release `trefoil` binary and returns its path. Progress goes to stderr.
 ///
 /// Cargo is asked for the path, since variables and configuration files can move it.
-pub(crate) fn release_binary() -> Result<PathBuf> {
+fn release_binary() -> Result<PathBuf> {
     let output = command()
         .args(["build", "--release", "--package", "trefoil-cli", "--bin", "trefoil"])
         .arg("--message-format=json-render-diagnostics")

@@ -1,9 +1,12 @@
 //! Development tasks, run as `cargo xtask TASK`. They start other programs, and infer nothing.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
+mod benchmark;
 mod cargo;
+mod crossval;
 mod process;
+mod table;
 
 use std::ffi::OsString;
 use std::process::{Command, ExitCode};
@@ -30,11 +33,21 @@ const TASKS: &[Task] = &[
         summary: "Build the release binary and run `trefoil verify-receipt`",
         run: |args| trefoil("verify-receipt", args),
     },
+    Task {
+        name: "benchmark",
+        summary: "Time the release binary beside other engines and the machine's ceilings",
+        run: benchmark::run,
+    },
+    Task {
+        name: "crossval",
+        summary: "Compare our logits with those of llama.cpp and bitnet.cpp",
+        run: crossval::run,
+    },
     Task { name: "test", summary: "Run the workspace's tests, doc tests included", run: test },
 ];
 
 fn trefoil(subcommand: &str, args: &[OsString]) -> Result<ExitCode> {
-    process::hand_over(Command::new(cargo::release_binary()?).arg(subcommand).args(args))
+    process::hand_over(Command::new(cargo::trefoil_binary()?).arg(subcommand).args(args))
 }
 
 fn test(args: &[OsString]) -> Result<ExitCode> {
@@ -45,7 +58,8 @@ fn usage() -> String {
     let tasks: String =
         TASKS.iter().map(|task| format!("  {:16}{}\n", task.name, task.summary)).collect();
     format!(
-        "Usage: cargo xtask TASK [ARGUMENTS...]\n\nEach task takes the arguments after it.\n{tasks}"
+        "Usage: cargo xtask TASK [ARGUMENTS...]\n\nEach task takes the arguments after it.\n{tasks}\n\
+         Set TREFOIL_BIN to run that binary instead of building one.\n"
     )
 }
 

@@ -1,8 +1,34 @@
-//! Ending in another program.
+//! Running other programs.
 
-use std::process::{Command, ExitCode};
+use std::path::Path;
+use std::process::{Command, ExitCode, Output, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+
+/// How many of a failed program's last lines are shown.
+const LAST_LINES: usize = 6;
+
+/// Runs `command` to its end and keeps its output. If it fails, the error has its last words.
+pub(crate) fn capture(command: &mut Command) -> Result<Output> {
+    let output = command.stdin(Stdio::null()).output();
+    let program = Path::new(command.get_program());
+    let output = output.with_context(|| format!("cannot start {}", program.display()))?;
+    ensure!(
+        output.status.success(),
+        "{} failed ({}): {}",
+        program.file_name().unwrap_or_default().display(),
+        output.status,
+        last_lines(&output.stderr)
+    );
+    Ok(output)
+}
+
+/// The end of a log, without the control characters that would drive a terminal.
+pub(crate) fn last_lines(log: &[u8]) -> String {
+    let log = String::from_utf8_lossy(log).replace(|c: char| c.is_control() && c != '\n', " ");
+    let lines: Vec<_> = log.lines().filter(|line| !line.trim().is_empty()).collect();
+    lines[lines.len().saturating_sub(LAST_LINES)..].join("\n")
+}
 
 /// Lets `command` finish the task: it gets our streams, and its exit status becomes ours.
 pub(crate) fn hand_over(command: &mut Command) -> Result<ExitCode> {
