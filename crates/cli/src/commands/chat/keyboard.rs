@@ -1,0 +1,77 @@
+//! The user's lines: edited on a terminal, or read from a pipe as they come.
+
+use std::io::{self, BufRead, IsTerminal, Read};
+
+use anyhow::{Context, Result, ensure};
+use rustyline::error::ReadlineError;
+use rustyline::{Behavior, Config, DefaultEditor};
+use trefoil_files::{clean_text, decode_text};
+
+use crate::input::MAX_INPUT_BYTES;
+use crate::process::interrupt;
+use crate::terminal::note;
+
+const PROMPT: &str = "> ";
+/// The history lives in memory only: what people tell a model is private.
+const MAX_HISTORY_LINES: usize = 1000;
+
+pub(super) enum Keyboard {
+    Terminal(Box<DefaultEditor>),
+    Pipe { lines_read: usize },
+}
+
+impl Keyboard {
+    pub(super) fn new() -> Result<Self> {
+        if !io::stdin().is_terminal() {
+            return Ok(Self::Pipe { lines_read: 0 });
+        }
+        // Editing stays on the terminal even when the replies go to a file.
+        let behavior =
+            if io::stdout().is_terminal() { Behavior::Stdio } else { Behavior::PreferTerm };
+        let config = Config::builder().behavior(behavior).auto_add_history(true);
+        let config = config.max_history_size(MAX_HISTORY_LINES)?.build();
+        Ok(Self::Terminal(Box::new(DefaultEditor::with_config(config)?)))
+    }
+
+    pub(super) fn is_interactive(&self) -> bool {
+        matches!(self, Self::Terminal(_))
+    }
+
+    /// The next line, without its end. `None` when there are no more.
+    pub(super) fn read_line(&mut self) -> Result<Option<String>> {
+        match self {
+            Self::Terminal(editor) => edit_line(editor),
+            Self::Pipe { lines_read } => {
+                *lines_read += 1;
+                read_piped_line().with_context(|| format!("standard input, line {lines_read}"))
+            }
+        }
+    }
+}
+
+fn edit_line(editor: &mut DefaultEditor) -> Result<Option<String>> {
+    let mut was_interrupted = false;
+    loop {
+        match editor.readline(PROMPT) {
+            Ok(line) => return Ok(Some(line)),
+            Err(ReadlineError::Eof) => return Ok(None),
+            Err(ReadlineError::Interrupted) if was_interrupted => interrupt::exit(),
+            Err(ReadlineError::Interrupted) => {
+                was_interrupted = true;
+                note("To leave, press Ctrl-D, or Ctrl-C again.");
+            }
+            // Leaving over a stray byte would lose the conversation.
+            Err(ReadlineError::Io(cause)) if cause.kind() == io::ErrorKind::InvalidData => {
+                note("error: the terminal sent bytes that are not UTF-8; type the line again");
+            }
+            Err(cause) => return Err(cause).context("the terminal cannot be read"),
+        }
+    }
+}
+
+fn read_piped_line() -> Result<Option<String>> {
+    let mut line = Vec::new();
+    let length = io::stdin().lock().take(MAX_INPUT_BYTES + 1).read_until(b'\n', &mut line)?;
+    ensure!(length as u64 <= MAX_INPUT_BYTES, "is over the limit of {MAX_INPUT_BYTES} bytes");
+    Ok(Some(clean_text(&decode_text(&line)?)).filter(|_| length > 0))
+}

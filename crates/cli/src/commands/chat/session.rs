@@ -1,0 +1,139 @@
+//! A conversation with one model: what messages and commands do.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use trefoil::{Finish, FinishReason, Prompt, Sequence};
+
+use super::saved;
+use super::transcript::{Transcript, Turn, Window};
+use crate::flags::{Format, ReplySettings};
+use crate::process::interrupt::Diversion;
+use crate::reply::{self, ReplyView};
+use crate::terminal::{counted, note};
+
+pub(super) struct Session {
+    settings: ReplySettings,
+    /// Keeps the cache from turn to turn.
+    sequence: Sequence,
+    transcript: Transcript,
+    /// How often the last message has been retried. Each try draws afresh, even under one seed.
+    retries: u32,
+    last: Option<Finish>,
+}
+
+impl Session {
+    pub(super) fn new(mut settings: ReplySettings) -> Self {
+        let transcript = Transcript { system: settings.system.take(), ..Transcript::default() };
+        Self { sequence: settings.model.sequence(), settings, transcript, retries: 0, last: None }
+    }
+
+    pub(super) fn say(&mut self, message: String) -> Result<()> {
+        self.answer(self.transcript.turns.len(), message, 0)
+    }
+
+    pub(super) fn retry(&mut self) -> Result<()> {
+        let turns = &self.transcript.turns;
+        let message = turns.last().context("there is no reply to retry")?.message.clone();
+        if self.settings.sampling.temperature == 0.0 {
+            note("At --temperature 0, the same message gets the same reply.");
+        }
+        self.answer(turns.len() - 1, message, self.retries + 1)
+    }
+
+    /// Makes `message` and its reply the turn at `index`, and the last. Until there is a reply,
+    /// nothing changes.
+    fn answer(&mut self, index: usize, message: String, retries: u32) -> Result<()> {
+        let (model, format) = (self.settings.model.clone(), self.settings.format);
+        let Window { ids, first } =
+            self.transcript.window(&model, index, &message, self.settings.max_tokens)?;
+        let mut request = self.settings.request(Prompt::Ids(ids));
+        request.sampling.choice = retries;
+        let receipt = self.settings.receipt_file()?;
+        if first > self.transcript.dropped {
+            let turns = counted(first - self.transcript.dropped, "turn");
+            note(format!("The context is full: dropped the oldest {turns}. /save still has all."));
+        }
+
+        let (canceller, mut view) = (request.canceller.clone(), ReplyView::new(format, &request));
+        let diversion = Diversion::to(move || canceller.cancel());
+        let finish = self.sequence.generate(request, |event| view.show(event));
+        drop(diversion);
+        let (shown, finish) = (view.close(false), finish?);
+        if finish.reason == FinishReason::Cancelled && finish.token_ids.is_empty() {
+            note("Stopped before the reply began; the conversation is as it was.");
+            return shown;
+        }
+
+        self.transcript.turns.truncate(index);
+        self.transcript.turns.push(Turn { message: message.clone(), reply: finish.text.clone() });
+        (self.transcript.dropped, self.retries) = (first, retries);
+        let finish = self.last.insert(finish);
+        receipt.map(|file| reply::write_receipt(file, finish)).transpose()?;
+        shown?;
+        if format == Format::Json {
+            reply::print_as_json(&model, &message, finish)?;
+        } else if finish.reason == FinishReason::Cancelled {
+            note("(stopped)");
+        } else if let Some(limit) = reply::limit_met(&model, finish) {
+            note(format!("(cut short: {limit})"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn clear(&mut self) {
+        let system = self.transcript.system.take();
+        self.start_from(Transcript { system, ..Transcript::default() });
+        note("The conversation is cleared.");
+    }
+
+    pub(super) fn save(&self, path: &Path) -> Result<()> {
+        saved::save(path, self.settings.model.info().path, &self.transcript)?;
+        let turns = counted(self.transcript.turns.len(), "turn");
+        note(format!("Saved {turns} to {}", path.display()));
+        Ok(())
+    }
+
+    pub(super) fn load(&mut self, path: &Path) -> Result<()> {
+        let transcript = saved::load(path)?;
+        ensure!(
+            transcript.system.is_none() || self.settings.model.chat_template().is_some(),
+            "{}: has a system message, which needs a chat template, and this model has none",
+            path.display()
+        );
+        note(format!("Loaded {} from {}", counted(transcript.turns.len(), "turn"), path.display()));
+        if let Some(Turn { message, reply }) = transcript.turns.last() {
+            note(format!("> {message}\n{reply}"));
+        }
+        self.start_from(transcript);
+        Ok(())
+    }
+
+    fn start_from(&mut self, transcript: Transcript) {
+        (self.transcript, self.retries, self.last) = (transcript, 0, None);
+    }
+
+    pub(super) fn stats(&self) -> String {
+        let (model, sampling) = (&self.settings.model, &self.settings.sampling);
+        let (info, Transcript { turns, dropped, .. }) = (model.info(), &self.transcript);
+        let mut lines = vec![
+            format!("model     {} ({}, {})", info.path, info.isa, counted(info.threads, "thread")),
+            format!(
+                "sampling  temperature {}, top-k {}, top-p {}, min-p {}, repeat penalty {}",
+                sampling.temperature,
+                sampling.top_k,
+                sampling.top_p,
+                sampling.min_p,
+                sampling.repeat_penalty
+            ),
+            format!("turns     {}, of which {dropped} left the context", turns.len()),
+        ];
+        if let Some(finish) = &self.last {
+            let used = finish.usage.prompt_tokens + finish.usage.generated_tokens;
+            lines.push(format!("context   {used} of {} tokens", info.context));
+            lines.push(format!("last      {}", reply::summary(model, finish)));
+            lines.push(format!("kernels   {}", finish.kernels.join(", ")));
+        }
+        lines.join("\n")
+    }
+}

@@ -1,0 +1,82 @@
+//! What has been said, and how much of it the model can still see.
+
+use trefoil::{Error, Message, Model, Prompt};
+
+/// The room that is kept for a reply, unless that is over a quarter of the context.
+const REPLY_ROOM_TOKENS: usize = 512;
+
+/// A message and its reply.
+#[derive(Clone, Debug)]
+pub(super) struct Turn {
+    pub(super) message: String,
+    pub(super) reply: String,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Transcript {
+    pub(super) system: Option<String>,
+    pub(super) turns: Vec<Turn>,
+    /// How many of the oldest turns have left the context. They are still saved.
+    pub(super) dropped: usize,
+}
+
+/// The prompt for a reply.
+pub(super) struct Window {
+    pub(super) ids: Vec<u32>,
+    /// The first turn in it.
+    pub(super) first: usize,
+}
+
+impl Transcript {
+    /// The system message, then `turns`.
+    pub(super) fn messages(&self, turns: &[Turn]) -> Vec<Message> {
+        let system = self.system.iter().map(|system| Message::new("system", system));
+        let turns = turns.iter().flat_map(|Turn { message, reply }| {
+            [Message::new("user", message), Message::new("assistant", reply)]
+        });
+        system.chain(turns).collect()
+    }
+
+    /// The prompt for `message`, after as many of the turns before `end` as leave room for a reply.
+    pub(super) fn window(
+        &self,
+        model: &Model,
+        end: usize,
+        message: &str,
+        max_tokens: Option<usize>,
+    ) -> trefoil::Result<Window> {
+        let encode = |first: usize| {
+            let ids = model.encode(&self.prompt(model, &self.turns[first..end], message))?;
+            Ok(Window { ids, first })
+        };
+        let within = |first, limit| match encode(first) {
+            Err(Error::PromptTooLong { .. }) => Ok(None),
+            result => result.map(|window| Some(window).filter(|window| window.ids.len() <= limit)),
+        };
+        let (context, first) = (model.context(), self.dropped.min(end));
+        let room = max_tokens.unwrap_or(REPLY_ROOM_TOKENS).min(context / 4);
+        if let Some(window) = within(first, context - room)? {
+            return Ok(window);
+        }
+        // Dropping a turn means computing all later ones again, so free half of the context at once.
+        let (mut too_early, mut best) = (first, encode(end)?);
+        while too_early + 1 < best.first {
+            let middle = too_early.midpoint(best.first);
+            match within(middle, context / 2)? {
+                Some(window) => best = window,
+                None => too_early = middle,
+            }
+        }
+        Ok(best)
+    }
+
+    fn prompt(&self, model: &Model, turns: &[Turn], message: &str) -> Prompt {
+        if model.chat_template().is_none() {
+            let earlier = turns.iter().flat_map(|turn| [&turn.message, &turn.reply, "\n"]);
+            return Prompt::Text(earlier.chain([message]).collect());
+        }
+        let mut messages = self.messages(turns);
+        messages.push(Message::new("user", message));
+        Prompt::Chat(messages.into())
+    }
+}

@@ -1,0 +1,27 @@
+//! `trefoil completions`.
+
+use anyhow::Result;
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+use crate::Cli;
+use crate::terminal::print;
+
+const EXAMPLES: &str = "\
+Examples:
+  source <(trefoil completions bash)
+  trefoil completions fish > ~/.config/fish/completions/trefoil.fish";
+
+/// Print a shell's completion script
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// The shell
+    shell: Shell,
+}
+
+pub(super) fn run(args: Args) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut Cli::command(), "trefoil", &mut script);
+    print(&String::from_utf8(script)?)
+}

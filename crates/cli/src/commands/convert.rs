@@ -1,0 +1,90 @@
+//! `trefoil convert`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Error, Result};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use trefoil_convert::{Conversion, Target};
+use trefoil_load::LoadOptions;
+
+use crate::flags::{ModelFlag, path};
+use crate::output::Output;
+use crate::terminal::{megabytes, note, progress_bar};
+
+const EXAMPLES: &str = "\
+Examples:
+  trefoil convert --model ggml-model-i2_s.gguf --type tl2 --out model-tl2.gguf
+  trefoil convert --model HuggingFaceTB/SmolLM2-135M-Instruct --type q8_0 --out smollm2.gguf";
+
+/// Write a model as GGUF, losslessly between ternary types
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    model: ModelFlag,
+    /// The file to write
+    #[arg(short, long, value_name = "FILE", value_parser = path())]
+    out: PathBuf,
+    /// The type of the projections; all but f16, q8_0 and q4_0 need a ternary model
+    #[arg(long = "type", value_name = "TYPE", ignore_case = true, value_parser = target())]
+    target: Target,
+    /// A tokenizer.json to write instead of the model's own
+    #[arg(long, value_name = "FILE", value_parser = path())]
+    tokenizer: Option<PathBuf>,
+    /// bitnet.cpp's kernel_config.ini, with the tiling of a TL1 or TL2 input
+    #[arg(long, value_name = "FILE", value_parser = path())]
+    kernel_config: Option<PathBuf>,
+}
+
+fn target() -> impl TypedValueParser<Value = Target> {
+    PossibleValuesParser::new(Target::ALL.map(Target::name)).try_map(|name| {
+        let is_named = |target: &Target| target.name().eq_ignore_ascii_case(&name);
+        Target::ALL.into_iter().find(is_named).ok_or("no such type")
+    })
+}
+
+pub(super) fn run(args: Args) -> Result<()> {
+    let Args { model, out: path, target, tokenizer, kernel_config } = args;
+    let out = Output::create("--out", &path)?;
+    out.spare(tokenizer.iter().chain(&kernel_config))?;
+    out.spare(tokenizer.iter().map(|folder| folder.join("tokenizer.json")))?;
+    let source = model.locate()?;
+    out.spare(source.files())?;
+    let options = LoadOptions { tokenizer, kernel_config };
+    let conversion = Conversion::new(&source.for_loader(), &options, target)?;
+
+    let bar = progress_bar("Converting", conversion.tensor_bytes(), "{percent}%");
+    let mut sink = Sink { out, bytes: 0, failure: None };
+    let notes = conversion.write(&mut sink, |done| bar.set_position(done));
+    drop(bar);
+    let notes = notes.map_err(|cause| sink.failure.take().unwrap_or_else(|| cause.into()))?;
+    sink.out.commit()?;
+    notes.iter().for_each(note);
+    let (size, ty) = (megabytes(sink.bytes), target.tensor_type());
+    note(format!("Wrote {size} of {ty} to {}", path.display()));
+    Ok(())
+}
+
+/// Lends an [`Output`] to a writer, and keeps its own account of a failure.
+struct Sink {
+    out: Output,
+    bytes: usize,
+    failure: Option<Error>,
+}
+
+impl Write for Sink {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.out.write(bytes).map_err(|failure| {
+            self.failure = Some(failure);
+            io::ErrorKind::Other
+        })?;
+        self.bytes += bytes.len();
+        Ok(bytes.len())
+    }
+
+    /// Committing flushes.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,52 @@
+//! `trefoil infer`.
+
+use anyhow::Result;
+use clap::ArgGroup;
+use trefoil::{FinishReason, Message, Prompt, Sampling};
+
+use crate::flags::{Format, ReplyFlags};
+use crate::reply::{self, ReplyView};
+use crate::terminal::note;
+
+const EXAMPLES: &str = "\
+Examples:
+  trefoil infer --prompt \"It is a truth universally acknowledged, that\"
+  trefoil infer --model HuggingFaceTB/SmolLM2-135M-Instruct --prompt \"What is a trefoil?\"
+  trefoil infer --prompt-file letter.txt --temperature 0.8 --seed 7 --receipt run.json";
+
+/// Stream one reply to standard output
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, group = ArgGroup::new("input").required(true))]
+pub(crate) struct Args {
+    #[command(flatten)]
+    flags: ReplyFlags,
+}
+
+pub(super) fn run(args: Args) -> Result<()> {
+    let mut settings = args.flags.prepare(|_| Sampling::default())?;
+    let (model, text) = (settings.model.clone(), settings.prompt.take().unwrap_or_default());
+    let prompt = if model.chat_template().is_some() {
+        let system = settings.system.iter().map(|system| Message::new("system", system));
+        Prompt::Chat(system.chain([Message::new("user", &text)]).collect::<Vec<_>>().into())
+    } else {
+        Prompt::Text(text.clone())
+    };
+    let (request, receipt) = (settings.request(prompt), settings.receipt_file()?);
+    let is_constrained = request.constraint.is_some();
+
+    let mut view = ReplyView::new(settings.format, &request);
+    let finish = model.sequence().generate(request, |event| view.show(event));
+    let (shown, finish) = (view.close(true), finish?);
+    // A reader that left early has cancelled the reply, and the receipt says so.
+    receipt.map(|file| reply::write_receipt(file, &finish)).transpose()?;
+    shown?;
+
+    match settings.format {
+        Format::Json => reply::print_as_json(&model, &text, &finish)?,
+        Format::Human => note(reply::summary(&model, &finish)),
+    }
+    if is_constrained && finish.reason == FinishReason::Length {
+        note("warning: the reply was cut short, so it may not match --json-schema");
+    }
+    Ok(())
+}

@@ -1,0 +1,51 @@
+//! `trefoil tokenize`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::ArgGroup;
+use trefoil_load::LoadOptions;
+
+use crate::flags::{ModelFlag, path};
+use crate::input;
+use crate::terminal::print_line;
+
+const EXAMPLES: &str = "\
+Examples:
+  trefoil tokenize --prompt \"It is a truth\"
+  trefoil tokenize --model model.gguf --file letter.txt --no-bos | wc -w";
+
+/// Print a text's token ids on one line
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, group = ArgGroup::new("input").required(true))]
+pub(crate) struct Args {
+    #[command(flatten)]
+    model: ModelFlag,
+    /// The text's file, whose line ends are kept as they are; - is standard input
+    #[arg(short, long, group = "input", value_parser = path())]
+    file: Option<PathBuf>,
+    /// The text itself
+    #[arg(short, long, value_name = "TEXT", alias = "text")]
+    #[arg(group = "input", allow_hyphen_values = true)]
+    prompt: Option<String>,
+    /// Leave out the token that begins a text
+    #[arg(long)]
+    no_bos: bool,
+    /// A tokenizer.json to use instead of the model's own
+    #[arg(long, value_name = "FILE", value_parser = path())]
+    tokenizer: Option<PathBuf>,
+}
+
+pub(super) fn run(args: Args) -> Result<()> {
+    let text = match &args.file {
+        Some(file) => input::exact_text(file).context("--file")?,
+        None => args.prompt.unwrap_or_default(),
+    };
+    let mut options = LoadOptions::default();
+    options.tokenizer = args.tokenizer;
+    let model = args.model.locate()?.load_text(&options)?;
+
+    let bos = model.bos.filter(|_| model.add_bos && !args.no_bos);
+    let ids = bos.into_iter().chain(model.tokenizer.encode(&text)?);
+    print_line(ids.map(|id| id.to_string()).collect::<Vec<_>>().join(" "))
+}

@@ -1,0 +1,72 @@
+//! Downloads from the hub, with their progress.
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+
+use anyhow::{Error, Result};
+use indicatif::ProgressBar;
+use trefoil_hub::{Hub, HubError, ModelName, Progress, Settings};
+
+use crate::process::usage;
+use crate::terminal::{megabytes, note, progress_bar};
+
+/// The model's path in the cache. It is downloaded only if it is not there.
+pub(crate) fn resolve(name: &ModelName) -> Result<PathBuf> {
+    let mut view = View::default();
+    hub()?.resolve(name, |progress| view.show(progress)).map_err(classify)
+}
+
+/// The path of the model's newest version, or of the cached one if the hub is switched off.
+pub(crate) fn pull(name: &str) -> Result<PathBuf> {
+    let (name, mut view) = (name.parse().map_err(classify)?, View::default());
+    match hub()?.pull(&name, |progress| view.show(progress)) {
+        Err(HubError::Offline(_)) => {
+            let path = resolve(&name)?;
+            note("HF_HUB_OFFLINE is set, so this is the cached version.");
+            Ok(path)
+        }
+        result => result.map_err(classify),
+    }
+}
+
+fn hub() -> Result<Hub> {
+    Settings::from_env().and_then(Hub::new).map_err(classify)
+}
+
+fn classify(error: HubError) -> Error {
+    match error {
+        HubError::Name(_) | HubError::Setting { .. } => usage(error.to_string()),
+        _ => error.into(),
+    }
+}
+
+/// The hub repeats its state many times a second. This says each state once.
+#[derive(Default)]
+struct View {
+    state: String,
+    bar: Option<ProgressBar>,
+}
+
+impl View {
+    fn show(&mut self, progress: Progress<'_>) -> ControlFlow<()> {
+        let state = match progress {
+            Progress::Listing => return ControlFlow::Continue(()),
+            Progress::Downloading { file, total, .. } => {
+                format!("Downloading {file} ({})", megabytes(total as usize))
+            }
+            Progress::Waiting { file } => format!("Waiting for another download of {file}"),
+            Progress::Retrying { cause, .. } => format!("Retrying: {cause}"),
+            Progress::UsingCache { cause } => format!("Using the cached copy: {cause}"),
+        };
+        if state != self.state {
+            self.bar = None;
+            note(&state);
+            self.state = state;
+        }
+        if let Progress::Downloading { done, total, .. } = progress {
+            let counts = "{decimal_bytes}, {decimal_bytes_per_sec}, {eta} left";
+            self.bar.get_or_insert_with(|| progress_bar("", total, counts)).set_position(done);
+        }
+        ControlFlow::Continue(())
+    }
+}

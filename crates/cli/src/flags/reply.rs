@@ -1,0 +1,177 @@
+//! The flags of `infer` and `chat`, and the requests that they make.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
+use trefoil::{Constraint, Model, Prompt, Request, Sampling, Template};
+use trefoil_text::ChatTemplate;
+
+use super::sampling::SamplingFlags;
+use super::{Format, ModelFlag, RunFlags, count, path};
+use crate::input;
+use crate::output::Output;
+use crate::process::usage;
+
+/// Where a continuation of plain text stops by default: it has no turn to end.
+const RAW_MAX_TOKENS: usize = 128;
+
+/// All that `infer` and `chat` take.
+#[derive(Args)]
+pub(crate) struct ReplyFlags {
+    #[command(flatten)]
+    model: ModelFlag,
+    /// The text to continue, or the user's message if the model has a chat template
+    #[arg(short, long, value_name = "TEXT", group = "input", allow_hyphen_values = true)]
+    prompt: Option<String>,
+    /// Read the prompt from a file; - is standard input
+    #[arg(long, value_name = "FILE", group = "input", value_parser = path())]
+    prompt_file: Option<PathBuf>,
+    /// The system message, for a model with a chat template
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    system: Option<String>,
+    /// auto (the model's own, if any), raw (none), llama3-chat, or a Jinja file
+    #[arg(long, value_name = "NAME|FILE", default_value = "auto", value_parser = path())]
+    template: PathBuf,
+    /// The most tokens in a reply [default: to the end of the turn; 128 without a chat template]
+    #[arg(short = 'n', long, value_name = "N", alias = "max-tokens", value_parser = count)]
+    max_new_tokens: Option<usize>,
+    /// End the reply before this text; may be repeated
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    stop: Vec<String>,
+    /// Make the reply JSON that is valid under this schema
+    #[arg(long, value_name = "FILE", value_parser = path())]
+    json_schema: Option<PathBuf>,
+    /// Write a record of the reply, which `verify-receipt` checks; it holds the prompt's tokens
+    #[arg(long, value_name = "PATH", value_parser = path())]
+    receipt: Option<PathBuf>,
+    /// Do not guess tokens from the prompt; the reply is the same either way
+    #[arg(long)]
+    no_speculation: bool,
+    /// Stream the text, or print one JSON object for a reply
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    sampling: SamplingFlags,
+    #[command(flatten)]
+    run: RunFlags,
+}
+
+/// [`ReplyFlags`], checked, with their files read and the model loaded.
+pub(crate) struct ReplySettings {
+    pub(crate) model: Model,
+    pub(crate) prompt: Option<String>,
+    pub(crate) system: Option<String>,
+    pub(crate) format: Format,
+    pub(crate) sampling: Sampling,
+    pub(crate) max_tokens: Option<usize>,
+    constraint: Option<Constraint>,
+    stop: Vec<String>,
+    speculate: bool,
+    receipt_path: Option<PathBuf>,
+    /// The first reply's receipt, which was started before the model loaded.
+    first_receipt: Option<Output>,
+}
+
+impl ReplyFlags {
+    /// Finds what faults it can before the model downloads or loads, then loads it. `defaults`
+    /// gives the sampling that flags do not.
+    pub(crate) fn prepare(self, defaults: fn(&Model) -> Sampling) -> Result<ReplySettings> {
+        self.sampling.over(Sampling::default())?;
+        let mut options = self.run.options()?;
+        options.template = read_template(&self.template).context("--template")?;
+        if self.system.is_some() && options.template == Template::Raw {
+            return Err(usage("--system needs a chat template, which --template raw turns off"));
+        }
+        let schema = self.json_schema.as_deref().map(read_schema);
+        let constraint = schema.transpose().context("--json-schema")?;
+        let from_file = self.prompt_file.as_deref().map(input::clean_text);
+        let prompt = from_file.transpose().context("--prompt-file")?.or(self.prompt);
+        let first_receipt = start_receipt(self.receipt.as_deref())?;
+
+        let source = self.model.locate()?;
+        if let Some(receipt) = &first_receipt {
+            let is_file = matches!(options.template, Template::Jinja(_));
+            receipt.spare(is_file.then_some(&self.template))?;
+            receipt.spare(self.prompt_file.iter().chain(&self.json_schema))?;
+            receipt.spare(self.run.files().chain(source.files()))?;
+        }
+        let model = source.load(&options)?;
+        if self.system.is_some() && model.chat_template().is_none() {
+            bail!(
+                "--system needs a chat template, and this model has none; give it one with \
+                 --template, or put the text in the prompt"
+            );
+        }
+        let raw_limit = model.chat_template().is_none().then_some(RAW_MAX_TOKENS);
+        Ok(ReplySettings {
+            prompt,
+            system: self.system,
+            format: self.format,
+            sampling: self.sampling.over(defaults(&model))?,
+            max_tokens: self.max_new_tokens.or(raw_limit),
+            constraint,
+            stop: self.stop,
+            speculate: !self.no_speculation,
+            receipt_path: self.receipt,
+            first_receipt,
+            model,
+        })
+    }
+}
+
+impl ReplySettings {
+    /// A request for a reply to `prompt`.
+    pub(crate) fn request(&self, prompt: Prompt) -> Request {
+        let mut request = Request::new(prompt);
+        request.sampling = self.sampling.clone();
+        request.max_tokens = self.max_tokens;
+        request.stop.clone_from(&self.stop);
+        request.constraint.clone_from(&self.constraint);
+        request.receipt = self.receipt_path.is_some();
+        request.speculate = self.speculate;
+        request
+    }
+
+    /// The file for the next reply's receipt, if one is wanted.
+    pub(crate) fn receipt_file(&mut self) -> Result<Option<Output>> {
+        match self.first_receipt.take() {
+            Some(first) => Ok(Some(first)),
+            None => start_receipt(self.receipt_path.as_deref()),
+        }
+    }
+}
+
+fn start_receipt(path: Option<&Path>) -> Result<Option<Output>> {
+    path.map(|path| Output::create("--receipt", path)).transpose()
+}
+
+fn read_template(choice: &Path) -> Result<Template> {
+    let name = choice.display();
+    let source = match choice.to_str() {
+        Some("auto") => return Ok(Template::Auto),
+        Some("raw") => return Ok(Template::Raw),
+        Some("llama3-chat") => return Ok(Template::Llama3),
+        _ if choice.exists() || choice.as_os_str() == "-" => input::clean_text(choice)?,
+        _ => return Err(usage(format!("{name} is not auto, raw, llama3-chat or a file"))),
+    };
+    ChatTemplate::new(&source, "", "").with_context(|| name.to_string())?;
+    // Any text is valid Jinja, and the wrong file would silently take the prompt's place.
+    ensure!(
+        source.contains("messages") && (source.contains("{{") || source.contains("{%")),
+        "{name}: is not a chat template: it must be Jinja that lays out `messages`"
+    );
+    Ok(Template::Jinja(source))
+}
+
+fn read_schema(path: &Path) -> Result<Constraint> {
+    let schema = input::json(path)?;
+    ensure!(
+        schema.is_object() || schema.is_boolean(),
+        "{}: is not a JSON Schema, which is an object such as {{\"type\": \"string\"}}",
+        path.display()
+    );
+    Ok(Constraint::JsonSchema(schema))
+}

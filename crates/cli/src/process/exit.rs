@@ -1,0 +1,103 @@
+//! The one place where errors become messages and exit statuses.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{fmt, fs};
+
+use anyhow::{Error, Result};
+
+use crate::terminal::note;
+
+const DONE: u8 = 0;
+pub(super) const FAILED: u8 = 1;
+const USAGE: u8 = 2;
+pub(super) const INTERRUPTED: u8 = 130;
+
+/// The library's names for the settings that flags give.
+const FLAGS: [(&str, &str); 7] = [
+    ("temperature", "--temperature"),
+    ("top_p", "--top-p"),
+    ("min_p", "--min-p"),
+    ("repeat_penalty", "--repeat-penalty"),
+    ("context", "--ctx"),
+    ("threads", "--threads"),
+    ("kernel", "--kernel"),
+];
+
+/// A way to end other than by a plain failure.
+#[derive(Debug)]
+pub(crate) enum Ending {
+    /// A flag or an environment variable is wrong.
+    Usage(String),
+    /// The reader of our output has had enough.
+    OutputClosed,
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Usage(message) => message,
+            Self::OutputClosed => "the output was closed",
+        })
+    }
+}
+
+impl std::error::Error for Ending {}
+
+/// An error in how the command was called.
+pub(crate) fn usage(message: impl Into<String>) -> Error {
+    Ending::Usage(message.into()).into()
+}
+
+/// Turns clap's refusal into a usage error. If it is help or the version, shows that and exits.
+pub(crate) fn refuse_arguments(error: clap::Error) -> Error {
+    let text = error.to_string();
+    let Some(message) = text.strip_prefix("error: ") else { error.exit() };
+    // The rest is the usage line and a pointer to --help.
+    let parts = message.split("\n\n").take_while(|part| !is_boilerplate(part));
+    let lines = parts.map(|part| part.lines().map(str::trim).collect::<Vec<_>>().join(" "));
+    usage(lines.collect::<Vec<_>>().join("\n"))
+}
+
+fn is_boilerplate(paragraph: &str) -> bool {
+    ["Usage:", "For more information"].iter().any(|start| paragraph.starts_with(start))
+}
+
+/// Reports a command's result.
+pub(crate) fn conclude(result: Result<()>) -> ExitCode {
+    result.map_or_else(|error| explain(&error), |()| DONE).into()
+}
+
+/// Tells the user of an error, and returns the exit status that it calls for.
+pub(crate) fn explain(error: &Error) -> u8 {
+    let (status, message) = match (error.downcast_ref(), flag_problem(error)) {
+        (Some(Ending::OutputClosed), _) => return DONE,
+        (Some(Ending::Usage(_)), _) => (USAGE, format!("{error:#}")),
+        (_, Some(problem)) => (USAGE, problem),
+        _ => (FAILED, format!("{error:#}")),
+    };
+    note(format!("error: {message}"));
+    status
+}
+
+fn flag_problem(error: &Error) -> Option<String> {
+    let trefoil::Error::Invalid { name, problem } = error.downcast_ref()? else { return None };
+    let (_, flag) = FLAGS.iter().find(|(setting, _)| setting == name)?;
+    Some(format!("{flag} {problem}"))
+}
+
+/// The files that [`exit_now`] removes. It waits for whoever holds the list.
+pub(crate) fn temporary_files() -> MutexGuard<'static, Vec<PathBuf>> {
+    static FILES: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+    FILES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Ends the process from any thread, whatever the others are doing. No destructor runs.
+pub(super) fn exit_now(status: u8) -> ! {
+    let files = temporary_files();
+    for file in files.iter() {
+        let _ = fs::remove_file(file);
+    }
+    std::process::exit(status.into())
+}

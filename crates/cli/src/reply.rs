@@ -1,0 +1,121 @@
+//! A reply on its way to the user.
+
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use indicatif::ProgressBar;
+use serde_json::json;
+use trefoil::{Canceller, Event, Finish, FinishReason, Model, Request};
+
+use crate::flags::Format;
+use crate::output::Output;
+use crate::terminal::{counted, note, print, print_json, progress_bar};
+
+/// A prompt gets a progress bar if at least this many of its tokens must be computed.
+const LONG_PROMPT_TOKENS: usize = 200;
+
+/// Shows a reply's events as they come, and cancels the reply if nobody is reading.
+pub(crate) struct ReplyView {
+    format: Format,
+    canceller: Canceller,
+    bar: Option<ProgressBar>,
+    mid_line: bool,
+    printed: Result<()>,
+}
+
+impl ReplyView {
+    pub(crate) fn new(format: Format, request: &Request) -> Self {
+        let canceller = request.canceller.clone();
+        Self { format, canceller, bar: None, mid_line: false, printed: Ok(()) }
+    }
+
+    pub(crate) fn show(&mut self, event: Event) {
+        match event {
+            Event::Prefill { done, total } if done == total => self.bar = None,
+            Event::Prefill { done, total } => {
+                if self.bar.is_none() && total - done >= LONG_PROMPT_TOKENS {
+                    let counts = "{pos}/{len} tokens";
+                    self.bar = Some(progress_bar("Reading the prompt", total as u64, counts));
+                }
+                if let Some(bar) = &self.bar {
+                    bar.set_position(done as u64);
+                }
+            }
+            Event::Text(text) if self.format == Format::Human && self.printed.is_ok() => {
+                self.mid_line = !text.ends_with('\n');
+                self.printed = print(&text);
+                if self.printed.is_err() {
+                    self.canceller.cancel();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Ends the reply's last line. With `keep_exact`, a pipe gets the reply and no more.
+    pub(crate) fn close(self, keep_exact: bool) -> Result<()> {
+        self.printed?;
+        match (self.mid_line, keep_exact && !io::stdout().is_terminal()) {
+            (false, _) => {}
+            (true, false) => print("\n")?,
+            // The two streams may well end up in one place.
+            (true, true) => note(""),
+        }
+        Ok(())
+    }
+}
+
+/// Prints the object of `--format json`.
+pub(crate) fn print_as_json(model: &Model, prompt: &str, finish: &Finish) -> Result<()> {
+    let (timing, milliseconds) = (finish.timing, |time: Duration| time.as_secs_f64() * 1e3);
+    print_json(&json!({
+        "prompt": prompt,
+        "prompt_ids": finish.prompt_ids,
+        "generated_text": finish.text,
+        "token_ids": finish.token_ids,
+        "finish_reason": finish.reason,
+        "model_path": model.info().path,
+        "seed": finish.seed,
+        "timing": {
+            "total_ms": milliseconds(timing.total),
+            "first_token_ms": milliseconds(timing.first_token),
+            "prefill_tokens_per_second": timing.prefill_tokens_per_second,
+            "tokens_per_second": timing.tokens_per_second,
+        },
+    }))
+}
+
+/// A reply's counts and speeds, and why it ended.
+pub(crate) fn summary(model: &Model, finish: &Finish) -> String {
+    let (usage, timing) = (finish.usage, finish.timing);
+    let cached = match usage.cached_tokens {
+        0 => String::new(),
+        tokens => format!(" ({tokens} cached)"),
+    };
+    let limit = limit_met(model, finish).map(|limit| format!(" ({limit})")).unwrap_or_default();
+    format!(
+        "prompt: {}{cached} at {:.1}/s; reply: {} at {:.1}/s; finish: {}{limit}",
+        counted(usage.prompt_tokens, "token"),
+        timing.prefill_tokens_per_second,
+        counted(usage.generated_tokens, "token"),
+        timing.tokens_per_second,
+        finish.reason.name(),
+    )
+}
+
+/// The limit that cut a reply short, if one did.
+pub(crate) fn limit_met(model: &Model, finish: &Finish) -> Option<String> {
+    let tokens = finish.usage.prompt_tokens + finish.usage.generated_tokens;
+    (finish.reason == FinishReason::Length).then(|| match tokens == model.context() {
+        true => format!("the context of {tokens} tokens is full"),
+        false => "--max-new-tokens allows more".to_owned(),
+    })
+}
+
+/// Completes `file` with the reply's receipt.
+pub(crate) fn write_receipt(mut file: Output, finish: &Finish) -> Result<()> {
+    let receipt = finish.receipt().context("--receipt: no token was chosen, so there is none")?;
+    file.write(receipt.to_json().as_bytes())?;
+    file.commit()
+}

@@ -1,0 +1,71 @@
+//! All that is printed. Results go to stdout, and everything else to stderr.
+//!
+//! A model's text and a file's metadata could steer a terminal, so control characters are spelled
+//! out there. A pipe gets them exactly.
+
+use std::borrow::Cow;
+use std::io::{self, ErrorKind, IsTerminal, Write};
+
+use anyhow::{Result, anyhow};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde_json::Value;
+use trefoil_text::escape_controls;
+
+use crate::process::Ending;
+
+/// Writes to stdout at once.
+pub(crate) fn print(text: &str) -> Result<()> {
+    write(io::stdout().lock(), text).map_err(|cause| match cause.kind() {
+        ErrorKind::BrokenPipe => Ending::OutputClosed.into(),
+        _ => anyhow!("standard output cannot be written: {cause}"),
+    })
+}
+
+/// Writes a line to stdout.
+pub(crate) fn print_line(line: impl AsRef<str>) -> Result<()> {
+    print(&format!("{}\n", line.as_ref()))
+}
+
+/// Writes a value to stdout, on one line.
+pub(crate) fn print_json(value: &Value) -> Result<()> {
+    let mut line = String::new();
+    for character in value.to_string().chars() {
+        // JSON leaves DEL and the C1 controls bare, and they can only be inside strings.
+        match character.is_control() {
+            true => line += &format!("\\u{:04x}", u32::from(character)),
+            false => line.push(character),
+        }
+    }
+    print_line(line)
+}
+
+/// Writes a line to stderr. If even that fails, there is nobody to tell.
+pub(crate) fn note(line: impl AsRef<str>) {
+    let _ = write(io::stderr().lock(), &format!("{}\n", line.as_ref()));
+}
+
+fn write(mut stream: impl Write + IsTerminal, text: &str) -> io::Result<()> {
+    let text = if stream.is_terminal() { escape_controls(text) } else { Cow::Borrowed(text) };
+    stream.write_all(text.as_bytes())?;
+    stream.flush()
+}
+
+/// A bar on stderr, if that is a terminal, followed by `counts` in indicatif's template language.
+/// It disappears when dropped.
+pub(crate) fn progress_bar(label: &str, total: u64, counts: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(&format!("{{prefix}} {{wide_bar}} {counts}"));
+    ProgressBar::new(total)
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+        .with_prefix(escape_controls(label).into_owned())
+        .with_finish(ProgressFinish::AndClear)
+}
+
+/// `1 token`, `2 tokens`.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A size in decimal megabytes.
+pub(crate) fn megabytes(bytes: usize) -> String {
+    format!("{:.1} MB", bytes as f64 / 1e6)
+}
