@@ -1,24 +1,24 @@
 //! Builds [`Weights`] from either format's tensors, and checks each against the metadata.
 
 use std::collections::BTreeMap;
+use std::marker::PhantomData;
 
-use bytes::Bytes;
 use safetensors::Dtype;
 use trefoil_gguf::TensorType;
-use trefoil_kernels::{Layout, Matrix, i2s};
+use trefoil_kernels::ternary::tl_scale_offset;
+use trefoil_kernels::{Layout, MatrixError, i2s};
 
 use crate::architecture::Architecture;
+use crate::lazy::{Form, LazyWeight, Repack, TRAILER_BYTES};
 use crate::shape::{Shape, Size};
 use crate::stored::{Encoding, Stored};
-use crate::ternary::{self, TRITS_PER_BYTE};
+use crate::ternary::TRITS_PER_BYTE;
 use crate::tiling::Tilings;
-use crate::{Layer, Linear, Problem, Weight, Weights};
+use crate::{Layer, Linear, Problem, Weights};
 
 /// A gain below this cannot survive rounding to int8, and its products may be subnormal, which is
 /// slow on some CPUs.
 const MIN_GAIN: f32 = 1e-20;
-/// I2_S, TL1 and TL2 tensors end in this many bytes, which start with the scale.
-const TRAILER_BYTES: usize = 32;
 
 /// A module's name in GGUF, then its names in safetensors.
 type Name = (&'static str, &'static [&'static str]);
@@ -89,14 +89,18 @@ pub(crate) struct Plan {
 }
 
 /// Returns the weights, and how many of their bytes were repacked. Every tensor must find a place.
-pub(crate) fn assemble(plan: &Plan, tensors: Vec<Stored>) -> Result<(Weights, usize), Problem> {
+pub(crate) fn assemble<W: Form>(
+    plan: &Plan,
+    tensors: Vec<Stored>,
+) -> Result<(Weights<W>, usize), Problem> {
     let mut unused = BTreeMap::new();
     for tensor in tensors {
         if let Some(twin) = unused.insert(tensor.name.clone(), tensor) {
             return Err(twin.fault("is in two of the model's files".to_owned()));
         }
     }
-    let mut assembler = Assembler { plan, unused, layer: None, repacked_bytes: 0 };
+    let mut assembler =
+        Assembler { plan, unused, layer: None, repacked_bytes: 0, form: PhantomData };
     let weights = assembler.weights()?;
     match assembler.unused.pop_first() {
         Some((name, _)) => Err(assembler.surplus(name)),
@@ -104,16 +108,17 @@ pub(crate) fn assemble(plan: &Plan, tensors: Vec<Stored>) -> Result<(Weights, us
     }
 }
 
-struct Assembler<'a> {
+struct Assembler<'a, W> {
     plan: &'a Plan,
     unused: BTreeMap<String, Stored>,
     /// The block in which names are looked up.
     layer: Option<usize>,
     repacked_bytes: usize,
+    form: PhantomData<W>,
 }
 
-impl Assembler<'_> {
-    fn weights(&mut self) -> Result<Weights, Problem> {
+impl<W: Form> Assembler<'_, W> {
+    fn weights(&mut self) -> Result<Weights<W>, Problem> {
         let Plan { shape, head, .. } = self.plan;
         let tensor = self.require(EMBEDDING, "weight")?;
         let vocabulary = match &shape.vocabulary {
@@ -123,17 +128,17 @@ impl Assembler<'_> {
                 Size { value, origin: format!("the number of rows in {}", tensor.name) }
             }
         };
-        let embedding = self.typed(EMBEDDING, &tensor, &vocabulary, &shape.width)?;
+        let embedding = self.typed(EMBEDDING, tensor, &vocabulary, &shape.width)?;
         let final_norm = self.norm(FINAL_NORM, &shape.width)?;
         let head = match self.take(HEAD, "weight", *head)? {
-            Some(tensor) => self.typed(HEAD, &tensor, &vocabulary, &shape.width)?,
+            Some(tensor) => self.typed(HEAD, tensor, &vocabulary, &shape.width)?,
             None => embedding.clone(),
         };
         let layers = (0..shape.layers.value).map(|index| self.layer(index));
         Ok(Weights { embedding, layers: layers.collect::<Result<_, _>>()?, final_norm, head })
     }
 
-    fn layer(&mut self, index: usize) -> Result<Layer, Problem> {
+    fn layer(&mut self, index: usize) -> Result<Layer<W>, Problem> {
         let Plan { architecture, shape, .. } = self.plan;
         let Plan { query_key_value_biases: biases, output_bias, ffn_biases, .. } = *self.plan;
         let Shape { layers, width, ffn_width, head_size, .. } = shape;
@@ -168,7 +173,9 @@ impl Assembler<'_> {
 
     fn norm(&mut self, name: Name, len: &Size) -> Result<Vec<f32>, Problem> {
         let mut gains = self.require(name, "weight")?.vector(len)?;
-        gains.iter_mut().filter(|gain| gain.abs() < MIN_GAIN).for_each(|gain| *gain = 0.0);
+        if W::RUNS {
+            gains.iter_mut().filter(|gain| gain.abs() < MIN_GAIN).for_each(|gain| *gain = 0.0);
+        }
         Ok(gains)
     }
 
@@ -182,10 +189,10 @@ impl Assembler<'_> {
         rows: &Size,
         cols: &Size,
         bias: Presence,
-    ) -> Result<Linear, Problem> {
+    ) -> Result<Linear<W>, Problem> {
         let tensor = self.require(name, "weight")?;
         let weight = match self.plan.projections {
-            Projections::Typed => self.typed(name, &tensor, rows, cols)?,
+            Projections::Typed => self.typed(name, tensor, rows, cols)?,
             Projections::Packed { scale_divides } => {
                 if tensor.encoding != Encoding::Other(Dtype::U8) {
                     return Err(tensor.wrong_type("U8, as quantization_config says it is packed"));
@@ -193,13 +200,13 @@ impl Assembler<'_> {
                 let (rows, cols) = checked_shape(&tensor, TRITS_PER_BYTE, rows, cols)?;
                 let scale = self.require(name, "weight_scale")?.scalar()?;
                 let scale = if scale_divides { 1.0 / scale } else { scale };
-                let data = self.owned(ternary::from_packed(&tensor, rows, cols)?);
-                checked_matrix(&tensor, Layout::I2s, rows, cols, scale, data)?
+                let (layout, repack) = (Layout::I2s, Some(Repack::Packed));
+                self.finish(LazyWeight { tensor, layout, rows, cols, scale, repack })?
             }
             Projections::Masters => {
                 let (rows, cols) = checked_shape(&tensor, 1, rows, cols)?;
-                let (data, scale) = ternary::from_masters(&tensor, rows, cols)?;
-                checked_matrix(&tensor, Layout::I2s, rows, cols, scale, self.owned(data))?
+                let (layout, repack) = (Layout::I2s, Some(Repack::Masters));
+                self.finish(LazyWeight { tensor, layout, rows, cols, scale: 1.0, repack })?
             }
         };
         let bias = self.take(name, "bias", bias)?.map(|bias| bias.vector(rows)).transpose()?;
@@ -210,15 +217,22 @@ impl Assembler<'_> {
     fn typed(
         &mut self,
         name: Name,
-        tensor: &Stored,
+        tensor: Stored,
         rows: &Size,
         cols: &Size,
-    ) -> Result<Weight, Problem> {
+    ) -> Result<W, Problem> {
         let Encoding::Typed(ty) = tensor.encoding else {
             return Err(tensor.wrong_type("F32, F16 or BF16"));
         };
-        let (rows, cols) = checked_shape(tensor, 1, rows, cols)?;
+        let (rows, cols) = checked_shape(&tensor, 1, rows, cols)?;
         let layout = self.layout(ty, rows, cols)?;
+        // A matrix in memory may be padded to whole tiles, but a file's tensor may not.
+        if let Layout::Tl1(tiling) | Layout::Tl2(tiling) = layout
+            && tl_scale_offset(layout, rows, cols).is_none()
+        {
+            let cause = MatrixError::Tiling { layout, tiling, rows, cols };
+            return Err(Problem::Matrix { name: tensor.name, cause });
+        }
         let mut scale = match tensor.data.last_chunk::<TRAILER_BYTES>() {
             Some(&[a, b, c, d, ..]) if ty.block().is_none() => f32::from_le_bytes([a, b, c, d]),
             _ => 1.0,
@@ -228,12 +242,9 @@ impl Assembler<'_> {
         {
             scale *= extra.scalar()?;
         }
-        let data = if layout == Layout::I2s && !cols.is_multiple_of(i2s::RUN) {
-            self.owned(ternary::realign(tensor, rows, cols)?)
-        } else {
-            tensor.data.clone()
-        };
-        checked_matrix(tensor, layout, rows, cols, scale, data)
+        let straddles = layout == Layout::I2s && !cols.is_multiple_of(i2s::RUN);
+        let repack = straddles.then_some(Repack::Straddling);
+        self.finish(LazyWeight { tensor, layout, rows, cols, scale, repack })
     }
 
     fn layout(&self, ty: TensorType, rows: usize, cols: usize) -> Result<Layout, Problem> {
@@ -263,9 +274,9 @@ impl Assembler<'_> {
         })
     }
 
-    fn owned(&mut self, data: Vec<u8>) -> Bytes {
-        self.repacked_bytes += data.len();
-        data.into()
+    fn finish(&mut self, weight: LazyWeight) -> Result<W, Problem> {
+        self.repacked_bytes += weight.repacked_bytes();
+        W::from_lazy(weight)
     }
 
     fn block_prefix(&self, layer: usize) -> String {
@@ -321,17 +332,4 @@ fn checked_shape(
     tensor.expect(found_cols, "columns", cols)?;
     tensor.expect(found_rows.saturating_mul(packing), "rows", rows)?;
     Ok((rows.value, cols.value))
-}
-
-fn checked_matrix(
-    tensor: &Stored,
-    layout: Layout,
-    rows: usize,
-    cols: usize,
-    scale: f32,
-    data: Bytes,
-) -> Result<Weight, Problem> {
-    Matrix::new(layout, rows, cols, scale, data)
-        .and_then(|matrix| matrix.check_values().map(|()| matrix))
-        .map_err(|cause| Problem::Matrix { name: tensor.name.clone(), cause })
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use bytes::Bytes;
 
-use crate::{Config, Repair, SamplingDefaults, Text, Weights};
+use crate::{Config, Repair, SamplingDefaults, Text, Weight, Weights};
 
 /// Files that replace or complete the model's own.
 #[derive(Clone, Debug, Default)]
@@ -16,11 +16,11 @@ pub struct LoadOptions {
 }
 
 /// All that a model's files say.
-pub struct Checkpoint {
+pub struct Checkpoint<W = Weight> {
     /// Its shape and arithmetic.
     pub config: Config,
     /// Its weights.
-    pub weights: Weights,
+    pub weights: Weights<W>,
     /// Its tokenizer, template and special tokens.
     pub text: Text,
     /// How its makers would sample from it.

@@ -14,6 +14,7 @@ mod config;
 mod error;
 mod folder;
 mod gguf;
+mod lazy;
 pub mod limits;
 mod rope;
 mod sampling;
@@ -30,11 +31,12 @@ pub use checkpoint::{Checkpoint, LoadOptions, TensorSummary};
 pub use config::Config;
 pub use error::{LoadError, Problem};
 pub use gguf::Repair;
+pub use lazy::{LazyCheckpoint, LazyWeight, Origin};
 pub use rope::{Rope, RopeScaling, Yarn};
 pub use sampling::SamplingDefaults;
 pub use source::Source;
-pub use text::Text;
-pub use tiling::tiling_entry;
+pub use text::{Text, read_tokenizer_json};
+pub use tiling::{preset_tiling, tiling_entry};
 pub use weights::{Layer, Linear, Weight, Weights};
 
 use source::Located;
@@ -45,6 +47,15 @@ pub fn load(source: &Source, options: &LoadOptions) -> Result<Checkpoint, LoadEr
         Located::Gguf(file) => file.load(options),
         Located::Folder(folder) => folder::load(&folder, options),
     }
+}
+
+/// As [`load`], but each matrix is repacked and scanned only by its own [`LazyWeight::load`].
+pub fn load_lazy(source: &Source, options: &LoadOptions) -> Result<LazyCheckpoint, LoadError> {
+    let (checkpoint, origin) = match source.locate()? {
+        Located::Gguf(file) => (file.load(options)?, Origin::Gguf(file.gguf)),
+        Located::Folder(folder) => (folder::load(&folder, options)?, Origin::Folder(folder)),
+    };
+    Ok(LazyCheckpoint { checkpoint, origin })
 }
 
 /// Loads only a model's tokenizer and template. A vocabulary-only GGUF file will do.

@@ -81,6 +81,12 @@ impl Yarn {
         ((pair as f64 - first) / (last - first).max(0.001)).clamp(0.0, 1.0)
     }
 
+    /// With its magnitude multiplied, as llama.cpp does by `rope.scaling.attn_factor`.
+    pub(crate) fn amplified(self, gain: f64) -> Self {
+        let amplified = (gain != 1.0).then(|| gain * self.magnitude());
+        Self { attention_factor: amplified.or(self.attention_factor), ..self }
+    }
+
     fn magnitude(&self) -> f64 {
         self.attention_factor.unwrap_or_else(|| 1.0 + 0.1 * libm::log(self.factor.max(1.0)))
     }

@@ -28,6 +28,7 @@ impl fmt::Display for Encoding {
 }
 
 /// A tensor whose bytes are known to fit its shape.
+#[derive(Clone)]
 pub(crate) struct Stored {
     pub(crate) name: String,
     pub(crate) encoding: Encoding,

@@ -1,11 +1,12 @@
 //! A model's tokenizer, template and special tokens.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{panic, thread};
 
 use trefoil_text::Tokenizer;
 
 use crate::error::At;
+use crate::lazy::Form;
 use crate::limits::MAX_TOKENIZER_BYTES;
 use crate::settings::Settings;
 use crate::{LoadError, Problem, Weights};
@@ -29,13 +30,19 @@ pub struct Text {
     pub stop_tokens: Vec<u32>,
 }
 
-/// Reads a `tokenizer.json`, or the one in a folder.
-pub(crate) fn read_tokenizer(path: &Path) -> Result<Tokenizer, LoadError> {
+/// The path and the text of a `tokenizer.json`, or of the one in a folder.
+pub fn read_tokenizer_json(path: &Path) -> Result<(PathBuf, String), LoadError> {
     let mut path = trefoil_files::expand_home(path);
     if path.is_dir() {
         path.push(TOKENIZER_FILE);
     }
-    Tokenizer::from_json(&trefoil_files::read_text(&path, MAX_TOKENIZER_BYTES)?).at(&path)
+    let json = trefoil_files::read_text(&path, MAX_TOKENIZER_BYTES)?;
+    Ok((path, json))
+}
+
+pub(crate) fn read_tokenizer(path: &Path) -> Result<Tokenizer, LoadError> {
+    let (path, json) = read_tokenizer_json(path)?;
+    Tokenizer::from_json(&json).at(&path)
 }
 
 /// Takes a key's token ids, which must be among `tokens`.
@@ -60,11 +67,11 @@ pub(crate) fn stop_tokens(tokenizer: &Tokenizer, mut declared: Vec<u32>) -> Vec<
 
 /// Builds the text on a thread of its own while this one checks the weights: the first token waits
 /// for both. `weights` also gives the bytes that it repacked.
-pub(crate) fn beside_weights(
+pub(crate) fn beside_weights<W: Form>(
     model: &Path,
     text: impl Fn() -> Result<Text, LoadError> + Sync,
-    weights: impl FnOnce() -> Result<(Weights, usize), Problem>,
-) -> Result<(Text, Weights, usize), LoadError> {
+    weights: impl FnOnce() -> Result<(Weights<W>, usize), Problem>,
+) -> Result<(Text, Weights<W>, usize), LoadError> {
     let (text, weights) = thread::scope(|scope| {
         let worker = thread::Builder::new().name("tokenizer".into()).spawn_scoped(scope, &text);
         let weights = weights();
@@ -75,7 +82,7 @@ pub(crate) fn beside_weights(
         (text, weights)
     });
     let ((weights, repacked_bytes), text) = (weights.at(model)?, text?);
-    let (tokens, rows) = (text.tokenizer.len(), weights.embedding.rows());
+    let (tokens, rows) = (text.tokenizer.len(), weights.embedding.row_count());
     if tokens > rows {
         return Err(Problem::TokenizerTooLarge { tokens, rows }.at(model));
     }

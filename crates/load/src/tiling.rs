@@ -21,7 +21,8 @@ type Dimensions = (usize, usize);
 /// For each matrix of a model: its rows and columns, then BM, BK and bm for TL1 and for TL2.
 type Preset = &'static [(Dimensions, [usize; 3], [usize; 3])];
 
-/// The tilings that bitnet.cpp's set-up script uses.
+/// The tilings that bitnet.cpp's `setup_env.py` gives its code generator. Some in its
+/// `preset_kernels` folder differ, but the generator overwrites those before anything is converted.
 const PRESETS: [Preset; 3] = [
     // 1bitLLM large
     &[
@@ -104,7 +105,7 @@ impl Tilings {
         for (ty, shape) in unrecorded {
             let found = match &listed {
                 Some(listed) => listed.get(&shape).copied(),
-                None => preset(&shapes, ty, shape),
+                None => preset_tiling(&shapes, ty, shape),
             };
             this.known.extend(found.map(|tiling| (key(ty, shape), tiling)));
         }
@@ -132,8 +133,13 @@ fn recorded(gguf: &Gguf, key: &str) -> Result<Option<Tiling>, Problem> {
     }
 }
 
-/// A preset applies only to a model that has all of its shapes and no other.
-fn preset(model: &BTreeSet<Dimensions>, ty: TensorType, shape: Dimensions) -> Option<Tiling> {
+/// bitnet.cpp's tiling for one of a model's shapes, each as rows and columns. A preset applies
+/// only to a model that has all of its shapes and no other.
+pub fn preset_tiling(
+    model: &BTreeSet<Dimensions>,
+    ty: TensorType,
+    shape: Dimensions,
+) -> Option<Tiling> {
     let shapes = |preset: Preset| preset.iter().map(|entry| entry.0).collect::<BTreeSet<_>>();
     let preset = PRESETS.into_iter().find(|preset| shapes(preset) == *model)?;
     let &(_, tl1, tl2) = preset.iter().find(|entry| entry.0 == shape)?;
@@ -204,7 +210,7 @@ mod tests {
     #[test]
     fn a_preset_needs_exactly_its_shapes() {
         let mut model = BTreeSet::from([(1536, 4096), (1536, 1536), (4096, 1536)]);
-        let square = |model: &BTreeSet<_>, ty| preset(model, ty, (1536, 1536));
+        let square = |model: &BTreeSet<_>, ty| preset_tiling(model, ty, (1536, 1536));
         assert_eq!(square(&model, TensorType::TL1), Some(tiling([128, 64, 64])));
         assert_eq!(square(&model, TensorType::TL2), Some(tiling([128, 192, 32])));
         model.insert((512, 1536));

@@ -8,9 +8,9 @@ pub type Weight = Matrix<Bytes>;
 
 /// A projection.
 #[derive(Clone, Debug)]
-pub struct Linear {
+pub struct Linear<W = Weight> {
     /// One row for each output.
-    pub weight: Weight,
+    pub weight: W,
     /// Added to the outputs.
     pub bias: Option<Vec<f32>>,
 }
@@ -18,42 +18,42 @@ pub struct Linear {
 /// One transformer block. A norm is its gains.
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
-pub struct Layer {
+pub struct Layer<W = Weight> {
     pub attention_norm: Vec<f32>,
-    pub query: Linear,
-    pub key: Linear,
-    pub value: Linear,
+    pub query: Linear<W>,
+    pub key: Linear<W>,
+    pub value: Linear<W>,
     /// Qwen3's norm of each query head, before RoPE.
     pub query_norm: Option<Vec<f32>>,
     /// Qwen3's norm of each key head, before RoPE.
     pub key_norm: Option<Vec<f32>>,
     /// BitNet's norm before the output projection.
     pub attention_sub_norm: Option<Vec<f32>>,
-    pub output: Linear,
+    pub output: Linear<W>,
     pub ffn_norm: Vec<f32>,
-    pub gate: Linear,
-    pub up: Linear,
+    pub gate: Linear<W>,
+    pub up: Linear<W>,
     /// BitNet's norm before the down projection.
     pub ffn_sub_norm: Option<Vec<f32>>,
-    pub down: Linear,
+    pub down: Linear<W>,
 }
 
-impl Layer {
+impl<W> Layer<W> {
     /// The seven projections, in the order in which they run.
-    pub fn projections(&self) -> [&Linear; 7] {
+    pub fn projections(&self) -> [&Linear<W>; 7] {
         [&self.query, &self.key, &self.value, &self.output, &self.gate, &self.up, &self.down]
     }
 }
 
 /// Every weight of a model, with shapes that agree with its [`crate::Config`].
 #[derive(Clone, Debug)]
-pub struct Weights {
+pub struct Weights<W = Weight> {
     /// One row for each token.
-    pub embedding: Weight,
+    pub embedding: W,
     /// The blocks.
-    pub layers: Vec<Layer>,
+    pub layers: Vec<Layer<W>>,
     /// The gains of the last norm.
     pub final_norm: Vec<f32>,
     /// One row for each token. A tied head shares the embedding's bytes.
-    pub head: Weight,
+    pub head: W,
 }

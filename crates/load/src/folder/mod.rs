@@ -8,6 +8,7 @@ use std::path::Path;
 
 use crate::assemble::assemble;
 use crate::error::At;
+use crate::lazy::Form;
 use crate::limits::MAX_CONFIG_BYTES;
 use crate::settings::Settings;
 use crate::stored::Stored;
@@ -21,7 +22,10 @@ pub(crate) use tokenizer::load_text;
 const CONFIG: &str = "config.json";
 const GENERATION_CONFIG: &str = "generation_config.json";
 
-pub(crate) fn load(folder: &Path, options: &LoadOptions) -> Result<Checkpoint, LoadError> {
+pub(crate) fn load<W: Form>(
+    folder: &Path,
+    options: &LoadOptions,
+) -> Result<Checkpoint<W>, LoadError> {
     if !has_weights(folder) {
         return Err(without_weights(&source::file_names(folder)?).at(folder));
     }
@@ -42,9 +46,12 @@ pub(crate) fn load(folder: &Path, options: &LoadOptions) -> Result<Checkpoint, L
     // Old checkpoints saved RoPE's frequencies. transformers too works them out afresh.
     tensors.retain(|tensor| !tensor.name.ends_with(".rotary_emb.inv_freq"));
 
-    let (text, weights, repacked_bytes) =
-        text::beside_weights(folder, || load_text(folder, options), || assemble(&plan, tensors))?;
-    let rows = weights.embedding.rows();
+    let (text, weights, repacked_bytes) = text::beside_weights(
+        folder,
+        || load_text(folder, options),
+        || assemble::<W>(&plan, tensors),
+    )?;
+    let rows = weights.embedding.row_count();
     let config = plan.shape.config(plan.architecture.name, rows, activation, rope);
     Ok(Checkpoint {
         sampling: sampling.or_known(&config),

@@ -158,13 +158,16 @@ fn rope_scaling(
     let scaling = match keys.string(KIND)?.as_deref() {
         Some("none") => RopeScaling::None,
         Some("linear") | None => RopeScaling::linear(factor),
-        Some("yarn") => RopeScaling::Yarn(Yarn {
-            factor,
-            original_context: original_context.unwrap_or(shape.context),
-            beta_fast: keys.positive("rope.scaling.yarn_beta_fast")?.unwrap_or(Yarn::BETA_FAST),
-            beta_slow: keys.positive("rope.scaling.yarn_beta_slow")?.unwrap_or(Yarn::BETA_SLOW),
-            attention_factor: keys.positive("rope.scaling.yarn_attn_factor")?,
-        }),
+        Some("yarn") => RopeScaling::Yarn(
+            Yarn {
+                factor,
+                original_context: original_context.unwrap_or(shape.context),
+                beta_fast: keys.positive("rope.scaling.yarn_beta_fast")?.unwrap_or(Yarn::BETA_FAST),
+                beta_slow: keys.positive("rope.scaling.yarn_beta_slow")?.unwrap_or(Yarn::BETA_SLOW),
+                attention_factor: keys.positive("rope.scaling.yarn_attn_factor")?,
+            }
+            .amplified(keys.positive("rope.scaling.attn_factor")?.unwrap_or(1.0)),
+        ),
         Some(other) => {
             return Err(Problem::unsupported(&keys.full_name(KIND), other, "none, linear, yarn"));
         }

@@ -12,6 +12,7 @@ pub use repairs::Repair;
 
 use crate::assemble::assemble;
 use crate::error::At;
+use crate::lazy::Form;
 use crate::settings::Settings;
 use crate::stored::{Encoding, Stored};
 use crate::tiling::Tilings;
@@ -27,7 +28,7 @@ pub(crate) struct GgufFile {
 }
 
 impl GgufFile {
-    pub(crate) fn load(&self, options: &LoadOptions) -> Result<Checkpoint, LoadError> {
+    pub(crate) fn load<W: Form>(&self, options: &LoadOptions) -> Result<Checkpoint<W>, LoadError> {
         let Self { gguf, name } = self;
         let metadata = keys::to_json(gguf.metadata());
         let mut tensors: Vec<_> = gguf.tensors().iter().map(stored).collect();
@@ -40,11 +41,11 @@ impl GgufFile {
         let (text, weights, repacked_bytes) = text::beside_weights(
             name,
             || vocabulary::text(self, &claims, options),
-            || assemble(&model.plan, tensors),
+            || assemble::<W>(&model.plan, tensors),
         )?;
         let activation = claims.activation.ok_or_else(|| model.no_activation()).at(name)?;
         let Model { plan, rope, sampling, .. } = model;
-        let rows = weights.embedding.rows();
+        let rows = weights.embedding.row_count();
         let config = plan.shape.config(plan.architecture.name, rows, activation, rope);
         let parts = gguf.parts().iter().cloned();
         let parts = parts.map(|part| (part.path.unwrap_or_else(|| name.clone()), part.bytes));

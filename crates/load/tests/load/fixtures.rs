@@ -2,15 +2,10 @@
 
 use std::fs;
 
-use trefoil_kernels::{Activation, Layout, Matrix, RopePairing, Tiling};
+use trefoil_kernels::{Activation, Layout, RopePairing};
 use trefoil_load::{Checkpoint, Config, Layer, LoadOptions, Source, load, load_text};
 
 use crate::support::{expand, fixture, load_fixture, load_path, outside, refused};
-
-fn kernels_have_tl() -> bool {
-    let layout = Layout::Tl1(Tiling { rows: 128, cols: 64, vector_rows: 32 });
-    Matrix::new(layout, 256, 256, 1.0, vec![0; 256 * 256 / 4 + 32]).is_ok()
-}
 
 #[test]
 fn every_model_loads() {
@@ -22,10 +17,6 @@ fn every_model_loads() {
         }
         found += 1;
         let kernel_config = Some(path.with_extension("ini")).filter(|path| path.exists());
-        if kernel_config.is_some() && !kernels_have_tl() {
-            println!("skipped {path:?}: the kernels have no TL layouts");
-            continue;
-        }
         let options = LoadOptions { kernel_config, tokenizer: None };
         let model = load(&Source::Path(path.clone()), &options).unwrap();
         assert_eq!(model.weights.layers.len(), model.config.layers, "{path:?}");
@@ -39,6 +30,20 @@ fn every_model_loads() {
         }
     }
     assert_eq!(found, 29);
+}
+
+#[test]
+fn a_tiling_must_divide_the_shape() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["silu-tl1", "silu-tl2"] {
+        let tilings = fs::read_to_string(fixture(&format!("tiny/{name}.ini"))).unwrap();
+        let wrong = folder.path().join("wrong.ini");
+        fs::write(&wrong, tilings.replace("bm = 128", "bm = 192")).unwrap();
+        let options = LoadOptions { kernel_config: Some(wrong), tokenizer: None };
+        let source = Source::Path(fixture(&format!("tiny/{name}.gguf")));
+        let error = load(&source, &options).err().unwrap().to_string();
+        assert!(error.contains("blk.0.") && error.contains("with BM 192"), "{error}");
+    }
 }
 
 #[test]
