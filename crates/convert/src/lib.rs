@@ -1,0 +1,111 @@
+//! Writes a Hugging Face folder or a GGUF model as GGUF, one tensor at a time.
+//!
+//! [`Conversion::new`] decides the whole header (`plan`, `keys`, `vocabulary`), and refuses what
+//! shapes and types rule out. [`Conversion::write`] then reads each matrix by rows (`rows`) and
+//! encodes it (`encode`), and refuses what its values rule out.
+//!
+//! ```no_run
+//! use trefoil_convert::{Conversion, Target};
+//! use trefoil_load::{LoadOptions, Source};
+//!
+//! let source = Source::Path("model-i2_s.gguf".into());
+//! let conversion = Conversion::new(&source, &LoadOptions::default(), Target::Tq2_0)?;
+//! let mut file = Vec::new();
+//! for note in conversion.write(&mut file, |bytes| eprintln!("{bytes} bytes so far"))? {
+//!     eprintln!("{note}");
+//! }
+//! # Ok::<(), trefoil_convert::ConvertError>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod encode;
+mod error;
+mod keys;
+mod plan;
+mod rows;
+mod target;
+mod vocabulary;
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use trefoil_gguf::{Metadata, Writer};
+use trefoil_load::{LazyCheckpoint, LoadOptions, Origin, Source};
+
+use encode::Rounding;
+pub use error::{ConvertError, Refusal};
+use plan::{Content, Entry};
+pub use target::Target;
+
+/// A model, and the plan of the file that it is to become.
+pub struct Conversion {
+    /// What messages call the model.
+    model: PathBuf,
+    metadata: Metadata,
+    entries: Vec<Entry>,
+    notes: Vec<String>,
+}
+
+impl Conversion {
+    /// Opens a model, and checks that its shapes and types suit `target`.
+    pub fn new(
+        source: &Source,
+        options: &LoadOptions,
+        target: Target,
+    ) -> Result<Self, ConvertError> {
+        let LazyCheckpoint { checkpoint, origin } = trefoil_load::load_lazy(source, options)?;
+        let model = match source {
+            Source::Path(path) => path.clone(),
+            Source::Bytes { name, .. } => name.into(),
+        };
+        let entries = plan::entries(&checkpoint, target, &model)?;
+        let mut notes: Vec<_> =
+            checkpoint.repairs.iter().map(|repair| format!("Repaired {repair}")).collect();
+        let mut metadata = keys::describe(&checkpoint, target, &mut notes);
+        if let Origin::Gguf(gguf) = &origin {
+            keys::carry_over(gguf.metadata(), &mut metadata);
+        }
+        vocabulary::describe(&checkpoint, &origin, options, &mut metadata, &mut notes)?;
+        for (key, value) in entries.iter().filter_map(Entry::tiling_entry) {
+            metadata.set(key, value);
+        }
+        Ok(Self { model, metadata, entries, notes })
+    }
+
+    /// The bytes of all tensors: the last number that [`write`](Self::write) reports.
+    pub fn tensor_bytes(&self) -> u64 {
+        self.entries.iter().map(|entry| entry.bytes as u64).sum()
+    }
+
+    /// Writes the file, and tells `progress` how many bytes of tensors are done so far. Returns
+    /// what the user should know: repairs, rounded scales, and what other engines would get wrong.
+    ///
+    /// A failure leaves `out` with part of a file, so a real file should be written atomically.
+    pub fn write(
+        &self,
+        out: impl Write,
+        mut progress: impl FnMut(u64),
+    ) -> Result<Vec<String>, ConvertError> {
+        let directory: Vec<_> = self.entries.iter().map(|entry| entry.info.clone()).collect();
+        let mut writer = Writer::new(out, &self.metadata, &directory)?;
+        let (mut done, mut rounding) = (0, Rounding::default());
+        for Entry { info, content, .. } in &self.entries {
+            let mut emit = |piece: &[u8]| {
+                writer.write_tensor(&info.name, piece)?;
+                done += piece.len() as u64;
+                progress(done);
+                Ok(())
+            };
+            match content {
+                Content::Vector(values) => {
+                    emit(&values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>())?
+                }
+                Content::Matrix(job) => encode::matrix(job, &mut rounding, &mut emit)
+                    .map_err(|failure| failure.about(&self.model, &job.weight, info.ty))?,
+            }
+        }
+        writer.finish()?;
+        Ok(self.notes.iter().cloned().chain(rounding.note()).collect())
+    }
+}

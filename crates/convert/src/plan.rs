@@ -1,0 +1,202 @@
+//! The output's tensors: their names, types and sources.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use trefoil_gguf::{TensorInfo, TensorType, Value};
+use trefoil_kernels::{Layout, RopePairing, Tiling, i2s, ternary};
+use trefoil_load::{Checkpoint, LazyWeight, Linear, Rope, RopeScaling};
+
+use crate::error::Failure;
+use crate::rows::Order;
+use crate::target::{is_float, is_ternary};
+use crate::{ConvertError, Refusal, Target};
+
+/// A tensor of the output.
+pub(crate) struct Entry {
+    pub(crate) info: TensorInfo,
+    pub(crate) bytes: usize,
+    pub(crate) content: Content,
+}
+
+pub(crate) enum Content {
+    Vector(Vec<f32>),
+    Matrix(Box<Job>),
+}
+
+/// A matrix, and what it is to become.
+pub(crate) struct Job {
+    pub(crate) weight: LazyWeight,
+    pub(crate) layout: Layout,
+    pub(crate) order: Order,
+}
+
+impl Entry {
+    /// The key that records its tiling, if it has one.
+    pub(crate) fn tiling_entry(&self) -> Option<(String, Value)> {
+        let Content::Matrix(job) = &self.content else { return None };
+        let (Layout::Tl1(tiling) | Layout::Tl2(tiling)) = job.layout else { return None };
+        Some(trefoil_load::tiling_entry(self.info.ty, job.weight.rows(), job.weight.cols(), tiling))
+    }
+}
+
+pub(crate) fn entries(
+    checkpoint: &Checkpoint<LazyWeight>,
+    target: Target,
+    model: &Path,
+) -> Result<Vec<Entry>, ConvertError> {
+    let Checkpoint { config, weights, .. } = checkpoint;
+    let projections = weights.layers.iter().flat_map(|layer| layer.projections());
+    let shapes = projections.map(|linear| (linear.weight.rows(), linear.weight.cols())).collect();
+    let mut plan = Planner { model, target, shapes, entries: Vec::new() };
+    let rotated = match (config.architecture.as_str(), config.rope.pairing) {
+        ("llama", RopePairing::HalfSplit) => Order::Interleaved { head_size: config.head_size },
+        _ => Order::Same,
+    };
+
+    plan.table("token_embd.weight", &weights.embedding)?;
+    if let Some(divisors) = rope_divisors(&config.rope) {
+        plan.vector("rope_freqs.weight".into(), divisors);
+    }
+    for (index, layer) in weights.layers.iter().enumerate() {
+        let norms = [
+            ("attn_norm", Some(&layer.attention_norm)),
+            ("attn_q_norm", layer.query_norm.as_ref()),
+            ("attn_k_norm", layer.key_norm.as_ref()),
+            ("attn_sub_norm", layer.attention_sub_norm.as_ref()),
+            ("ffn_norm", Some(&layer.ffn_norm)),
+            ("ffn_sub_norm", layer.ffn_sub_norm.as_ref()),
+        ];
+        for (name, gains) in norms {
+            if let Some(gains) = gains {
+                plan.vector(format!("blk.{index}.{name}.weight"), gains.clone());
+            }
+        }
+        let linears = [
+            ("attn_q", &layer.query, rotated),
+            ("attn_k", &layer.key, rotated),
+            ("attn_v", &layer.value, Order::Same),
+            ("attn_output", &layer.output, Order::Same),
+            ("ffn_gate", &layer.gate, Order::Same),
+            ("ffn_up", &layer.up, Order::Same),
+            ("ffn_down", &layer.down, Order::Same),
+        ];
+        for (name, linear, order) in linears {
+            plan.linear(&format!("blk.{index}.{name}"), linear, order)?;
+        }
+    }
+    plan.vector("output_norm.weight".into(), weights.final_norm.clone());
+    if weights.head.name() != weights.embedding.name() {
+        plan.table("output.weight", &weights.head)?;
+    }
+    Ok(plan.entries)
+}
+
+/// GGUF has no keys for Llama 3's scaling: a tensor says by how much each pair is slowed.
+fn rope_divisors(rope: &Rope) -> Option<Vec<f32>> {
+    let pairs = rope.frequencies.len() as f64;
+    let divisor = |(pair, frequency): (usize, &f64)| {
+        (libm::pow(rope.base, -(pair as f64) / pairs) / frequency) as f32
+    };
+    match &rope.scaling {
+        RopeScaling::Divisors(divisors) => Some(divisors.clone()),
+        RopeScaling::Llama3 { .. } => {
+            Some(rope.frequencies.iter().enumerate().map(divisor).collect())
+        }
+        _ => None,
+    }
+}
+
+struct Planner<'a> {
+    model: &'a Path,
+    target: Target,
+    /// The rows and columns of the projections.
+    shapes: BTreeSet<(usize, usize)>,
+    entries: Vec<Entry>,
+}
+
+impl Planner<'_> {
+    fn vector(&mut self, name: String, values: Vec<f32>) {
+        let info = TensorInfo::new(name, TensorType::F32, [values.len()]);
+        let bytes = size_of_val(&values[..]);
+        self.entries.push(Entry { info, bytes, content: Content::Vector(values) });
+    }
+
+    /// An embedding or a head.
+    fn table(&mut self, name: &str, weight: &LazyWeight) -> Result<(), ConvertError> {
+        self.matrix(name.into(), weight, self.target.table_type(weight.tensor_type()), Order::Same)
+    }
+
+    fn linear(
+        &mut self,
+        module: &str,
+        Linear { weight, bias }: &Linear<LazyWeight>,
+        order: Order,
+    ) -> Result<(), ConvertError> {
+        self.matrix(format!("{module}.weight"), weight, self.target.tensor_type(), order)?;
+        if let Some(bias) = bias {
+            let values = (0..bias.len()).map(|row| bias[order.source(row)]);
+            self.vector(format!("{module}.bias"), values.collect());
+        }
+        Ok(())
+    }
+
+    fn matrix(
+        &mut self,
+        name: String,
+        weight: &LazyWeight,
+        ty: TensorType,
+        order: Order,
+    ) -> Result<(), ConvertError> {
+        let refused = |why| Failure::Refused(why).about(self.model, weight, ty);
+        let (stored, rows, cols) = (weight.tensor_type(), weight.rows(), weight.cols());
+        if stored != ty && !is_float(stored) && !is_ternary(stored) {
+            return Err(refused(Refusal::Quantized(stored)));
+        }
+        let layout = self.layout(weight, ty);
+        let tiles = match layout {
+            Layout::Tl1(_) | Layout::Tl2(_) => {
+                ternary::tl_scale_offset(layout, rows, cols).is_some()
+            }
+            _ => true,
+        };
+        let Some(bytes) = ty.byte_size(&[cols, rows]).ok().filter(|_| tiles) else {
+            return Err(refused(Refusal::Shape { rows, cols, needs: shape_needs(ty) }));
+        };
+        let content = Content::Matrix(Box::new(Job { weight: weight.clone(), layout, order }));
+        self.entries.push(Entry { info: TensorInfo::new(name, ty, [cols, rows]), bytes, content });
+        Ok(())
+    }
+
+    fn layout(&self, weight: &LazyWeight, ty: TensorType) -> Layout {
+        let shape = (weight.rows(), weight.cols());
+        // bitnet.cpp does not read our keys, so a model that it knows gets the tiling it assumes.
+        let tiling = |own: fn(usize, usize) -> Tiling| {
+            trefoil_load::preset_tiling(&self.shapes, ty, shape)
+                .unwrap_or_else(|| own(shape.0, shape.1))
+        };
+        match ty {
+            _ if ty == weight.tensor_type() => weight.layout(),
+            TensorType::I2_S => Layout::I2s,
+            TensorType::TL1 => Layout::Tl1(tiling(ternary::tl1_tiling)),
+            TensorType::TL2 => Layout::Tl2(tiling(ternary::tl2_tiling)),
+            TensorType::TQ1_0 => Layout::Tq1_0,
+            TensorType::TQ2_0 => Layout::Tq2_0,
+            TensorType::Q2_0 => Layout::Q2_0,
+            TensorType::F16 => Layout::F16,
+            TensorType::Q8_0 => Layout::Q8_0,
+            TensorType::Q4_0 => Layout::Q4_0,
+            _ => unreachable!("{ty} is no target"),
+        }
+    }
+}
+
+fn shape_needs(ty: TensorType) -> String {
+    match ty.block() {
+        Some((block, _)) => format!("a row must be whole blocks of {block}"),
+        None if ty == TensorType::I2_S => {
+            format!("their number must be a multiple of {}", i2s::RUN)
+        }
+        None => "both must be multiples of 32".to_owned(),
+    }
+}
