@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::math::{max_magnitude_bits, round};
 use crate::simd::{Bytes, Simd};
-use crate::{Aligned, LANES, NotFinite};
+use crate::{Aligned, LANES, MatrixView, NotFinite};
 
 /// Int8 rows are padded with zeros to a multiple of this, so that kernels need no tail loop.
 pub(crate) const INT8_PADDING: usize = 256;
@@ -72,6 +72,35 @@ pub struct Input {
     /// `blocks` with their values [`transposed`], for layouts that put neighbours in one byte:
     /// reordering a token once saves reordering every row.
     pub(crate) transposed_blocks: Aligned<Int8Block>,
+    /// How many values each format was prepared from.
+    lens: [usize; 3],
+}
+
+impl Input {
+    /// Writes the values that a kernel sees in this format, rounding included.
+    pub fn read(&self, format: InputFormat, out: &mut [f32]) {
+        assert_eq!(self.lens[format as usize], out.len());
+        let scaled = |out: &mut [f32], values: &[u8], scale: f32| {
+            out.iter_mut()
+                .zip(values)
+                .for_each(|(out, &value)| *out = f32::from(value as i8) * scale);
+        };
+        match format {
+            InputFormat::Floats => out.copy_from_slice(&self.floats[..out.len()]),
+            InputFormat::Int8 => scaled(out, &self.int8.values, self.int8.scale),
+            InputFormat::Int8Blocks => {
+                for (out, block) in out.chunks_mut(BLOCK_LEN).zip(&*self.blocks) {
+                    scaled(out, &block.values, block.scale);
+                }
+            }
+        }
+    }
+}
+
+/// Panics unless every input was prepared for this matrix: padding would hide a mismatch.
+pub(crate) fn assert_fit(matrix: &MatrixView, inputs: &[Input]) {
+    let format = matrix.layout.input_format();
+    assert!(inputs.iter().all(|input| input.lens[format as usize] == matrix.cols));
 }
 
 /// Stores `values` in `input` in the given format.
@@ -80,6 +109,7 @@ pub(crate) fn prepare<S: Simd>(
     format: InputFormat,
     input: &mut Input,
 ) -> Result<(), NotFinite> {
+    input.lens[format as usize] = values.len();
     S::enter(
         #[inline(always)]
         |s| {

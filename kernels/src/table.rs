@@ -39,6 +39,21 @@ pub struct Kernel<F> {
     pub run: F,
 }
 
+impl Kernel<Product> {
+    /// Runs the product, having checked that the inputs were prepared for the matrix.
+    pub fn multiply(
+        &self,
+        matrix: &MatrixView,
+        rows: Range<usize>,
+        inputs: &[Input],
+        out: &mut [f32],
+        scratch: &mut Scratch,
+    ) {
+        input::assert_fit(matrix, inputs);
+        (self.run)(matrix, rows, inputs, out, scratch);
+    }
+}
+
 impl<F> Kernel<F> {
     const fn new<S: Simd>(layout: &'static str, operation: &'static str, run: F) -> Self {
         Self { id: KernelId { layout, operation, isa: S::ISA }, run }

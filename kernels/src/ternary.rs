@@ -8,17 +8,43 @@ use crate::block::scale_bytes;
 use crate::tl::{self, Plan};
 use crate::{Layout, MatrixError, MatrixView, Tiling, i2s};
 
-/// Writes the trits of one row of an I2_S, TL1 or TL2 matrix.
+/// The one scale of a matrix whose weights are all that scale times -1, 0 or 1, if it has one.
+pub fn single_scale(matrix: &MatrixView) -> Option<f32> {
+    let (len, bytes) = match matrix.layout {
+        Layout::I2s | Layout::Tl1(_) | Layout::Tl2(_) => return Some(matrix.scale),
+        Layout::Tq1_0 | Layout::Tq2_0 | Layout::Q2_0 | Layout::Pq2_0 => matrix.layout.block()?,
+        _ => return None,
+    };
+    let (mut weights, mut shared) = (vec![0; len], None);
+    for block in matrix.data.chunks_exact(bytes).take(matrix.rows * matrix.cols / len) {
+        let scale = read_block(matrix.layout, block, &mut weights).to_f32();
+        let is_zero = scale == 0.0 || weights.iter().all(|&weight| weight == 0);
+        if !is_zero && (weights.contains(&2) || *shared.get_or_insert(scale) != scale) {
+            return None;
+        }
+    }
+    Some(shared.unwrap_or(0.0) * matrix.scale)
+}
+
+/// Writes the trits of one row of a matrix that has a [`single_scale`].
 ///
 /// # Panics
-/// If the matrix has another layout or no such row, or `trits` is not as long as a row.
+/// If the layout is not ternary, there is no such row, or `trits` is not as long as a row.
 pub fn read_row(matrix: &MatrixView, row: usize, trits: &mut [i8]) {
     assert!(row < matrix.rows && trits.len() == matrix.cols);
-    match matrix.layout {
-        Layout::I2s => {
+    match (matrix.layout, matrix.layout.block()) {
+        (Layout::I2s, _) => {
             i2s::unpack(matrix.data, row * matrix.cols.next_multiple_of(i2s::RUN), trits)
         }
-        _ => tl::read_row(matrix, row, trits),
+        (layout, Some((len, bytes))) => {
+            let blocks = matrix.data[row * matrix.cols / len * bytes..].chunks_exact(bytes);
+            for (trits, block) in trits.chunks_exact_mut(len).zip(blocks) {
+                if read_block(layout, block, trits) == f16::ZERO {
+                    trits.fill(0);
+                }
+            }
+        }
+        (_, None) => tl::read_row(matrix, row, trits),
     }
 }
 

@@ -14,6 +14,7 @@ use crate::constraint::{Compiler, Constrainer};
 use crate::crew::Crew;
 use crate::head::Head;
 use crate::profile::Profile;
+use crate::repack::repack;
 use crate::transformer::{Buffers, Outcome, Track, forward};
 use crate::{Constraint, Error, Isa, ModelOptions, Result, memory};
 
@@ -100,8 +101,9 @@ impl Engine {
         let mut files = LoadOptions::default();
         (files.tokenizer, files.kernel_config) =
             (options.tokenizer.clone(), options.kernel_config.clone());
-        let model =
+        let mut model =
             trefoil_load::load(source, &files).map_err(|error| Error::Load(error.into()))?;
+        repack(&mut model, options.kernel)?;
         if options.strict {
             check_quantized(&model)?;
         }

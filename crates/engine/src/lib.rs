@@ -37,6 +37,7 @@ mod options;
 mod profile;
 mod prompt;
 pub mod receipt;
+mod repack;
 mod sampler;
 mod sampling;
 mod sequence;

@@ -83,6 +83,13 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
         [unsafe { _mm512_set1_epi32(x) }]
     }
 
+    /// The portable loop gets vectorized across a tile's sums, with slow gathers.
+    #[inline(always)]
+    fn sum_i32(self, [a]: Self::Ints) -> i32 {
+        // SAFETY: `self` proves that the CPU has AVX-512.
+        unsafe { _mm512_reduce_add_epi32(a) }
+    }
+
     #[inline(always)]
     fn shr(self, [a]: Self::Ints, bits: u32) -> Self::Ints {
         // SAFETY: `self` proves that the CPU has AVX-512.

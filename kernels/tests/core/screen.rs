@@ -124,6 +124,16 @@ fn bounds_lie_the_stated_number_of_deviations_above() {
 }
 
 #[test]
+fn an_input_that_points_along_a_row_keeps_its_margin() {
+    // The highest logits are those of such rows, and they are the ones that must not be missed.
+    let rows = Random(3).floats(LANES * 4096, 1.0);
+    let margins = margins(&rows, &rows[..4 * 4096], 4096, 0.0);
+    for margin in margins.iter().step_by(LANES + 1) {
+        assert!((margin - f64::from(DEVIATIONS)).abs() < 1.5, "{margin} deviations");
+    }
+}
+
+#[test]
 fn a_row_of_zeros_is_bounded_by_the_offset() {
     let input = Random(2).floats(48, 1.0);
     assert_eq!(bounds(&[0.0; LANES * 48], &input, 48, -2.5), [-2.5; LANES]);

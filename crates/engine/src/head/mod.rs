@@ -6,6 +6,8 @@
 
 mod screen;
 mod select;
+#[cfg(test)]
+mod tests;
 
 use trefoil_kernels::{Aligned, Input, LANES, Matrix, NotFinite};
 use trefoil_load::{Weight, Weights};
@@ -21,6 +23,9 @@ use crate::{Error, Result};
 
 /// A screen pays when no more than one token in this many is wanted.
 const MIN_ROWS_PER_WANTED: usize = 32;
+
+/// How many rows are rescored at first for each token that is wanted.
+const SPARES_PER_WANTED: usize = 4;
 
 /// Scores for the latest pass's wanted rows.
 #[derive(Default)]
@@ -84,7 +89,7 @@ impl Head {
         let scores = self.scores.resize(count * self.stride);
         let kernel = match screen {
             Some(screen) => {
-                screen.bound(states, &weights.final_norm, crew, scores).map_err(not_finite)?
+                screen.bound(&self.inputs[..count], weights, crew, scores).map_err(not_finite)?
             }
             None => {
                 let (kernel, inputs) =
@@ -92,7 +97,7 @@ impl Head {
                 let shape = product_tile(count, head.rows(), crew.team.members());
                 crew.team.tiles(scores, head.rows(), shape, |mut tile, desk| {
                     let logits = desk.floats.resize(tile.rows().len() * tile.cols().len());
-                    (kernel.run)(
+                    kernel.multiply(
                         &head.view(),
                         tile.cols(),
                         &inputs[tile.rows()],
@@ -138,8 +143,10 @@ impl Head {
         let (scores, count) = (&self.scores[row * self.stride..][..head.rows()], adjustments.count);
         // Adjusted tokens are few, so they are all candidates, whatever their scores.
         let plain = |id| adjustments.allows(id) && !adjustments.changes(id);
-        best_of(scores, count, plain, best);
-        let last_bound = best.last().copied().filter(|_| best.len() == count);
+        // Bounds rank tokens only roughly, so some spares bring the first cut close to the last.
+        let first_cut = if self.screened { SPARES_PER_WANTED * count + LANES } else { count };
+        best_of(scores, first_cut, plain, best);
+        let last_bound = best.last().copied().filter(|_| best.len() == first_cut);
         best.extend(adjustments.changed().map(|id| Candidate { id, logit: scores[id as usize] }));
         if self.screened {
             self.rescore(row, head, crew, work, best)?;
@@ -190,7 +197,7 @@ impl Head {
                 Matrix::new(head.layout(), candidates.len(), head.cols(), head.scale(), &*gathered)
                     .expect("some rows of a matrix are a matrix");
             let logits = desk.floats.resize(candidates.len());
-            (kernel.run)(
+            kernel.multiply(
                 &rows,
                 0..candidates.len(),
                 &self.inputs[row..=row],

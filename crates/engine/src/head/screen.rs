@@ -2,7 +2,7 @@
 
 use memmap2::MmapMut;
 use trefoil_kernels::screen::{Probe, Rotation};
-use trefoil_kernels::{InputFormat, KernelId, LANES, NotFinite, Scratch};
+use trefoil_kernels::{Input, InputFormat, KernelId, LANES, NotFinite, Scratch};
 use trefoil_load::{Weight, Weights};
 
 use crate::crew::{Crew, product_tile};
@@ -78,16 +78,16 @@ impl Screen {
         Ok(Self { rotation, mean, panels, probes: Vec::new(), rotated, scratch })
     }
 
-    /// Writes an upper bound on every logit of every state, in rows padded to whole vectors.
+    /// Writes an upper bound on every logit of every input, in rows padded to whole vectors.
     pub(super) fn bound(
         &mut self,
-        states: &[f32],
-        gains: &[f32],
+        inputs: &[Input],
+        weights: &Weights,
         crew: &mut Crew,
         out: &mut [f32],
     ) -> Result<KernelId, NotFinite> {
-        let count = states.len() / gains.len();
-        self.aim(states, gains, crew)?;
+        let count = inputs.len();
+        self.aim(inputs, weights, crew)?;
         let (kernel, panel_len, width) =
             (crew.kernels.screen, self.rotation.panel_len(), out.len() / count);
         let (rotation, probes, panels) = (&self.rotation, &self.probes, self.panels.as_chunks().0);
@@ -112,24 +112,31 @@ impl Screen {
         Ok(kernel.id)
     }
 
-    /// Makes a probe of each state.
-    fn aim(&mut self, states: &[f32], gains: &[f32], crew: &Crew) -> Result<(), NotFinite> {
-        let (cols, len) = (gains.len(), self.rotation.rotated_len());
-        if self.probes.len() < states.len() / cols {
-            self.probes.resize_with(states.len() / cols, Probe::default);
+    /// Makes the rows from `first` on look like the mean row.
+    #[cfg(test)]
+    pub(super) fn erase_after(&mut self, first: usize) {
+        self.panels[first / LANES * self.rotation.panel_len() * VECTOR..].fill(0);
+    }
+
+    /// Makes a probe of each state, as the head's own kernel sees it.
+    fn aim(&mut self, inputs: &[Input], weights: &Weights, crew: &Crew) -> Result<(), NotFinite> {
+        let (gains, len) = (&weights.final_norm, self.rotation.rotated_len());
+        if self.probes.len() < inputs.len() {
+            self.probes.resize_with(inputs.len(), Probe::default);
         }
-        for (states, probes) in states.chunks(LANES * cols).zip(self.probes.chunks_mut(LANES)) {
+        for (inputs, probes) in inputs.chunks(LANES).zip(self.probes.chunks_mut(LANES)) {
             self.rotated.fill(0.0);
-            for (state, row) in states.chunks_exact(cols).zip(self.rotated.chunks_exact_mut(len)) {
-                for ((out, value), &gain) in row.iter_mut().zip(state).zip(gains) {
-                    *out = if gain == 0.0 { 0.0 } else { value / gain };
+            for ((input, row), probe) in
+                inputs.iter().zip(self.rotated.chunks_exact_mut(len)).zip(&mut *probes)
+            {
+                input.read(weights.head.layout().input_format(), &mut row[..gains.len()]);
+                probe.offset = dot(row, &self.mean) as f32;
+                for (value, &gain) in row.iter_mut().zip(gains) {
+                    *value = if gain == 0.0 { 0.0 } else { *value / gain };
                 }
             }
             (crew.kernels.rotate)(&self.rotation, &mut self.rotated, &mut self.scratch);
-            for ((state, row), probe) in
-                states.chunks_exact(cols).zip(self.rotated.chunks_exact(len)).zip(probes)
-            {
-                probe.offset = dot(state, &self.mean) as f32;
+            for (row, probe) in self.rotated.chunks_exact(len).zip(probes).take(inputs.len()) {
                 probe.length = dot(row, row).sqrt() as f32;
                 (crew.kernels.prepare)(row, InputFormat::Int8, &mut probe.input)?;
             }

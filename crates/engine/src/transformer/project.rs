@@ -21,7 +21,7 @@ struct Bound<'a> {
 
 impl Bound<'_> {
     fn run(&self, rows: Range<usize>, inputs: &[Input], out: &mut [f32], scratch: &mut Scratch) {
-        (self.kernel.run)(&self.linear.weight.view(), rows.clone(), inputs, out, scratch);
+        self.kernel.multiply(&self.linear.weight.view(), rows.clone(), inputs, out, scratch);
         if let Some(bias) = &self.linear.bias {
             out.chunks_exact_mut(rows.len()).for_each(|out| add(out, &bias[rows.clone()]));
         }

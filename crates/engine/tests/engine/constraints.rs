@@ -1,0 +1,57 @@
+//! Constrained output, on a model that has never seen JSON.
+
+use serde_json::{Value, json};
+use trefoil::{Constraint, Error, FinishReason};
+
+use crate::support::*;
+
+#[test]
+fn every_finished_reply_fits_the_schema_with_or_without_the_screen() {
+    let (model, exact) = (tiny(), load(TINY, |options| options.exact_head = true));
+    let schema = json!({
+        "type": "object",
+        "properties": {
+            "mood": { "enum": ["proud", "sensible"] },
+            "word": { "type": "string", "maxLength": 12, "pattern": "^[a-z ]*$" },
+            "income": { "type": "integer", "minimum": 100, "maximum": 10000 },
+        },
+        "required": ["mood", "word", "income"],
+        "additionalProperties": false,
+    });
+    for seed in 0..8 {
+        let mut request = sampled(&[0], seed, 400);
+        request.constraint = Some(Constraint::JsonSchema(schema.clone()));
+        let finish = run(&model, request.clone());
+        assert_eq!(
+            (finish.reason, &finish.token_ids),
+            (FinishReason::Stop, &run(&exact, request).token_ids)
+        );
+        let reply: Value = serde_json::from_str(&finish.text).unwrap();
+        assert_eq!(reply.as_object().unwrap().len(), 3);
+        assert!(["proud", "sensible"].contains(&reply["mood"].as_str().unwrap()));
+        assert!(reply["word"].as_str().unwrap().len() <= 12);
+        assert!((100..=10000).contains(&reply["income"].as_i64().unwrap()));
+    }
+}
+
+#[test]
+fn a_grammar_is_followed() {
+    let mut request = sampled(&[0], 1, 50);
+    request.constraint = Some(Constraint::Lark(r#"start: "Answer: " ("yes" | "no")"#.to_owned()));
+    assert!(["Answer: yes", "Answer: no"].contains(&&*run(&tiny(), request).text));
+}
+
+#[test]
+fn a_schema_that_cannot_be_enforced_is_refused() {
+    for schema in [
+        json!({ "type": "array", "uniqueItems": true }),
+        json!({ "type": "array", "uniqueItems": true, "x-guidance": { "lenient": true } }),
+        json!({ "type": "integer", "minimum": 2, "maximum": 1 }),
+        json!({ "$ref": "#/missing" }),
+        json!("text"),
+    ] {
+        let mut request = sampled(&[0], 1, 50);
+        request.constraint = Some(Constraint::JsonSchema(schema.clone()));
+        assert!(matches!(tiny().generate(request), Err(Error::Constraint(_))), "{schema}");
+    }
+}

@@ -1,0 +1,93 @@
+//! Damaged weights and impossible options end in an error, never in nonsense.
+
+use trefoil::{Error, Isa, Model, Prompt, Request};
+
+use crate::support::*;
+
+/// The untied `llama` fixture, with a NaN in one row of an F16 tensor.
+fn with_nan(tensor: &str, row: usize) -> Model {
+    let file = edited("random/llama.gguf", |draft| {
+        let tensor = draft.tensors.iter_mut().find(|found| found.name == tensor).unwrap();
+        let (mut data, at) = (tensor.data.to_vec(), row * tensor.shape[0] as usize * 2);
+        data[at..at + 2].copy_from_slice(&0x7e00u16.to_le_bytes());
+        tensor.data = data.into();
+    });
+    options(|_| {}).load_bytes("damaged", file).unwrap()
+}
+
+#[test]
+fn a_nan_stops_the_run_and_is_located() {
+    for (tensor, place) in [
+        ("blk.0.attn_k.weight", "layer 0"),
+        ("blk.1.ffn_gate.weight", "layer 1"),
+        ("blk.1.ffn_down.weight", "the final norm"),
+        ("output.weight", "the head"),
+    ] {
+        let error = with_nan(tensor, 3)
+            .generate(Request::new(Prompt::Ids(vec![5, 6])))
+            .unwrap()
+            .finish()
+            .unwrap_err();
+        assert!(
+            matches!(&error, Error::NotFinite { place: found } if found == place),
+            "{tensor}: {error}"
+        );
+    }
+}
+
+#[test]
+fn one_failing_request_leaves_the_others_their_tokens() {
+    let model = with_nan("token_embd.weight", 7);
+    let good = || {
+        let mut request = sampled(&[5, 6], 1, 40);
+        request.sampling.logit_bias = [(7, -1000.0)].into();
+        request
+    };
+    let alone = run(&with_nan("token_embd.weight", 7), good()).token_ids;
+    let replies: Vec<_> = (0..8)
+        .map(|n| model.generate(if n % 2 == 0 { good() } else { sampled(&[5, 7], 1, 9) }).unwrap())
+        .collect();
+    for (n, reply) in replies.into_iter().enumerate() {
+        assert_eq!(
+            reply.finish().ok().map(|finish| finish.token_ids),
+            (n % 2 == 0).then(|| alone.clone())
+        );
+    }
+}
+
+#[test]
+fn what_the_cpu_or_the_model_cannot_do_is_refused() {
+    let refusal = |name, change: &dyn Fn(&mut _)| {
+        options(change).load(fixture(name)).unwrap_err().to_string()
+    };
+    let missing = Isa::ALL.into_iter().find(|isa| !isa.is_supported()).unwrap();
+    assert!(
+        refusal(TINY, &|options| options.isa = Some(missing))
+            .starts_with(&format!("this CPU cannot run {missing}"))
+    );
+    assert_eq!(
+        refusal(TINY, &|options| options.context = Some(513)),
+        "context must be from 1 to this model's 512, not 513"
+    );
+    assert!(
+        refusal("random/llama.gguf", &|options| options.strict = true)
+            .contains("layer 0 has f16 weights")
+    );
+    load(TINY, |options| options.strict = true);
+}
+
+#[test]
+fn the_context_is_lowered_to_fit_memory_unless_it_was_asked_for() {
+    // 4 layers × 2 KV heads × 64 values × 2 for keys and values × 2 bytes, for 300 positions.
+    let cache_bytes = Some(4 * 2 * 64 * 2 * 2 * 300);
+    assert_eq!(load(TINY, |options| options.cache_bytes = cache_bytes).context(), 256);
+    let too_much =
+        options(|options| (options.cache_bytes, options.context) = (cache_bytes, Some(512)));
+    assert!(
+        too_much
+            .load(fixture(TINY))
+            .unwrap_err()
+            .to_string()
+            .ends_with("a context of 256 would fit (--ctx 256)")
+    );
+}

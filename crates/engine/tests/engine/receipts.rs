@@ -1,0 +1,239 @@
+//! Honest receipts replay anywhere, and altered ones say what is wrong with them.
+
+use serde_json::{Value, json};
+use trefoil::receipt::{Level, Report, Verifier};
+use trefoil::{Constraint, Isa, Model, Request};
+
+use crate::support::*;
+
+fn receipt_of(model: &Model, mut request: Request) -> Value {
+    request.receipt = true;
+    json!(run(model, request).receipt().unwrap())
+}
+
+fn honest() -> Value {
+    receipt_of(&tiny(), sampled(&read_ids("tiny/tokens.txt")[..20], 42, 24))
+}
+
+fn replay(receipt: &Value, model: &Model) -> Report {
+    Verifier::default().replay_with(model).verify(&receipt.to_string()).unwrap()
+}
+
+#[track_caller]
+fn assert_replays(receipt: &Value, model: &Model) {
+    let report = replay(receipt, model);
+    assert_eq!(
+        (report.level, report.failure, report.screen_misses),
+        (Some(Level::Replay), None, vec![])
+    );
+}
+
+#[track_caller]
+fn assert_rejected(change: impl FnOnce(&mut Value), level: Option<Level>, message: &str) {
+    let mut receipt = honest();
+    change(&mut receipt);
+    let report = replay(&receipt, &tiny());
+    let failure = report.failure.unwrap().to_string();
+    assert!(report.level == level && failure.contains(message), "{:?}, {failure}", report.level);
+}
+
+fn bump(value: &mut Value) {
+    *value = json!(value.as_u64().unwrap() + 1);
+}
+
+#[test]
+fn a_sampled_run_replays_with_any_other_isa_thread_count_and_batch() {
+    let setups = Isa::supported().zip([(1, 3), (2, 256), (3, 1), (5, 17), (4, 64)]);
+    let models: Vec<_> = setups
+        .map(|(isa, (threads, batch))| {
+            load(TINY, |options| {
+                (options.isa, options.threads, options.batch) =
+                    (Some(isa), Some(non_zero(threads)), non_zero(batch))
+            })
+        })
+        .collect();
+    for maker in &models {
+        let receipt = receipt_of(maker, sampled(&read_ids("tiny/tokens.txt"), 9, 120));
+        models.iter().for_each(|checker| assert_replays(&receipt, checker));
+    }
+}
+
+#[test]
+fn drafts_caches_batches_constraints_and_stops_are_all_accounted_for() {
+    let model = tiny();
+    let prompt = read_ids("tiny/tokens.txt");
+    let mut requests = vec![Request::text(OPENING).max_tokens(300); 2];
+    requests.extend((0..4).map(|seed| sampled(&prompt[..40 + 10 * seed], seed as u64, 60)));
+    requests[1].stop = vec!["humour".to_owned()];
+    requests[2].constraint = Some(Constraint::JsonSchema(json!({ "type": "boolean" })));
+    (requests[3].sampling.top_k, requests[3].sampling.top_p, requests[3].sampling.seed) =
+        (0, 0.9, None);
+    (requests[4].sampling.repeat_penalty, requests[4].sampling.logit_bias) =
+        (1.2, [(300, 3.5)].into());
+    requests.iter_mut().for_each(|request| request.receipt = true);
+
+    let together: Vec<_> =
+        requests.iter().map(|request| model.generate(request.clone()).unwrap()).collect();
+    let mut receipts: Vec<_> =
+        together.into_iter().map(|reply| json!(reply.finish().unwrap().receipt())).collect();
+    receipts.extend(requests.into_iter().map(|request| receipt_of(&model, request)));
+    receipts.iter().for_each(|receipt| assert_replays(receipt, &model));
+    for field in [
+        "/rows/cached",
+        "/rows/drafted_in_vain/rows",
+        "/head_rows/rescored",
+        "/head_rows/full",
+        "/stop_token",
+    ] {
+        assert!(
+            receipts.iter().any(|receipt| receipt.pointer(field).unwrap().as_u64() > Some(0)),
+            "none has {field}"
+        );
+    }
+}
+
+/// Users keep their receipts, so this one must open and replay in every release.
+#[test]
+fn the_committed_receipt_replays() {
+    let receipt = std::fs::read_to_string(fixture("receipts/format-1.json")).unwrap();
+    assert_replays(&serde_json::from_str(&receipt).unwrap(), &tiny());
+}
+
+#[test]
+fn each_rule_on_names_has_its_own_message() {
+    for (field, value, message) in [
+        ("kernels", json!([]), "kernels: the list is empty"),
+        ("kernels", json!("i2s_gemv"), "not a list of strings"),
+        ("kernels", json!(vec!["i2s_gemv"; 10_001]), "10001 ids"),
+        ("kernels", json!(["i2s_gemv", " "]), "id 1 is blank"),
+        ("kernels", json!([format!("i2s_{}", "x".repeat(125))]), "129 bytes"),
+        ("kernels", json!(["fp32_matmul"]), "\"fp32_matmul\" computes in FP32"),
+        ("kernels", json!(["i2s_dequant_gemv"]), "expands the weights to floats"),
+        ("kernels", json!(["tl1_fallback_gemv"]), "is a fallback"),
+        ("kernels", json!(["i2s_gemv_mock"]), "is a mock"),
+        ("kernels", json!(["rope_apply"]), "does not start with a quantized layout"),
+        ("backend", json!("cuda"), "cuda_kernel: the backend is \"cuda\", but no id"),
+        ("backend", json!("tpu"), "backend: it is \"tpu\""),
+        ("schema_version", json!("2.0.0"), "schema_version: it is \"2.0.0\""),
+        ("compute_path", json!("mock"), "compute_path: it is \"mock\""),
+    ] {
+        assert_rejected(|receipt| receipt[field] = value, None, message);
+    }
+}
+
+#[test]
+fn every_altered_count_is_caught_without_a_replay() {
+    let names = Some(Level::Names);
+    for index in 0..honest()["work"].as_array().unwrap().len() {
+        assert_rejected(
+            |receipt| bump(&mut receipt["work"][index]["macs"]),
+            names,
+            "multiply_adds: ",
+        );
+        assert_rejected(|receipt| bump(&mut receipt["work"][index]["calls"]), names, "calls: ");
+    }
+    for (field, message) in [
+        ("/tokens_generated", "token_count: tokens_generated is 25"),
+        ("/tokens_requested", "finish_reason: "),
+        ("/rows/computed", "row_count: "),
+        ("/rows/cached", "row_count: "),
+        ("/head_rows/full", "head_rows: "),
+        ("/head_rows/rescored", "multiply_adds: "),
+        ("/model/shape/layers", "multiply_adds: "),
+    ] {
+        assert_rejected(|receipt| bump(receipt.pointer_mut(field).unwrap()), names, message);
+    }
+    assert_rejected(
+        |receipt| receipt["kernels"] = json!(["i2s_gemv_neon"]),
+        names,
+        "work_kernels: ",
+    );
+    assert_rejected(
+        |receipt| receipt["model"]["shape"]["width"] = json!(u64::MAX),
+        names,
+        "multiply_adds: ",
+    );
+    assert_rejected(
+        |receipt| _ = receipt.as_object_mut().unwrap().remove("work"),
+        names,
+        "missing field `work`",
+    );
+}
+
+#[test]
+fn altered_tokens_and_settings_are_caught_by_the_replay() {
+    let work = Some(Level::Work);
+    assert_rejected(
+        |receipt| bump(&mut receipt["token_ids"][5]),
+        work,
+        "tokens: token 5 of the reply",
+    );
+    assert_rejected(
+        |receipt| bump(&mut receipt["token_ids"][23]),
+        work,
+        "tokens: token 23 of the reply",
+    );
+    assert_rejected(|receipt| bump(&mut receipt["sampling"]["seed"]), work, "tokens: ");
+    assert_rejected(|receipt| bump(&mut receipt["prompt_ids"][19]), work, "this prompt and these");
+    assert_rejected(|receipt| receipt["sampling"]["top_p"] = json!(7), work, "sampling: top_p");
+
+    // So early a change leaves this one greedy token as it was, and only the digest shows it.
+    let mut receipt = receipt_of(&tiny(), Request::text(OPENING).max_tokens(1));
+    bump(&mut receipt["prompt_ids"][1]);
+    assert_eq!(replay(&receipt, &tiny()).failure.unwrap().rule, "state_digest");
+}
+
+#[test]
+fn another_model_and_a_cut_off_file_are_rejected() {
+    assert_eq!(
+        replay(&honest(), &load("tiny/silu-i2_s.gguf", |_| {})).failure.unwrap().rule,
+        "model_sha256"
+    );
+    let text = honest().to_string();
+    let report = Verifier::default().verify(&text[..text.len() / 2]).unwrap();
+    assert!(
+        report.level.is_none()
+            && report.failure.unwrap().message.starts_with("the file is cut off")
+    );
+}
+
+#[test]
+fn what_cannot_be_checked_is_skipped_and_not_called_forged() {
+    let names_only = json!({ "schema_version": "1.0", "compute_path": "real", "backend": "cpu", "kernels": ["i2s_gemv"] });
+    let on_gpu = json!({ "schema_version": "1.0.0", "compute_path": "real", "backend": "cuda", "kernels": ["gemm_fp16"] });
+    let (mut other_bits, mut newer) = (honest(), honest());
+    bump(&mut other_bits["arithmetic_version"]);
+    other_bits["state_digest"] = json!("00");
+    bump(&mut newer["format_version"]);
+    for (receipt, level, reason) in [
+        (names_only, Level::Names, "names only"),
+        (on_gpu, Level::Names, "names only"),
+        (newer, Level::Names, "newer than this release"),
+        (other_bits, Level::Work, "arithmetic version 2"),
+    ] {
+        let report = replay(&receipt, &tiny());
+        assert_eq!((report.level, report.failure), (Some(level), None));
+        assert!(report.skipped.unwrap().contains(reason));
+    }
+}
+
+#[test]
+fn a_float_run_gets_a_true_receipt_that_passes_only_when_allowed() {
+    let model = load("random/llama.gguf", |_| {});
+    let receipt = receipt_of(&model, sampled(&[5, 6, 7], 1, 10));
+    assert!(replay(&receipt, &model).failure.unwrap().message.contains("--allow-float"));
+    let report = Verifier::default()
+        .allow_float(true)
+        .replay_with(&model)
+        .verify(&receipt.to_string())
+        .unwrap();
+    assert_eq!(report.level, Some(Level::Replay));
+}
+
+#[test]
+fn every_quantized_layout_passes_as_quantized() {
+    for format in ["tq1_0", "tq2_0", "q2_0"] {
+        let model = load(&format!("tiny/silu-{format}.gguf"), |options| options.strict = true);
+        assert_replays(&receipt_of(&model, sampled(&[0, 300], 1, 10)), &model);
+    }
+}

@@ -1,0 +1,63 @@
+//! The same bits on every CPU. These tests also run under emulators, so they are short and read
+//! no files.
+
+use std::num::NonZeroUsize;
+
+use sha2::{Digest, Sha256};
+use trefoil::{Isa, Model, ModelOptions, Prompt, Request};
+
+const TINY: &[u8] = include_bytes!("../../../fixtures/tiny/relu2-i2_s.gguf");
+const TINY_IDS: &str = include_str!("../../../fixtures/tiny/tokens.txt");
+const QWEN3: &[u8] = include_bytes!("../../../fixtures/random/yarn.gguf");
+const QWEN3_IDS: &str = include_str!("../../../fixtures/random/tokens.txt");
+
+fn load(gguf: &'static [u8], isa: Isa) -> Model {
+    let mut options = ModelOptions::default();
+    (options.isa, options.threads) = (Some(isa), NonZeroUsize::new(2));
+    options.load_bytes("fixture", gguf).unwrap()
+}
+
+fn ids(text: &str, count: usize) -> Vec<u32> {
+    text.split_whitespace().take(count).map(|id| id.parse().unwrap()).collect()
+}
+
+/// Hashes the logits of a batch and of two single steps after it.
+fn digest(model: &Model, ids: &[u32]) -> String {
+    let (mut sequence, mut hash) = (model.sequence(), Sha256::new());
+    let (batch, steps) = ids.split_at(ids.len() - 2);
+    for ids in [batch, &steps[..1], &steps[1..]] {
+        sequence.append(ids, 0, |_, logits| hash.update(bytemuck::cast_slice(logits))).unwrap();
+    }
+    hash.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// A change here changes users' results: see `ARITHMETIC_VERSION`.
+#[test]
+fn logits_have_their_recorded_digests_on_every_isa() {
+    for isa in Isa::supported() {
+        let found = [
+            digest(&load(TINY, isa), &ids(TINY_IDS, 40)),
+            digest(&load(QWEN3, isa), &ids(QWEN3_IDS, 40)),
+        ];
+        assert_eq!(
+            found,
+            ["03630e3df813d9d7cb0b623bca040f9c", "9d2e1bb719120855cd4c7c5a99b5a32c"],
+            "{isa}"
+        );
+    }
+}
+
+#[test]
+fn a_seed_draws_its_recorded_tokens_on_every_isa() {
+    for isa in Isa::supported() {
+        let mut request = Request::new(Prompt::Ids(ids(TINY_IDS, 8))).max_tokens(12);
+        (request.sampling.temperature, request.sampling.seed) = (0.8, Some(7));
+        let finish = load(TINY, isa).generate(request).unwrap().finish().unwrap();
+        assert_eq!(
+            finish.token_ids,
+            [375, 848, 282, 433, 269, 912, 1030, 284, 458, 16, 1740, 375],
+            "{isa}"
+        );
+        assert!(finish.kernels.contains(&format!("i2s_gemv_{isa}")), "{:?}", finish.kernels);
+    }
+}
