@@ -1,0 +1,69 @@
+//! What a server is told before it starts.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use trefoil::{Model, ModelOptions};
+
+/// A server's settings. The defaults suit one machine's own programs.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// Where to listen. Port 0 takes any free one.
+    pub address: SocketAddr,
+    /// The bearer token that requests must carry.
+    pub api_key: Option<String>,
+    /// Names that a `Host` header may have, besides loopback's. `*` allows all.
+    pub allowed_hosts: Vec<String>,
+    /// The origins of other sites' pages that may call the API. `*` allows all.
+    pub allowed_origins: Vec<String>,
+    /// How each model is loaded. `parallel` and `max_waiting` bound its requests.
+    pub options: ModelOptions,
+    /// The seed of requests that give none. By default each gets a random one.
+    pub seed: Option<u64>,
+    /// The bytes for the weights and caches of all loaded models together.
+    pub memory_bytes: Option<usize>,
+    /// A model that nobody has used for this long is unloaded.
+    pub idle_timeout: Option<Duration>,
+    /// The time for a request, its wait in the queue included.
+    pub request_timeout: Duration,
+    /// The time for a client to send its headers, to send its body, or to read some of a reply.
+    pub client_timeout: Duration,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let mut options = ModelOptions::default();
+        options.max_waiting = 64;
+        Self {
+            address: (Ipv4Addr::LOCALHOST, 8080).into(),
+            api_key: None,
+            allowed_hosts: Vec::new(),
+            allowed_origins: Vec::new(),
+            options,
+            seed: None,
+            memory_bytes: None,
+            idle_timeout: Some(Duration::from_secs(900)),
+            request_timeout: Duration::from_secs(600),
+            client_timeout: Duration::from_secs(30),
+        }
+    }
+}
+
+type Loader = dyn Fn(&ModelOptions) -> trefoil::Result<Model> + Send + Sync;
+
+/// A model on offer.
+pub struct ServedModel {
+    pub(crate) name: String,
+    pub(crate) load: Box<Loader>,
+}
+
+impl ServedModel {
+    /// Requests choose it by `name`. `load` may block, and is called again after each unloading.
+    pub fn new(
+        name: impl Into<String>,
+        load: impl Fn(&ModelOptions) -> trefoil::Result<Model> + Send + Sync + 'static,
+    ) -> Self {
+        Self { name: name.into(), load: Box::new(load) }
+    }
+}

@@ -1,0 +1,121 @@
+//! Why a server did not start, and why a request was refused.
+
+use std::io;
+use std::net::SocketAddr;
+
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde_json::{Value, json};
+
+/// Why a server did not start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Error {
+    #[error("cannot listen on {address}: {cause}; choose another --host or --port")]
+    Listen { address: SocketAddr, cause: io::Error },
+    #[error("there is no model to serve")]
+    NoModel,
+    #[error("two models are named {0:?}; give each its own name with --alias")]
+    SameName(String),
+    /// The first model did not load.
+    #[error("{0}")]
+    Load(String),
+    #[error("the system refused a resource: {0}")]
+    System(io::Error),
+}
+
+/// A refusal, in OpenAI's shape.
+#[derive(Clone, Debug)]
+pub(crate) struct ApiError {
+    status: StatusCode,
+    code: &'static str,
+    param: Option<String>,
+    pub(crate) message: String,
+}
+
+pub(crate) type ApiResult<T> = Result<T, ApiError>;
+
+/// A message may quote a value of any size.
+const MAX_MESSAGE_CHARS: usize = 600;
+
+impl ApiError {
+    pub(crate) fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
+        let mut message = message.into();
+        if let Some((end, _)) = message.char_indices().nth(MAX_MESSAGE_CHARS) {
+            message.replace_range(end.., "…");
+        }
+        Self { status, code, param: None, message }
+    }
+
+    pub(crate) fn about(self, param: &str) -> Self {
+        Self { param: Some(param.to_owned()), ..self }
+    }
+
+    /// A 400 whose message starts with the name of the field.
+    pub(crate) fn field(code: &'static str, param: &str, problem: &str) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, code, format!("{param} {problem}")).about(param)
+    }
+
+    pub(crate) fn invalid(param: &str, problem: impl AsRef<str>) -> Self {
+        Self::field("invalid_value", param, problem.as_ref())
+    }
+
+    pub(crate) fn unsupported(param: &str, problem: impl AsRef<str>) -> Self {
+        Self::field("unsupported_parameter", param, problem.as_ref())
+    }
+
+    pub(crate) fn internal(cause: impl ToString) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", cause.to_string())
+    }
+
+    pub(crate) fn unavailable(code: &'static str, message: impl Into<String>) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, code, message)
+    }
+
+    /// `param` is the field to blame, unless the error names its own.
+    pub(crate) fn from_engine(error: &trefoil::Error, param: &str) -> Self {
+        use trefoil::Error as E;
+        let (code, param) = match error {
+            E::PromptTooLong { .. } => ("context_length_exceeded", param),
+            E::Text(_) | E::EmptyPrompt | E::UnknownToken { .. } => ("invalid_value", param),
+            E::Constraint(_) => ("invalid_schema", param),
+            E::Invalid { name, .. } => ("invalid_value", *name),
+            E::Busy { .. } => return Self::unavailable("queue_full", error.to_string()),
+            _ => return Self::internal(error),
+        };
+        Self::new(StatusCode::BAD_REQUEST, code, error.to_string()).about(param)
+    }
+
+    pub(crate) fn to_json(&self) -> Value {
+        let kind =
+            if self.status.is_server_error() { "server_error" } else { "invalid_request_error" };
+        json!({ "error": {
+            "message": self.message, "type": kind, "param": self.param, "code": self.code,
+        }})
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let mut response = (self.status, json_response(&self.to_json())).into_response();
+        let (name, value) = match self.status {
+            StatusCode::SERVICE_UNAVAILABLE => (header::RETRY_AFTER, "1"),
+            StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Bearer"),
+            _ => return response,
+        };
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+    }
+}
+
+pub(crate) fn json_response(value: &Value) -> Response {
+    ([(header::CONTENT_TYPE, "application/json")], value.to_string()).into_response()
+}
+
+/// Runs work that may take a while off the runtime's one thread.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> ApiResult<T> + Send + 'static,
+) -> ApiResult<T> {
+    tokio::task::spawn_blocking(work).await.map_err(ApiError::internal)?
+}

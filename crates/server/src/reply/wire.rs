@@ -1,0 +1,196 @@
+//! OpenAI's response objects. A whole reply is written as one large update.
+
+use std::borrow::Cow;
+use std::hash::{BuildHasher, RandomState};
+
+use serde_json::{Map, Value, json};
+use trefoil::FinishReason;
+
+use super::parser::Part;
+use super::run::{Scored, ScoredToken, Update};
+use super::{Endpoint, Style, unix_time};
+
+pub(super) struct Writer {
+    style: Style,
+    id: String,
+    created: u64,
+    model: String,
+    n: usize,
+    choices: Vec<Written>,
+    prompt_tokens: usize,
+    cached_tokens: usize,
+    completion_tokens: usize,
+}
+
+/// What has been written of a choice.
+#[derive(Clone, Default)]
+struct Written {
+    role: bool,
+    calls: usize,
+    characters: usize,
+}
+
+fn unique_id(prefix: &str) -> String {
+    format!("{prefix}{:016x}", RandomState::new().hash_one(()))
+}
+
+impl Writer {
+    pub(super) fn new(style: Style, model: &str, n: usize, choices: usize) -> Self {
+        Self {
+            style,
+            id: unique_id(if style.endpoint == Endpoint::Chat { "chatcmpl-" } else { "cmpl-" }),
+            created: unix_time(),
+            model: model.to_owned(),
+            n,
+            choices: vec![Written::default(); choices],
+            prompt_tokens: 0,
+            cached_tokens: 0,
+            completion_tokens: 0,
+        }
+    }
+
+    /// A response or a chunk.
+    pub(super) fn object(&self, choices: Vec<Value>, with_usage: bool) -> Value {
+        let kind = match self.style.endpoint {
+            Endpoint::Chat if self.style.streams => "chat.completion.chunk",
+            Endpoint::Chat => "chat.completion",
+            Endpoint::Completion => "text_completion",
+        };
+        let mut object = json!({
+            "id": self.id, "object": kind, "created": self.created, "model": self.model,
+            "choices": choices,
+        });
+        if with_usage {
+            object["usage"] = json!({
+                "prompt_tokens": self.prompt_tokens,
+                "completion_tokens": self.completion_tokens,
+                "total_tokens": self.prompt_tokens + self.completion_tokens,
+                "prompt_tokens_details": { "cached_tokens": self.cached_tokens },
+            });
+        } else if self.style.streams_usage {
+            object["usage"] = Value::Null;
+        }
+        object
+    }
+
+    /// The choice that opens a streamed chat reply, if `index` has had none. The `openai` package
+    /// counts the log-probabilities of a first chunk twice, so this one carries nothing else.
+    pub(super) fn opening(&mut self, index: usize) -> Option<Value> {
+        let is_first = !std::mem::replace(&mut self.choices[index].role, true);
+        (is_first && self.style.endpoint == Endpoint::Chat).then(|| {
+            let delta = json!({ "role": "assistant", "content": "" });
+            json!({ "index": index, "delta": delta, "logprobs": null, "finish_reason": null })
+        })
+    }
+
+    pub(super) fn choice(&mut self, update: Update) -> Value {
+        let Update { index, parts, tokens, ending } = update;
+        let (style, written) = (self.style, &mut self.choices[index]);
+        let mut message = message(parts, written, style.streams);
+        let (key, body, logprobs) = match style.endpoint {
+            Endpoint::Completion => {
+                let text = message.get_mut("content").map_or(json!(""), Value::take);
+                ("text", text, completion_logprobs(&tokens, &mut written.characters))
+            }
+            Endpoint::Chat if style.streams => ("delta", message, chat_logprobs(&tokens)),
+            Endpoint::Chat => ("message", message, chat_logprobs(&tokens)),
+        };
+        let reason = ending.as_ref().map(|ending| match ending.reason {
+            FinishReason::Stop if written.calls > 0 => "tool_calls",
+            FinishReason::Stop => "stop",
+            _ => "length",
+        });
+        let logprobs = style.has_logprobs.then_some(logprobs);
+        let mut choice =
+            json!({ "index": index, key: body, "logprobs": logprobs, "finish_reason": reason });
+        if let Some(ending) = ending {
+            self.completion_tokens += ending.usage.generated_tokens;
+            if index % self.n == 0 {
+                self.prompt_tokens += ending.usage.prompt_tokens;
+                self.cached_tokens += ending.usage.cached_tokens;
+            }
+            choice["trefoil"] = ending.details;
+            if let Some(receipt) = ending.receipt {
+                choice["receipt"] = receipt;
+            }
+        }
+        choice
+    }
+}
+
+/// A whole message, or a delta.
+fn message(parts: Vec<Part>, written: &mut Written, is_delta: bool) -> Value {
+    let (mut thought, mut text, mut calls) = (String::new(), String::new(), Vec::new());
+    for part in parts {
+        match part {
+            Part::Thought(more) => thought.push_str(&more),
+            Part::Text(more) => text.push_str(&more),
+            Part::Call(call) => {
+                let arguments = Value::Object(call.arguments).to_string();
+                let mut call = json!({
+                    "id": unique_id("call_"), "type": "function",
+                    "function": { "name": call.name, "arguments": arguments },
+                });
+                if is_delta {
+                    call["index"] = written.calls.into();
+                }
+                written.calls += 1;
+                calls.push(call);
+            }
+        }
+    }
+    let mut message = match is_delta {
+        true => json!({}),
+        false => json!({ "role": "assistant", "content": calls.is_empty().then_some("") }),
+    };
+    for (key, text) in [("content", text), ("reasoning_content", thought)] {
+        if !text.is_empty() {
+            message[key] = text.into();
+        }
+    }
+    if !calls.is_empty() {
+        message["tool_calls"] = calls.into();
+    }
+    message
+}
+
+impl Scored {
+    /// Part of a character is spelled as OpenAI spells it.
+    fn text(&self) -> Cow<'_, str> {
+        match str::from_utf8(&self.bytes) {
+            Ok(text) => text.into(),
+            Err(_) => format!("bytes:{}", self.bytes.escape_ascii()).into(),
+        }
+    }
+
+    fn to_json(&self) -> Value {
+        json!({ "token": self.text(), "logprob": self.logprob, "bytes": self.bytes })
+    }
+}
+
+fn chat_logprobs(tokens: &[ScoredToken]) -> Value {
+    let entry = |token: &ScoredToken| {
+        let mut entry = token.chosen.to_json();
+        entry["top_logprobs"] = token.top.iter().map(Scored::to_json).collect();
+        entry
+    };
+    json!({ "content": tokens.iter().map(entry).collect::<Value>(), "refusal": null })
+}
+
+fn completion_logprobs(tokens: &[ScoredToken], characters: &mut usize) -> Value {
+    let chosen = || tokens.iter().map(|token| &token.chosen);
+    let offset = |token: &Scored| {
+        let begun = token.bytes.iter().filter(|&byte| byte & 0xC0 != 0x80).count();
+        std::mem::replace(characters, *characters + begun)
+    };
+    let top = |token: &ScoredToken| -> Map<_, _> {
+        let all = token.top.iter().chain([&token.chosen]);
+        all.map(|scored| (scored.text().into_owned(), scored.logprob.into())).collect()
+    };
+    json!({
+        "tokens": chosen().map(Scored::text).collect::<Value>(),
+        "token_logprobs": chosen().map(|token| token.logprob).collect::<Value>(),
+        "top_logprobs": tokens.iter().map(top).collect::<Value>(),
+        "text_offset": chosen().map(offset).collect::<Value>(),
+    })
+}

@@ -1,0 +1,126 @@
+//! The paths, and what each does.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
+
+use axum::Router;
+use axum::extract::{Path, Request, State};
+use axum::http::{Method, StatusCode, Uri, header};
+use axum::middleware::from_fn_with_state;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use prometheus_client::registry::Registry;
+use serde_json::{Value, json};
+
+use crate::api::{self, Ask, Fields};
+use crate::error::{ApiError, ApiResult, blocking, json_response};
+use crate::metrics::Metrics;
+use crate::pool::{Entry, Pool};
+use crate::{Config, Error, ServedModel, guard, page, reply};
+
+/// What all requests share.
+pub(crate) struct App {
+    pub(crate) config: Config,
+    pub(crate) pool: Arc<Pool>,
+    /// The first model has been warmed up.
+    pub(crate) ready: AtomicBool,
+    registry: Registry,
+    started: u64,
+}
+
+impl App {
+    pub(crate) fn new(config: Config, models: Vec<ServedModel>) -> Result<Self, Error> {
+        let mut registry = Registry::with_prefix("trefoil");
+        let pool = Arc::new(Pool::new(&config, models, &Metrics::register(&mut registry))?);
+        Ok(Self { config, pool, ready: false.into(), registry, started: reply::unix_time() })
+    }
+
+    fn describe(&self, entry: &Entry) -> Value {
+        let traits = entry.traits.get();
+        json!({
+            "id": entry.name(), "object": "model", "created": self.started, "owned_by": "trefoil",
+            "loaded": entry.is_loaded(),
+            "has_chat_template": traits.map(|traits| traits.has_template),
+            "context": traits.map(|traits| traits.context),
+        })
+    }
+}
+
+type Shared = State<Arc<App>>;
+
+pub(crate) fn router(app: Arc<App>) -> Router {
+    Router::new()
+        .route("/v1/chat/completions", post(|app, body| generate(app, body, api::chat)))
+        .route("/v1/completions", post(|app, body| generate(app, body, api::completion)))
+        .route("/v1/models", get(models))
+        .route("/v1/models/{*name}", get(model))
+        .route("/tokenize", post(tokenize))
+        .route("/metrics", get(metrics))
+        .route_layer(from_fn_with_state(Arc::clone(&app), guard::check_key))
+        .route("/health", get(health))
+        .merge(page::router())
+        .fallback(|method, uri| no_route(StatusCode::NOT_FOUND, method, uri))
+        .method_not_allowed_fallback(|method, uri| {
+            no_route(StatusCode::METHOD_NOT_ALLOWED, method, uri)
+        })
+        .layer(from_fn_with_state(Arc::clone(&app), guard::check_site))
+        .with_state(app)
+}
+
+async fn no_route(status: StatusCode, method: Method, uri: Uri) -> ApiError {
+    let message = format!("there is no {method} {}; see GET /v1/models", uri.path());
+    ApiError::new(status, "unknown_url", message)
+}
+
+async fn generate(
+    State(app): Shared,
+    request: Request,
+    parse: fn(Fields) -> ApiResult<Ask>,
+) -> ApiResult<Response> {
+    let body = api::read_body(request, app.config.client_timeout).await?;
+    let arrived = Instant::now();
+    let ask = blocking(move || parse(Fields::parse(&body)?)).await?;
+    let lease = app.pool.lease(ask.model.as_deref(), ask.replies()).await?;
+    let (plan, lease) =
+        blocking(move || Ok((ask.plan(&lease, &app.config, arrived)?, lease))).await?;
+    reply::respond(plan, lease, arrived).await
+}
+
+async fn tokenize(State(app): Shared, request: Request) -> ApiResult<Response> {
+    let body = api::read_body(request, app.config.client_timeout).await?;
+    let ask = blocking(move || api::Tokenize::parse(Fields::parse(&body)?)).await?;
+    let lease = app.pool.lease(ask.model.as_deref(), 1).await?;
+    blocking(move || {
+        // All of the lease moves here, so that it lasts even if the client leaves.
+        let lease = lease;
+        let tokens = ask.run(&lease.model)?;
+        Ok(json_response(&json!({ "count": tokens.len(), "tokens": tokens })))
+    })
+    .await
+}
+
+async fn models(State(app): Shared) -> Response {
+    let data: Vec<_> = app.pool.entries.iter().map(|entry| app.describe(entry)).collect();
+    json_response(&json!({ "object": "list", "data": data }))
+}
+
+async fn model(State(app): Shared, Path(name): Path<String>) -> ApiResult<Response> {
+    Ok(json_response(&app.describe(app.pool.find(Some(&name))?)))
+}
+
+async fn health(State(app): Shared) -> ApiResult<Response> {
+    match app.ready.load(Relaxed) {
+        true => Ok(json_response(&json!({ "status": "ok" }))),
+        false => Err(ApiError::unavailable("warming_up", "the model is loading and warming up")),
+    }
+}
+
+async fn metrics(State(app): Shared) -> ApiResult<Response> {
+    app.pool.entries.iter().for_each(|entry| entry.update_metrics());
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &app.registry)
+        .map_err(ApiError::internal)?;
+    let kind = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    Ok(([(header::CONTENT_TYPE, kind)], text).into_response())
+}

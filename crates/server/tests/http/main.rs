@@ -1,0 +1,9 @@
+//! The server on the tiny model, over loopback sockets.
+
+mod bad_input;
+mod client;
+mod clients;
+mod forms;
+mod load;
+mod models;
+mod routes;
