@@ -41,7 +41,10 @@ fn workspace(main: &str) -> TempDir {
 
 fn xtask(workspace: &TempDir, args: &[&str]) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_xtask"));
-    command.current_dir(workspace).env("CARGO_TARGET_DIR", "built elsewhere");
+    command
+        .current_dir(workspace)
+        .env("CARGO_TARGET_DIR", "built elsewhere")
+        .env_remove("TREFOIL_BIN");
     command.args(args).output().unwrap()
 }
 

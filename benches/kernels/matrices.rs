@@ -1,0 +1,81 @@
+//! Every layout's products, on the matrices of a feed-forward block.
+
+use std::cell::LazyCell;
+use std::hint::black_box;
+
+use criterion::Criterion;
+use half::f16;
+use trefoil_kernels::{Aligned, Layout, Matrix, Scratch, Tiling, i2s, ternary};
+
+use crate::data::{FFN, WIDTH, inputs, on_every_isa, random_bytes};
+
+#[rustfmt::skip]
+const LAYOUTS: [Layout; 22] = {
+    use Layout::*;
+    [
+        I2s,
+        Tl1(Tiling { rows: 256, cols: 128, vector_rows: 32 }),
+        Tl2(Tiling { rows: 256, cols: 96, vector_rows: 32 }),
+        Tq1_0, Tq2_0, Q1_0, Q2_0, Pq2_0,
+        Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Iq4_Nl,
+        Q2_K, Q3_K, Q4_K, Q5_K, Q6_K,
+        F16, Bf16, F32,
+    ]
+};
+
+/// Decoding one sequence, decoding several, and reading a prompt.
+const BATCHES: [(&str, usize); 3] = [("gemv", 1), ("batch", 8), ("gemm", 64)];
+
+fn weights(layout: Layout, rows: usize, cols: usize) -> Aligned<u8> {
+    let mut random = random_bytes();
+    let mut fill = |_, trits: &mut [i8]| {
+        trits.iter_mut().zip(&mut random).for_each(|(trit, byte)| *trit = (byte % 3) as i8 - 1);
+    };
+    let bytes = match layout {
+        Layout::I2s => i2s::pack_rows(rows, cols, fill),
+        Layout::Tl1(tiling) => ternary::pack_tl1(tiling, rows, cols, 1.0, fill).expect("it tiles"),
+        Layout::Tl2(tiling) => ternary::pack_tl2(tiling, rows, cols, 1.0, fill).expect("it tiles"),
+        Layout::Tq1_0 | Layout::Tq2_0 => {
+            let (mut trits, mut bytes) = (vec![0; rows * cols], Vec::new());
+            fill(0, &mut trits);
+            ternary::pack_blocks(layout, &trits, f16::ONE, &mut bytes);
+            bytes
+        }
+        _ => {
+            // Any bytes are valid codes. A float ends on an odd byte, and with this top nibble it is
+            // neither NaN nor subnormal, which could be slow.
+            let (weights, bytes) = layout.block().expect("the other layouts have blocks");
+            let tame =
+                |(at, byte): (usize, u8)| if at % 2 == 1 { byte & 0x0f | 0x30 } else { byte };
+            random.take(rows * cols / weights * bytes).enumerate().map(tame).collect()
+        }
+    };
+    let mut aligned = Aligned::default();
+    aligned.resize(bytes.len()).copy_from_slice(&bytes);
+    aligned
+}
+
+pub(crate) fn benchmark(criterion: &mut Criterion) {
+    for layout in LAYOUTS {
+        for (rows, cols) in [(FFN, WIDTH), (WIDTH, FFN)] {
+            let bytes = LazyCell::new(|| weights(layout, rows, cols));
+            for (operation, tokens) in BATCHES {
+                let name = format!("{layout}_{operation}/{rows}x{cols}x{tokens}");
+                on_every_isa(criterion, &name, rows * cols * tokens, |bencher, kernels| {
+                    let matrix = Matrix::new(layout, rows, cols, 1.0, &bytes[..]).expect("it fits");
+                    let set = (kernels.matrix)(layout).expect("every layout has kernels");
+                    let product = match operation {
+                        "gemv" => set.gemv.run,
+                        "gemm" => set.gemm.run,
+                        _ => set.product(tokens).run,
+                    };
+                    let inputs = inputs(kernels, layout.input_format(), tokens, cols);
+                    let (mut out, mut scratch) = (vec![0.0; rows * tokens], Scratch::default());
+                    bencher.iter(|| {
+                        product(&matrix, 0..rows, &inputs, black_box(&mut out), &mut scratch)
+                    });
+                });
+            }
+        }
+    }
+}
