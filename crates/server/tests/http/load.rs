@@ -41,16 +41,17 @@ fn concurrent_seeded_requests_get_the_tokens_that_they_get_alone() {
     }
 }
 
-/// A line of `/proc/self/status`.
-fn status(name: &str) -> usize {
+fn resident_kibibytes() -> usize {
     let status = fs::read_to_string("/proc/self/status").unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
     line.split_whitespace().next().unwrap().parse().unwrap()
 }
 
 #[test]
-#[cfg_attr(not(target_os = "linux"), ignore = "reads /proc")]
 fn after_2000_requests_every_slot_is_free_and_memory_is_flat() {
+    if !cfg!(target_os = "linux") {
+        return println!("skipped: this test reads Linux's /proc");
+    }
     // The other tests' memory must not count, so this one runs again in a process of its own.
     const ALONE: &str = "TREFOIL_TEST_ALONE";
     if env::var_os(ALONE).is_none() {
@@ -81,7 +82,7 @@ fn after_2000_requests_every_slot_is_free_and_memory_is_flat() {
             }
         });
         eventually(|| server.is_idle() && server.metric("replies_total") == requests.end as f64);
-        status("VmRSS:")
+        resident_kibibytes()
     };
     let (early, late) = (kibibytes_after(0..500), kibibytes_after(500..2000));
     let cancelled = server.metric("replies_total{model=\"tiny\",reason=\"cancelled\"}");
