@@ -38,7 +38,8 @@ impl<'a> Ours<'a> {
         ours.threads = positive(&trial, "/threads")? as usize;
 
         let version = capture(Command::new(&ours.binary).arg("--version"))?.stdout;
-        let mut about = vec![last_lines(&version), file_name(&ours.model)];
+        let version = String::from_utf8_lossy(&version).lines().take(1).collect();
+        let mut about = vec![version, file_name(&ours.model)];
         about.extend(trial["isa"].as_str().map(String::from));
         let flags: Vec<_> = options.flags.iter().map(|flag| flag.to_string_lossy()).collect();
         about.extend((!flags.is_empty()).then(|| flags.join(" ")));

@@ -63,18 +63,28 @@ impl Client {
             ensure!(start.elapsed() < TIMEOUT, "the server was not ready after {TIMEOUT:?}");
             thread::sleep(POLL);
         }
-        let models = read_json(agent.get(format!("{address}/v1/models")).call()?)?;
+        let models = read_text(agent.get(format!("{address}/v1/models")).call()?)?;
+        let models: Value = serde_json::from_str(&models).context("/v1/models is not JSON")?;
         Ok(Self { agent, address, model: models["data"][0]["id"].clone() })
     }
 
-    /// Sampling from a random prompt leaves speculation nothing to predict.
+    /// Reads a reply to its end, and returns the event that has its usage.
+    ///
+    /// Sampling from a random prompt leaves speculation nothing to predict. The reply is streamed
+    /// because ik_llama.cpp fails an unstreamed one that has bad UTF-8, as noise does.
     fn complete(&self, prompt: &str, tokens: usize, seed: usize) -> Result<Value> {
         let body = json!({
             "model": self.model, "prompt": prompt, "max_tokens": tokens,
             "temperature": 1.5, "seed": seed + 1,
+            "stream": true, "stream_options": { "include_usage": true },
         });
         let request = self.agent.post(format!("{}/v1/completions", self.address));
-        read_json(request.content_type("application/json").send(body.to_string())?)
+        let stream = read_text(request.content_type("application/json").send(body.to_string())?)?;
+        let data = stream.lines().rev().filter_map(|line| line.strip_prefix("data:"));
+        let mut events = data.filter_map(|data| serde_json::from_str::<Value>(data).ok());
+        events
+            .find(|event| event["usage"].is_object())
+            .with_context(|| format!("a reply has no usage: {}", last_lines(stream.as_bytes())))
     }
 
     /// The tokens that `clients` clients get at once, and the seconds until the last has them all.
@@ -126,10 +136,10 @@ impl Client {
     }
 }
 
-fn read_json(mut response: Response<Body>) -> Result<Value> {
+fn read_text(mut response: Response<Body>) -> Result<String> {
     let (status, body) = (response.status(), response.body_mut().read_to_vec()?);
     ensure!(status == 200, "the server answered {status}: {}", last_lines(&body));
-    serde_json::from_str(&String::from_utf8_lossy(&body)).context("the server's reply is not JSON")
+    Ok(String::from_utf8_lossy(&body).into_owned())
 }
 
 /// Starts `command` on a free port, measures it once, and stops it.

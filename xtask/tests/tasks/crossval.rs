@@ -41,10 +41,7 @@ fn the_wrong_rope_base_fails() {
 fn the_wrong_activation_fails() {
     assert!(report_with("hidden_activation", "relu2", 0).contains("1 of 1 comparisons pass"));
     let report = report_with("hidden_activation", "silu", 1);
-    assert!(
-        report.contains("the minimum cosine is") && report.contains("below 0.998"),
-        "{report}"
-    );
+    assert!(report.contains("the minimum cosine is") && report.contains("below 0.998"), "{report}");
 }
 
 #[test]
