@@ -54,7 +54,7 @@ impl Sibling {
             None => sibling
                 .formats
                 .iter()
-                .any(|(name, _)| trefoil_files::same_file(model, &fixture(name))),
+                .any(|(name, _)| trefoil_files::same_file(model, fixture(name))),
         })
     }
 
