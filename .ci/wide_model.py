@@ -33,7 +33,10 @@ def make(kind: str, layers: int, vocabulary: int, tied: bool, ternary: bool) -> 
     tensors: Tensors = {}
 
     def normal(name: str, shape: list[int], mean: float, deviation: float) -> None:
-        tensors[name] = shape, [rng.gauss(mean, deviation) for _ in range(math.prod(shape))]
+        tensors[name] = (
+            shape,
+            [rng.gauss(mean, deviation) for _ in range(math.prod(shape))],
+        )
 
     normal("model.embed_tokens.weight", [vocabulary, WIDTH], 0, 1 / 16)
     normal("model.norm.weight", [WIDTH], 1, 0.2)
@@ -46,7 +49,10 @@ def make(kind: str, layers: int, vocabulary: int, tied: bool, ternary: bool) -> 
         for module, (rows, cols, scale) in PROJECTIONS.items():
             name = f"{block}.{module}.weight"
             if ternary:
-                tensors[name] = [rows, cols], rng.choices([-scale, 0, scale], k=rows * cols)
+                tensors[name] = (
+                    [rows, cols],
+                    rng.choices([-scale, 0, scale], k=rows * cols),
+                )
             else:
                 normal(name, [rows, cols], 0, scale * 0.8)
         if kind == "qwen2":
@@ -63,7 +69,11 @@ def save(tensors: Tensors, path: Path) -> None:
     for name, (shape, values) in tensors.items():
         start = len(data)
         data += struct.pack(f"<{len(values)}e", *values)
-        header[name] = {"dtype": "F16", "shape": shape, "data_offsets": [start, len(data)]}
+        header[name] = {
+            "dtype": "F16",
+            "shape": shape,
+            "data_offsets": [start, len(data)],
+        }
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
     path.write_bytes(struct.pack("<Q", len(text)) + text + data)
