@@ -127,12 +127,18 @@ class Weather(pydantic.BaseModel):
     city: Literal["London", "Paris", "Rome"]
 
 
+class Report(pydantic.BaseModel):
+    degrees: int
+
+
 def test_a_required_tool_call_and_its_result(smollm2_folder: str) -> None:
     messages = [{"role": "user", "content": "What is the temperature in Paris?"}]
     tools = [openai.pydantic_function_tool(Weather, name="get_weather")]
     ask = ASK | {"messages": messages, "tools": tools, "max_tokens": 80}
+    # SmolLM2 was not taught to call tools, and left to itself makes several calls.
+    ask["parallel_tool_calls"] = False
     with serve(
-        "--model", smollm2_folder, "--alias", "smol", "--template", template
+        "--model", smollm2_folder, "--alias", "smol", "--template", TEMPLATE
     ) as server:
         chat = connect(server).chat.completions
         choice = chat.create(**ask, tool_choice="required").choices[0]
@@ -153,7 +159,9 @@ def test_a_required_tool_call_and_its_result(smollm2_folder: str) -> None:
             "content": "It is 23 degrees in Paris.",
         }
         messages += [choice.message, result]
-        assert "23" in chat.create(**ask).choices[0].message.content
+        # It would also repeat its call, so a schema makes it say what it read.
+        answer = chat.parse(**ask, tool_choice="none", response_format=Report)
+        assert answer.choices[0].message.parsed == Report(degrees=23)
 
 
 def test_a_schema_binds_what_follows_a_thought(smollm2_folder: str) -> None:
