@@ -1,0 +1,84 @@
+//! Every architecture converts, and computes what transformers computed.
+
+use std::fs;
+
+use trefoil_convert::Target;
+use trefoil_gguf::{Gguf, TensorType};
+use trefoil_load::{Config, Rope};
+
+use crate::support::*;
+
+fn assert_same_config(found: &Config, expected: &Config, name: &str) {
+    let Rope { frequencies, magnitude, base, .. } = &expected.rope;
+    assert_eq!((found.rope.base, found.rope.magnitude), (*base, *magnitude), "{name}");
+    for (found, expected) in found.rope.frequencies.iter().zip(frequencies) {
+        assert!((found / expected - 1.0).abs() < 1e-6, "{name}: {found} and {expected}");
+    }
+    // GGUF has its own pairing for `llama`, and its own form of Llama 3's scaling.
+    assert_eq!(Config { rope: expected.rope.clone(), ..found.clone() }, *expected, "{name}");
+}
+
+#[test]
+fn every_random_model_converts_and_agrees() {
+    let mut count = 0;
+    for entry in fs::read_dir(fixture("random")).unwrap() {
+        let file = entry.unwrap().file_name().into_string().unwrap();
+        let Some(name) = file.strip_suffix("-hf").or(file.strip_suffix(".gguf")) else { continue };
+        let source = source(&format!("random/{file}"));
+        let ternary = name.starts_with("bitnet") || name == "llama-ternary";
+        let converted = convert(&source, if ternary { Target::I2s } else { Target::F16 });
+        let (before, after) = (load(&source), converted.load());
+        assert_same_config(&after.config, &before.config, &file);
+        let facts = |text: trefoil_load::Text| {
+            let ids = text.tokenizer.encode("It is a truth, 1813!\n").unwrap();
+            (ids, text.bos, text.eos, text.add_bos, text.stop_tokens, text.template)
+        };
+        assert_eq!(facts(after.text), facts(before.text), "{file}");
+        assert_agrees(converted.bytes, name);
+        count += 1;
+    }
+    assert_eq!(count, 20);
+}
+
+#[test]
+fn float_folders_give_the_tensors_of_their_gguf_files() {
+    for name in ["llama", "qwen2", "yarn", "linear-rope"] {
+        let found = convert(&source(&format!("random/{name}-hf")), Target::F16).gguf();
+        let expected = Gguf::open(fixture(&format!("random/{name}.gguf"))).unwrap();
+        assert_same_tensors(&found, &expected, name);
+    }
+}
+
+#[test]
+fn permuted_and_rounded_models_run_as_tl() {
+    for name in ["llama-ternary", "bitnet-online", "bitnet-1bitllm"] {
+        for target in [Target::Tl1, Target::Tl2] {
+            assert_agrees(convert(&source(&format!("random/{name}-hf")), target).bytes, name);
+        }
+    }
+}
+
+#[test]
+fn floats_are_quantized_to_within_a_step() {
+    let source = source("random/llama-hf");
+    let floats = convert(&source, Target::F16).gguf();
+    let half = |bytes: &[u8]| half::f16::from_le_bytes([bytes[0], bytes[1]]).to_f32();
+    for target in [Target::Q8_0, Target::Q4_0] {
+        let gguf = convert(&source, target).gguf();
+        for tensor in gguf.tensors().iter().filter(|tensor| tensor.shape.len() == 2) {
+            let is_table = !tensor.name.starts_with("blk.");
+            assert_eq!(tensor.ty, if is_table { TensorType::Q8_0 } else { target.tensor_type() });
+            let blocks = tensor.data.chunks(tensor.ty.block().unwrap().1);
+            for (block, exact) in blocks.zip(floats.tensor(&tensor.name).unwrap().data.chunks(64)) {
+                for (i, exact) in exact.chunks(2).map(half).enumerate() {
+                    let level = match tensor.ty {
+                        TensorType::Q8_0 => block[2 + i] as i8,
+                        _ => (block[2 + i % 16] >> (i / 16 * 4) & 15) as i8 - 8,
+                    };
+                    let error = f32::from(level) - exact / half(block);
+                    assert!(error.abs() <= 1.01, "{}: {error} steps", tensor.name);
+                }
+            }
+        }
+    }
+}
