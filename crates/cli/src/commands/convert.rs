@@ -50,7 +50,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     out.spare(tokenizer.iter().chain(&kernel_config))?;
     out.spare(tokenizer.iter().map(|folder| folder.join("tokenizer.json")))?;
     let source = model.locate()?;
-    out.spare(source.files())?;
+    out.spare(inputs(source.files()))?;
     let options = LoadOptions { tokenizer, kernel_config };
     let conversion = Conversion::new(&source.for_loader(), &options, target)?;
 
@@ -64,6 +64,17 @@ pub(super) fn run(args: Args) -> Result<()> {
     let (size, ty) = (megabytes(sink.bytes), target.tensor_type());
     note(format!("Wrote {size} of {ty} to {}", path.display()));
     Ok(())
+}
+
+/// A GGUF file beside safetensors weights is an earlier result, which the loader does not read.
+fn inputs(mut files: Vec<PathBuf>) -> Vec<PathBuf> {
+    let is_weights = |file: &PathBuf| {
+        file.ends_with("model.safetensors") || file.ends_with("model.safetensors.index.json")
+    };
+    if files.iter().any(is_weights) {
+        files.retain(|file| file.extension().is_none_or(|extension| extension != "gguf"));
+    }
+    files
 }
 
 /// Lends an [`Output`] to a writer, and keeps its own account of a failure.
