@@ -164,7 +164,13 @@ def test_a_required_tool_call_and_its_result(smollm2_folder: str) -> None:
         assert answer.choices[0].message.parsed == Report(degrees=23)
 
 
-def test_a_schema_binds_what_follows_a_thought(smollm2_folder: str) -> None:
+def test_a_schema_binds_what_follows_a_thought(
+    smollm2_folder: str, tmp_path: Path
+) -> None:
+    template = tmp_path / "thinking.jinja"
+    template.write_text(
+        Path(TEMPLATE).read_text() + "{% if enable_thinking %}<think>{% endif %}"
+    )
     # SmolLM2 was not taught to think, so earlier turns show it how a thought ends.
     messages = []
     for country, city in [("Italy", "Rome"), ("Spain", "Madrid"), ("Greece", "Athens")]:
@@ -177,7 +183,7 @@ def test_a_schema_binds_what_follows_a_thought(smollm2_folder: str) -> None:
         "extra_body": {"enable_thinking": True},
     }
     with serve(
-        "--model", smollm2_folder, "--alias", "smol", "--template", TEMPLATE
+        "--model", smollm2_folder, "--alias", "smol", "--template", str(template)
     ) as server:
         reply = connect(server).chat.completions.parse(**ask, response_format=Capital)
     message = reply.choices[0].message
