@@ -4,11 +4,11 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use anyhow::{Error, Result};
-use indicatif::ProgressBar;
+use indicatif::{DecimalBytes, ProgressBar};
 use trefoil_hub::{Hub, HubError, ModelName, Progress, Settings};
 
 use crate::process::usage;
-use crate::terminal::{megabytes, note, progress_bar};
+use crate::terminal::{note, progress_bar};
 
 /// The model's path in the cache. It is downloaded only if it is not there.
 pub(crate) fn resolve(name: &ModelName) -> Result<PathBuf> {
@@ -52,7 +52,7 @@ impl View {
         let state = match progress {
             Progress::Listing => return ControlFlow::Continue(()),
             Progress::Downloading { file, total, .. } => {
-                format!("Downloading {file} ({})", megabytes(total as usize))
+                format!("Downloading {file} ({})", DecimalBytes(total))
             }
             Progress::Waiting { file } => format!("Waiting for another download of {file}"),
             Progress::Retrying { cause, .. } => format!("Retrying: {cause}"),

@@ -53,7 +53,8 @@ fn write(mut stream: impl Write + IsTerminal, text: &str) -> io::Result<()> {
 /// A bar on stderr, if that is a terminal, followed by `counts` in indicatif's template language.
 /// It disappears when dropped.
 pub(crate) fn progress_bar(label: &str, total: u64, counts: &str) -> ProgressBar {
-    let style = ProgressStyle::with_template(&format!("{{prefix}} {{wide_bar}} {counts}"));
+    // A bar as wide as the screen would wrap when Ctrl-C is echoed, and then not be cleared.
+    let style = ProgressStyle::with_template(&format!("{{prefix}} {{bar:30}} {counts}"));
     ProgressBar::new(total)
         .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
         .with_prefix(escape_controls(label).into_owned())

@@ -3,11 +3,13 @@
 mod bench;
 mod chat;
 mod completions;
+mod convert;
 mod infer;
 mod inspect;
 mod logits;
 mod perplexity;
 mod pull;
+mod serve;
 mod tokenize;
 mod verify_receipt;
 
@@ -32,11 +34,13 @@ macro_rules! commands {
 commands! {
     Infer => infer,
     Chat => chat,
+    Serve => serve,
     Tokenize => tokenize,
     Logits => logits,
     Perplexity => perplexity,
     Bench => bench,
     Inspect => inspect,
+    Convert => convert,
     Pull => pull,
     VerifyReceipt => verify_receipt,
     Completions => completions,

@@ -11,7 +11,7 @@ use clap::ValueEnum;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 
 pub(crate) use self::model::{ModelFlag, RunFlags};
-pub(crate) use self::reply::{ReplyFlags, ReplySettings};
+pub(crate) use self::reply::{ReplyFlags, ReplySettings, read_template};
 
 /// The library's own limit, checked here before anything is downloaded.
 pub(crate) const MAX_THREADS: usize = 1024;

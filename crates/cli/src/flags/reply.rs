@@ -148,7 +148,7 @@ fn start_receipt(path: Option<&Path>) -> Result<Option<Output>> {
     path.map(|path| Output::create("--receipt", path)).transpose()
 }
 
-fn read_template(choice: &Path) -> Result<Template> {
+pub(crate) fn read_template(choice: &Path) -> Result<Template> {
     let name = choice.display();
     let source = match choice.to_str() {
         Some("auto") => return Ok(Template::Auto),
@@ -157,6 +157,10 @@ fn read_template(choice: &Path) -> Result<Template> {
         _ if choice.exists() || choice.as_os_str() == "-" => input::clean_text(choice)?,
         _ => return Err(usage(format!("{name} is not auto, raw, llama3-chat or a file"))),
     };
+    ensure!(
+        serde_json::from_str::<serde_json::Value>(&source).is_err(),
+        "{name}: is JSON, not Jinja; save the text of its \"chat_template\" to a file of its own"
+    );
     ChatTemplate::new(&source, "", "").with_context(|| name.to_string())?;
     // Any text is valid Jinja, and the wrong file would silently take the prompt's place.
     ensure!(

@@ -71,20 +71,25 @@ pub(crate) fn conclude(result: Result<()>) -> ExitCode {
 
 /// Tells the user of an error, and returns the exit status that it calls for.
 pub(crate) fn explain(error: &Error) -> u8 {
-    let (status, message) = match (error.downcast_ref(), flag_problem(error)) {
-        (Some(Ending::OutputClosed), _) => return DONE,
-        (Some(Ending::Usage(_)), _) => (USAGE, format!("{error:#}")),
-        (_, Some(problem)) => (USAGE, problem),
-        _ => (FAILED, format!("{error:#}")),
+    let (status, message) = match error.downcast_ref() {
+        Some(Ending::OutputClosed) => return DONE,
+        Some(Ending::Usage(_)) => (USAGE, format!("{error:#}")),
+        None => blame_flag(error).unwrap_or_else(|| (FAILED, format!("{error:#}"))),
     };
     note(format!("error: {message}"));
     status
 }
 
-fn flag_problem(error: &Error) -> Option<String> {
-    let trefoil::Error::Invalid { name, problem } = error.downcast_ref()? else { return None };
-    let (_, flag) = FLAGS.iter().find(|(setting, _)| setting == name)?;
-    Some(format!("{flag} {problem}"))
+/// The status and message for an error of the library's that a flag has caused.
+fn blame_flag(error: &Error) -> Option<(u8, String)> {
+    match error.downcast_ref()? {
+        trefoil::Error::Invalid { name, problem } => {
+            let (_, flag) = FLAGS.iter().find(|(setting, _)| setting == name)?;
+            Some((USAGE, format!("{flag} {problem}")))
+        }
+        cause @ trefoil::Error::Constraint(_) => Some((FAILED, format!("--json-schema: {cause}"))),
+        _ => None,
+    }
 }
 
 /// The files that [`exit_now`] removes. It waits for whoever holds the list.

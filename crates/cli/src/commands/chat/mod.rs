@@ -69,7 +69,8 @@ pub(super) fn run(args: Args) -> Result<()> {
         }
     }
     // A person has seen the errors. A script sees only the exit status.
-    ensure!(failures == 0 || keyboard.is_interactive(), "{} failed", counted(failures, "line"));
+    let lines = counted(failures, "line");
+    ensure!(failures == 0 || keyboard.is_interactive(), "{lines} failed, as reported above");
     Ok(())
 }
 

@@ -1,0 +1,119 @@
+//! `chat`, with its input piped.
+
+use serde_json::{Value, json};
+
+use crate::support::{CONTINUATION, Desk, Ran, Run, TEMPLATE, TRUTH, as_editors_save, smollm2};
+
+const VERSION_1: &str = include_str!("../data/chat-v1.json");
+
+/// A chat under a template, with short replies in JSON.
+fn chat(desk: &Desk, flags: &str, lines: &str) -> Ran {
+    desk.write("chat.jinja", TEMPLATE);
+    let words = format!("chat --template chat.jinja -n 8 --seed 1 --format json {flags}");
+    desk.command(&words).feed(lines.as_bytes())
+}
+
+fn ids_of(desk: &Desk, text: &str) -> Value {
+    let ids = desk.command("tokenize --file -").feed(text.as_bytes()).ok().out;
+    ids.split_whitespace().map(|id| id.parse::<u32>().unwrap()).collect()
+}
+
+#[test]
+fn without_a_template_it_continues_the_text_and_says_so() {
+    let lines = format!("\u{feff}{TRUTH}\r\n\r\n");
+    let ran = Desk::new().command("chat --temperature 0").feed(lines.as_bytes()).ok();
+    assert!(ran.says(&["no chat template", "continues"]).out.starts_with(CONTINUATION));
+}
+
+#[test]
+fn a_turn_sees_the_earlier_ones_until_they_are_cleared() {
+    let desk = Desk::new();
+    let replies =
+        chat(&desk, "--system Hush -p Who", "Why\n/clear\n//When\n/exit\nNo").ok().replies();
+    let first = replies[0]["generated_text"].as_str().unwrap();
+    let both = format!("system: Hush\nuser: Who\nassistant: {first}\nuser: Why\nassistant:");
+    assert_eq!(replies[1]["prompt_ids"], ids_of(&desk, &both));
+    assert_eq!(replies[2]["prompt_ids"], ids_of(&desk, "system: Hush\nuser: /When\nassistant:"));
+    assert_eq!(replies.len(), 3);
+}
+
+#[test]
+fn retry_draws_another_reply_from_the_cached_prompt_and_its_receipt_replays() {
+    let desk = Desk::new();
+    let ran = chat(&desk, "--receipt r.json", "Who\n/retry\n/stats\n/help\n/save s.json\n").ok();
+    let replies = ran.says(&["temperature 0.8", "cached", "/load FILE"]).replies();
+    assert_eq!(replies[0]["prompt_ids"], replies[1]["prompt_ids"]);
+    assert_ne!(replies[0]["token_ids"], replies[1]["token_ids"]);
+    let reply = json!({ "role": "assistant", "content": replies[1]["generated_text"] });
+    assert_eq!(
+        desk.json("s.json")["messages"],
+        json!([{ "role": "user", "content": "Who" }, reply])
+    );
+    assert_eq!(desk.json("r.json")["token_ids"], replies[1]["token_ids"]);
+    desk.run("verify-receipt r.json --replay").ok();
+}
+
+#[test]
+fn a_version_1_file_loads_from_any_editor_and_saves_as_it_was() {
+    let desk = Desk::new();
+    let text = "system: Be civil.\nuser: Who is at the café?\nassistant: Mr. Darcy,\nand his \
+        \"friend\".\nuser: Why\nassistant:";
+    for contents in as_editors_save(VERSION_1) {
+        desk.write("old chat.json", contents);
+        let ran = chat(&desk, "", "/load '~/old chat.json'\n/save new.json\nWhy\n").ok();
+        assert_eq!(ran.replies()[0]["prompt_ids"], ids_of(&desk, text));
+        assert_eq!(desk.read("new.json"), VERSION_1.as_bytes());
+    }
+}
+
+#[test]
+fn a_bad_line_loses_nothing_and_fails_a_script() {
+    let desk = Desk::new();
+    desk.write("good.json", VERSION_1);
+    desk.write("newer.json", VERSION_1.replace("\": 1", "\": 2"));
+    desk.write("roles.json", VERSION_1.replace("assistant", "user"));
+    desk.write("keys.json", VERSION_1.replace("content", "text"));
+    desk.write("cut.json", &VERSION_1[..90]);
+    desk.write("notes.txt", "precious");
+    for (line, cause) in [
+        ("/load newer.json", "version 2"),
+        ("/load roles.json", "message 3"),
+        ("/load keys.json", "\"content\""),
+        ("/load cut.json", "not valid JSON"),
+        ("/load absent.json", "no such file"),
+        ("/save notes.txt", "not a saved chat"),
+        ("/save nowhere/chat.json", "folder"),
+        ("/save", "needs a file"),
+        ("/clear all", "takes nothing"),
+        ("/dance", "/help"),
+        (&"word ".repeat(600), "holds 512"),
+    ] {
+        let ran = chat(&desk, "", &format!("/load good.json\n{line}\n/save after.json\n"));
+        assert_eq!(ran.says(&[cause, "1 line failed"]).status, Some(1));
+        assert_eq!(desk.read("after.json"), VERSION_1.as_bytes());
+        std::fs::remove_file(desk.path("after.json")).unwrap();
+    }
+    assert_eq!(desk.read("notes.txt"), b"precious");
+    chat(&desk, "", "/retry").says(&["no reply to retry"]);
+}
+
+#[test]
+fn a_full_context_drops_the_oldest_turns_but_not_the_system_message() {
+    let desk = Desk::new();
+    let lines: String = (1..=12).map(|number| format!("Letter {number}\n")).collect();
+    let ran = chat(&desk, "--ctx 128 --system Hush", &(lines + "/save s.json")).ok();
+    let replies = ran.says(&["dropped the oldest"]).replies();
+    let system = ids_of(&desk, "system: Hush\n");
+    for ids in replies.iter().map(|reply| reply["prompt_ids"].as_array().unwrap()) {
+        assert!(ids.starts_with(system.as_array().unwrap()) && ids.len() + 8 <= 128);
+    }
+    assert_eq!(desk.json("s.json")["messages"].as_array().unwrap().len(), 1 + 2 * 12);
+}
+
+#[test]
+fn smollm2_remembers_an_earlier_turn() {
+    let Some(folder) = smollm2() else { return };
+    let (desk, lines) = (Desk::new(), b"What is the capital of France?\nAnd of Italy?\n");
+    let ran = desk.command("chat --temperature 0 -n 20").model(folder).feed(lines).ok();
+    assert!(ran.out.starts_with("The capital of France is Paris.\n") && ran.out.contains("Rome"));
+}

@@ -1,0 +1,72 @@
+//! `pull` and hub names, against a hub on loopback.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::process::Command;
+use std::{fs, thread};
+
+use serde_json::json;
+
+use crate::support::{CONTINUATION, Desk, Run, fixture, sha256};
+
+/// Points a command at the hub that `listener` is.
+pub(crate) fn online<'a>(command: &'a mut Command, listener: &TcpListener) -> &'a mut Command {
+    let address = format!("http://{}", listener.local_addr().unwrap());
+    command.env("HF_HUB_OFFLINE", "0").env("HF_ENDPOINT", address)
+}
+
+/// Serves the tiny model as `jane/tiny`, until the tests end.
+fn start_hub() -> TcpListener {
+    let (listener, commit) = (TcpListener::bind("127.0.0.1:0").unwrap(), "a".repeat(40));
+    let model = fs::read(fixture("tiny/relu2-i2_s.gguf")).unwrap();
+    let file = json!({ "type": "file", "path": "tiny.gguf", "size": model.len(),
+        "lfs": { "oid": sha256(&model), "size": model.len() } });
+    let pages = [
+        ("jane/tiny/revision/", json!({ "sha": commit }).to_string().into_bytes()),
+        ("jane/tiny/tree/", json!([file]).to_string().into_bytes()),
+        ("jane/tiny/resolve/", model),
+    ];
+    let server = listener.try_clone().unwrap();
+    thread::spawn(move || {
+        for mut stream in server.incoming().flatten() {
+            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+            let request: String = lines.take_while(|line| !line.is_empty()).collect();
+            let page = pages.iter().find(|(path, _)| request.contains(path));
+            let (status, body) = page.map_or((404, &[][..]), |(_, body)| (200, body));
+            let head = format!("Content-Length: {}\r\nConnection: close", body.len());
+            let _ = write!(stream, "HTTP/1.1 {status} -\r\n{head}\r\n\r\n");
+            let _ = stream.write_all(body);
+        }
+    });
+    listener
+}
+
+#[test]
+fn pull_prints_the_path_and_the_model_then_runs_offline() {
+    let (desk, hub) = (Desk::new(), start_hub());
+    desk.infer("--model jane/tiny").run().refused(1, &["jane/tiny", "HF_HUB_OFFLINE"]);
+    let ran = online(&mut desk.command("pull jane/tiny"), &hub).run().ok().says(&["tiny.gguf"]);
+    assert!(
+        fs::read(ran.out.trim()).unwrap() == fs::read(fixture("tiny/relu2-i2_s.gguf")).unwrap()
+    );
+    assert_eq!(desk.run("pull --model jane/tiny").ok().says(&["cached"]).out, ran.out);
+    for name in ["jane/tiny", "https://huggingface.co/jane/tiny/blob/main/tiny.gguf"] {
+        assert!(desk.infer("-n 20").model(name).run().ok().out.starts_with(CONTINUATION));
+    }
+}
+
+#[test]
+fn a_hub_name_is_downloaded_on_first_use() {
+    let (desk, hub) = (Desk::new(), start_hub());
+    let ran = online(&mut desk.infer("-n 20 --model jane/tiny"), &hub).run().ok();
+    assert!(ran.says(&["Downloading"]).out.starts_with(CONTINUATION));
+}
+
+#[test]
+fn the_hubs_refusals_and_bad_settings_are_explained() {
+    let (desk, hub) = (Desk::new(), start_hub());
+    online(&mut desk.command("pull jane/other"), &hub).run().refused(1, &["404", "HF_TOKEN"]);
+    desk.run("pull tiny").refused(2, &["owner/repo"]);
+    let mut undecided = desk.command("pull jane/tiny");
+    online(&mut undecided, &hub).env("HF_HUB_OFFLINE", "maybe").run().refused(2, &["OFFLINE"]);
+}

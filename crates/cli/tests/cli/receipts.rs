@@ -1,0 +1,92 @@
+//! `--receipt` and `verify-receipt`.
+
+use serde_json::json;
+use trefoil::Isa;
+
+use crate::support::{Desk, Run, as_editors_save, fixture};
+
+fn desk_with_receipt() -> Desk {
+    let desk = Desk::new();
+    desk.infer("-n 16 --temperature 0.8 --receipt r.json").run().ok();
+    desk
+}
+
+#[test]
+fn a_receipt_names_the_best_i2s_kernels_and_holds_no_secret() {
+    let (desk, secret) = (Desk::new(), "do-not-repeat-this");
+    let variables = ["HF_TOKEN", "BITNET_API_KEY", "OPENAI_API_KEY"].map(|name| (name, secret));
+    desk.infer("-n 8 --receipt r.json").envs(variables).env("BITNET_SEED", "9").run().ok();
+    let receipt = desk.json("r.json");
+    assert!(!receipt.to_string().contains(secret));
+    assert_eq!(receipt["environment"], json!({ "BITNET_SEED": "9" }));
+    let kernels = receipt["kernels"].as_array().unwrap();
+    assert!(kernels.contains(&json!(format!("i2s_gemv_{}", Isa::best()))), "{kernels:?}");
+}
+
+#[test]
+fn the_level_reached_is_reported_with_the_reason_for_no_more() {
+    let desk = desk_with_receipt();
+    let report = desk.run("verify-receipt r.json").ok().out;
+    assert!(report.contains("level reached: work") && report.contains("no replay was asked for"));
+    for flags in ["--replay --isa scalar --threads 1 --batch 5", "--require replay"] {
+        let report =
+            desk.run(&format!("verify-receipt --path r.json --format json {flags}")).json();
+        assert_eq!((&report["level"], &report["passed"]), (&json!("replay"), &json!(true)));
+        assert_eq!(report["screen_misses"], json!([]));
+    }
+    for contents in as_editors_save(std::str::from_utf8(&desk.read("r.json")).unwrap()) {
+        desk.command("verify-receipt - --require replay").feed(&contents).ok();
+    }
+}
+
+#[test]
+fn a_receipt_of_names_alone_reaches_names_alone() {
+    let desk = Desk::new();
+    let typed = json!({ "schema_version": "1.0.0", "compute_path": "real", "backend": "cpu",
+        "kernels": ["i2s_gemv"] });
+    desk.write("r.json", typed.to_string());
+    assert!(desk.run("verify-receipt r.json").ok().out.contains("names only"));
+    desk.run("verify-receipt r.json --replay --require names").ok();
+    desk.run("verify-receipt r.json --require work").refused(1, &["work", "names only"]);
+    desk.run("verify-receipt r.json --replay").refused(1, &["replay", "names only"]);
+}
+
+#[test]
+fn altered_cut_and_misattributed_receipts_fail() {
+    let desk = desk_with_receipt();
+    let mut altered = desk.json("r.json");
+    altered["token_ids"][3] = json!(altered["token_ids"][3].as_u64().unwrap() ^ 4);
+    desk.write("altered.json", altered.to_string());
+    let ran = desk.run("verify-receipt altered.json --replay --format json");
+    let report = ran.refused(1, &["altered.json", "token 3"]).replies().remove(0);
+    assert_eq!([&report["level"], &report["failure"]["rule"]], ["work", "tokens"]);
+    assert_eq!(report["passed"], false);
+
+    desk.write("cut.json", &desk.read("r.json")[..300]);
+    desk.run("verify-receipt cut.json").refused(1, &["cut.json", "cut off"]);
+    desk.run("verify-receipt absent.json").refused(1, &["absent.json"]);
+    let verify = |model| desk.command("verify-receipt r.json").model(fixture(model)).run();
+    verify("tiny/silu-i2_s.gguf").refused(1, &["model_sha256"]);
+    assert!(verify("tiny/relu2-i2_s.gguf").ok().out.contains("level reached: replay"));
+}
+
+#[test]
+fn a_model_that_a_receipt_names_is_never_sought_on_the_hub() {
+    let desk = desk_with_receipt();
+    let mut receipt = desk.json("r.json");
+    receipt["model"]["path"] = json!("owner/repo");
+    desk.write("r.json", receipt.to_string());
+    desk.run("verify-receipt r.json --replay").refused(1, &["not on this machine", "--model"]);
+}
+
+#[test]
+fn a_float_run_needs_allow_float_and_strict_mode_refuses_it() {
+    let desk = Desk::new();
+    desk.copy("random/llama.gguf", "float.gguf");
+    let infer = |flags: &str| desk.command(&format!("infer -m float.gguf -p a -n 4 {flags}"));
+    infer("--template raw --receipt r.json").env("BITNET_STRICT_MODE", "0").run().ok();
+    desk.run("verify-receipt r.json").refused(1, &["--allow-float"]);
+    desk.run("verify-receipt r.json --allow-float --require replay").ok();
+    infer("--strict").run().refused(1, &["strict", "f16"]);
+    infer("").env("BITNET_STRICT_MODE", "1").run().refused(1, &["strict"]);
+}
