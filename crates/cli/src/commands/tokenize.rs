@@ -41,8 +41,7 @@ pub(super) fn run(args: Args) -> Result<()> {
         Some(file) => input::exact_text(file).context("--file")?,
         None => args.prompt.unwrap_or_default(),
     };
-    let mut options = LoadOptions::default();
-    options.tokenizer = args.tokenizer;
+    let options = LoadOptions { tokenizer: args.tokenizer, ..LoadOptions::default() };
     let model = args.model.locate()?.load_text(&options)?;
 
     let bos = model.bos.filter(|_| model.add_bos && !args.no_bos);
