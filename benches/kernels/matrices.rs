@@ -23,8 +23,8 @@ const LAYOUTS: [Layout; 22] = {
     ]
 };
 
-/// Decoding one sequence, decoding several, and reading a prompt.
-const BATCHES: [(&str, usize); 3] = [("gemv", 1), ("batch", 8), ("gemm", 64)];
+/// Decoding one sequence, decoding several, and reading a short prompt and a long one.
+const BATCHES: [(&str, usize); 4] = [("gemv", 1), ("batch", 8), ("gemm", 64), ("tall", 128)];
 
 fn weights(layout: Layout, rows: usize, cols: usize) -> Aligned<u8> {
     let mut random = random_bytes();
@@ -67,6 +67,7 @@ pub(crate) fn benchmark(criterion: &mut Criterion) {
                     let product = match operation {
                         "gemv" => set.gemv.run,
                         "gemm" => set.gemm.run,
+                        "tall" => set.tall.map_or(set.gemm, |tall| tall.gemm).run,
                         _ => set.product(tokens).run,
                     };
                     let inputs = inputs(kernels, layout.input_format(), tokens, cols);

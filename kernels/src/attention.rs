@@ -131,7 +131,8 @@ fn attend_group<S: Simd, const Q: usize, const V: usize>(
 
     let factors: [&[f32]; Q] = std::array::from_fn(|q| queries[q].values);
     for first in (0..used).step_by(V) {
-        let sums = Sums { step: 1, gap: size.0, out_stride: PAGE / LANES };
+        let ahead = values.as_ptr().wrapping_add(first * size.0);
+        let sums = Sums { step: 1, gap: size.0, out_stride: PAGE / LANES, ahead };
         sums.compute::<S, Q, V>(
             &factors,
             &keys[first * size.0..],
@@ -152,13 +153,16 @@ fn attend_group<S: Simd, const Q: usize, const V: usize>(
     );
 
     let factors: [&[f32]; Q] = std::array::from_fn(|q| &weights[q].as_flattened()[..visible]);
-    let sums = Sums { step: size.vectors(), gap: 1, out_stride: size.partial_len() };
+    let sums = |first: usize| {
+        let ahead = page.as_ptr_range().end.wrapping_add(first * PAGE);
+        Sums { step: size.vectors(), gap: 1, out_stride: size.partial_len(), ahead }
+    };
     let whole = size.vectors() / V * V;
     for first in (0..whole).step_by(V) {
-        sums.compute::<S, Q, V>(&factors, &values[first..], &mut partials[first..]);
+        sums(first).compute::<S, Q, V>(&factors, &values[first..], &mut partials[first..]);
     }
     for first in whole..size.vectors() {
-        sums.compute::<S, Q, 1>(&factors, &values[first..], &mut partials[first..]);
+        sums(first).compute::<S, Q, 1>(&factors, &values[first..], &mut partials[first..]);
     }
 }
 
@@ -167,6 +171,9 @@ struct Sums {
     step: usize,
     gap: usize,
     out_stride: usize,
+    /// What to prefetch, at the pace of the reads: during the keys, the values; and during the
+    /// values, the keys that follow them in memory.
+    ahead: *const Halves,
 }
 
 impl Sums {
@@ -176,7 +183,7 @@ impl Sums {
         vectors: &[Halves],
         out: &mut [Column],
     ) {
-        let Self { step, gap, out_stride } = *self;
+        let Self { step, gap, out_stride, ahead } = *self;
         let len = factors[0].len();
         assert!(len > 0 && (len - 1) * step + (V - 1) * gap < vectors.len());
         S::enter(
@@ -188,6 +195,9 @@ impl Sums {
                 }
                 let mut sums = [[s.splat(0.0); V]; Q];
                 for i in 0..len {
+                    for line in 0..V.div_ceil(2) {
+                        s.prefetch_far(ahead.wrapping_add(i * V + 2 * line).cast());
+                    }
                     let mut loaded = [s.splat(0.0); V];
                     for v in 0..V {
                         // SAFETY: the index is largest for the last `i` and `v`, which was checked.
@@ -226,11 +236,11 @@ fn softmax<S: Simd>(s: S, scores: &mut [Column], visible: usize, scale: f32) -> 
     }
     let max = f32::from_bits(ordered(max) as u32) * scale;
 
+    for score in flat {
+        *score = exp(*score * scale - max);
+    }
     let mut sum = s.splat(0.0);
     for vector in scores {
-        for score in &mut *vector {
-            *score = exp(*score * scale - max);
-        }
         sum = s.add(sum, s.load(vector));
     }
     [max, s.sum(sum)]

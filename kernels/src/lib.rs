@@ -31,7 +31,7 @@ pub use isa::{Isa, IsaError};
 pub use layout::{Layout, Tiling};
 pub use math::exp;
 pub use matrix::{Matrix, MatrixError, MatrixView};
-pub use table::{Kernel, KernelId, Kernels, MatrixKernels, Product};
+pub use table::{Kernel, KernelId, Kernels, MatrixKernels, Product, Tall};
 pub use tl::{LutIndexError, lut_index};
 pub use vector::{Activation, NotFinite, RopePairing};
 

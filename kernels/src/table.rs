@@ -67,6 +67,15 @@ pub type Product = fn(&MatrixView, Range<usize>, &[Input], &mut [f32], &mut Scra
 /// Writes a range of a matrix's rows as floats.
 type Expand = fn(&MatrixView, Range<usize>, &mut [f32], &mut Scratch);
 
+/// A product that builds tables from its tokens, which only many rows repay.
+#[derive(Clone, Copy)]
+pub struct Tall {
+    /// It gives the same bits as the others, on tiles of any shape.
+    pub gemm: Kernel<Product>,
+    /// The rows in a tile that suits it.
+    pub rows: usize,
+}
+
 /// The kernels for one layout.
 #[derive(Clone, Copy)]
 pub struct MatrixKernels {
@@ -74,6 +83,8 @@ pub struct MatrixKernels {
     pub gemv: Kernel<Product>,
     /// The product for many tokens.
     pub gemm: Kernel<Product>,
+    /// A faster product for many tokens, if tiles can be tall.
+    pub tall: Option<Tall>,
     /// Reads rows out as floats, for embeddings.
     pub expand: Expand,
     gemv_max_tokens: usize,
@@ -88,7 +99,18 @@ impl MatrixKernels {
         expand: Expand,
     ) -> Self {
         let gemv = Kernel::new::<S>(layout.name(), "gemv", gemv);
-        Self { gemv, gemm: Kernel::new::<S>(layout.name(), "gemm", gemm), expand, gemv_max_tokens }
+        Self {
+            gemv,
+            gemm: Kernel::new::<S>(layout.name(), "gemm", gemm),
+            tall: None,
+            expand,
+            gemv_max_tokens,
+        }
+    }
+
+    /// Every product.
+    pub fn products(&self) -> impl Iterator<Item = Kernel<Product>> + use<> {
+        [self.gemv, self.gemm].into_iter().chain(self.tall.map(|tall| tall.gemm))
     }
 
     /// The faster product for this many tokens. Both give the same bits.
@@ -116,13 +138,16 @@ fn matrix_kernels<F: Simd, D: Simd>(layout: Layout) -> MatrixKernels {
         Layout::F32 => floats::<F, float::F32>(layout),
         Layout::F16 => floats::<F, float::F16>(layout),
         Layout::Bf16 => floats::<F, float::Bf16>(layout),
-        Layout::I2s => MatrixKernels::new::<D>(
-            layout,
-            i2s::gemv::<D>,
-            i2s::GEMV_MAX_TOKENS,
-            i2s::gemm::<D>,
-            i2s::expand,
-        ),
+        Layout::I2s => MatrixKernels {
+            tall: tall_i2s::<F, D>(),
+            ..MatrixKernels::new::<D>(
+                layout,
+                i2s::gemv::<D>,
+                i2s::GEMV_MAX_TOKENS,
+                i2s::gemm::<D>,
+                i2s::expand,
+            )
+        },
         Layout::Tq1_0 => blocks::<F, D, low_bit::Tq1_0>(layout),
         Layout::Tq2_0 => blocks::<F, D, low_bit::Tq2_0>(layout),
         Layout::Q1_0 => blocks::<F, D, low_bit::Q1_0>(layout),
@@ -140,9 +165,28 @@ fn matrix_kernels<F: Simd, D: Simd>(layout: Layout) -> MatrixKernels {
         Layout::Q5_K => blocks::<F, D, k_quants::Q5K>(layout),
         Layout::Q6_K => blocks::<F, D, k_quants::Q6K>(layout),
         Layout::Tl1(_) | Layout::Tl2(_) => {
-            MatrixKernels::new::<F>(layout, tl::product::<F>, 1, tl::product::<F>, tl::expand)
+            let kernels =
+                MatrixKernels::new::<F>(layout, tl::product::<F>, 1, tl::product::<F>, tl::expand);
+            MatrixKernels { tall: Some(Tall { gemm: kernels.gemm, rows: 640 }), ..kernels }
         }
     }
+}
+
+fn tall_i2s<F: Simd, D: Simd>() -> Option<Tall> {
+    #[cfg(target_arch = "x86_64")]
+    if D::ISA == Isa::Avx512Vnni && i2s::mixed::pays() {
+        return Some(Tall {
+            gemm: Kernel::new::<D>("i2s", "gemm_mixed", i2s::mixed::product),
+            rows: 640,
+        });
+    }
+    if D::HAS_DOT {
+        return None;
+    }
+    Some(Tall {
+        gemm: Kernel::new::<F>("i2s", "gemm_tables", i2s::tables::product::<F>),
+        rows: 1280,
+    })
 }
 
 /// Every kernel, compiled for one instruction set.

@@ -6,7 +6,7 @@ use memmap2::MmapMut;
 use trefoil_kernels::attention::{Halves, HeadSize, PAGE};
 use trefoil_load::Config;
 
-use crate::{Error, Result};
+use crate::{Result, memory};
 
 /// [`PAGE`] positions of every layer and KV head. It is fresh from the system, so its memory is
 /// touched only as it fills.
@@ -65,7 +65,7 @@ impl KvCache {
             if self.pages.get_mut(index).and_then(Arc::get_mut).is_some() {
                 continue;
             }
-            let mut page = Page::map_anon(self.bytes_for(PAGE)).map_err(Error::System)?;
+            let mut page = memory::fresh(self.bytes_for(PAGE))?;
             match self.pages.get_mut(index) {
                 Some(shared) => {
                     page.copy_from_slice(shared);

@@ -77,19 +77,3 @@ impl Failure {
         if self.0.into_inner() { Err(NotFinite) } else { Ok(()) }
     }
 }
-
-/// The shape, as `[tokens, matrix rows]`, in which to cut a product among `members` threads.
-pub(crate) fn product_tile(tokens: usize, rows: usize, members: usize) -> [usize; 2] {
-    /// Every kernel's register tile divides this many rows.
-    const PANEL: usize = 64;
-    /// Keeps a tile's outputs within the second-level cache.
-    const MAX_OUTPUTS: usize = 32 * 1024;
-    /// With fewer tokens in a tile, unpacking its weights would cost too much.
-    const MIN_TOKENS: usize = 60;
-
-    let wanted_tiles = 8 * members;
-    let tile_rows =
-        (rows / wanted_tiles).min(MAX_OUTPUTS / tokens).next_multiple_of(PANEL).max(PANEL);
-    let token_groups = wanted_tiles.div_ceil(rows.div_ceil(tile_rows));
-    [tokens.div_ceil(token_groups).next_multiple_of(MIN_TOKENS), tile_rows]
-}

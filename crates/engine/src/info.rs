@@ -78,8 +78,7 @@ impl Engine {
             .flat_map(|layer| layer.projections().map(|linear| &linear.weight));
         let mut ids = BTreeSet::from([kernels.attend.id]);
         for weight in projections.chain([&model.weights.head]) {
-            let products = (kernels.matrix)(weight.layout());
-            ids.extend([products.gemv.id, products.gemm.id]);
+            ids.extend((kernels.matrix)(weight.layout()).products().map(|product| product.id));
         }
         if self.may_screen(1) && Head::screen_bytes(&model.weights).is_some() {
             ids.insert(kernels.screen.id);

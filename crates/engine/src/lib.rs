@@ -42,6 +42,7 @@ mod sampler;
 mod sampling;
 mod sequence;
 mod source;
+mod tiling;
 mod transformer;
 mod work;
 

@@ -1,7 +1,18 @@
-//! How much memory the process may use.
+//! The system's memory: how much the process may use, and large blocks of it.
 
 use std::fs;
 use std::path::Path;
+
+use memmap2::MmapMut;
+
+/// Zeros that take up memory only once they are written, and go back to the system when dropped.
+pub(crate) fn fresh(bytes: usize) -> crate::Result<MmapMut> {
+    let block = MmapMut::map_anon(bytes).map_err(crate::Error::System)?;
+    // Huge pages make reads faster and faults rarer, where the system grants them.
+    #[cfg(target_os = "linux")]
+    let _ = block.advise(memmap2::Advice::HugePage);
+    Ok(block)
+}
 
 /// The memory that is free or reclaimable, within every cgroup limit above this process.
 /// `None` where the system does not say, which is everywhere but Linux.

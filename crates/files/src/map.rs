@@ -31,5 +31,9 @@ pub fn map(path: impl AsRef<Path>) -> Result<Bytes, FileError> {
     // writes beside it and renames. That no other process does so cannot be enforced; it is the
     // condition on which every program that maps files runs.
     let mapping = unsafe { Mmap::map(&file) }.map_err(failed)?;
+    // Where the file system can, what is read from the disk now arrives in huge pages, which
+    // stream faster.
+    #[cfg(target_os = "linux")]
+    let _ = mapping.advise(memmap2::Advice::HugePage);
     Ok(Bytes::from_owner(mapping))
 }

@@ -111,7 +111,7 @@ fn decode_rows<S: Simd, B: Format>(
             #[inline(always)]
             |group| {
                 for line in 0..pace.div_ceil(CACHE_LINE) {
-                    s.prefetch(wanted.wrapping_add(line * CACHE_LINE));
+                    s.prefetch_far(wanted.wrapping_add(line * CACHE_LINE));
                 }
                 sink(index, group);
                 (wanted, index) = (wanted.wrapping_add(pace), index + 1);

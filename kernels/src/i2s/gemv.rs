@@ -9,8 +9,9 @@ use crate::{Input, MatrixView, Scratch};
 /// Beyond this many tokens it pays to unpack the weights once.
 pub(crate) const GEMV_MAX_TOKENS: usize = 12;
 
-/// How far ahead of its reads each row stream prefetches, in bytes.
-const PREFETCH: usize = 1024;
+/// How far ahead of its reads the kernel prefetches, in bytes. Past the end of its rows, that
+/// is the start of the thread's next tile.
+const PREFETCH: usize = 8192;
 
 /// The activations that meet one vector of weights: two runs, each in quarters.
 type TwoRuns = [[[u8; 32]; 4]; 2];
@@ -28,7 +29,7 @@ pub(crate) fn gemv<S: Simd>(
             sweep::<S, 4, T>(matrix, rows.clone(), &inputs[first..], &mut out[first * width..]);
         });
     } else if inputs.len() == 1 {
-        sweep::<S, 4, 1>(matrix, rows, inputs, out);
+        sweep::<S, 2, 1>(matrix, rows, inputs, out);
     } else {
         in_groups!(inputs.len(), [4, 3, 2, 1], |first, T| {
             sweep::<S, 1, T>(matrix, rows.clone(), &inputs[first..], &mut out[first * width..]);
@@ -36,8 +37,7 @@ pub(crate) fn gemv<S: Simd>(
     }
 }
 
-/// Multiplies `rows` with the first `T` inputs, reading `R` distant rows at a time: several
-/// streams keep more of memory's bandwidth in flight than one.
+/// Multiplies `rows`, `R` at a time, with the first `T` inputs.
 fn sweep<S: Simd, const R: usize, const T: usize>(
     matrix: &MatrixView,
     rows: Range<usize>,
@@ -50,14 +50,12 @@ fn sweep<S: Simd, const R: usize, const T: usize>(
     let vectors = stride.div_ceil(size_of::<Bytes>());
     let x: [&[TwoRuns]; T] =
         std::array::from_fn(|t| &bytemuck::cast_slice(&inputs[t].int8.values)[..vectors]);
-    let stream_len = rows.len().div_ceil(R);
     S::enter(
         #[inline(always)]
         |s| {
-            for step in 0..stream_len {
-                // A ragged last stream repeats the last row.
-                let picked: [usize; R] =
-                    std::array::from_fn(|r| (step + r * stream_len).min(rows.len() - 1));
+            for first in (0..rows.len()).step_by(R) {
+                // A ragged last group repeats the last row.
+                let picked: [usize; R] = std::array::from_fn(|r| (first + r).min(rows.len() - 1));
                 let mut weights: [&[Bytes]; R] = [&[]; R];
                 for r in 0..R {
                     weights[r] =
@@ -83,14 +81,20 @@ fn dot_products<S: Simd, const R: usize, const T: usize>(
     x: &[&[TwoRuns]; T],
     vectors: usize,
 ) -> [[i32; R]; T] {
+    // For one token, unpacking is most of the work. Half of the codes are then left in bits 2 and
+    // 3, which saves their shifts, and get a sum of their own that is four times too large.
+    let in_place = T == 1;
+    let span = if in_place { dot_steps::<S>(8) / 2 } else { dot_steps::<S>(2) / 4 };
+    // The rows are adjacent, so the addresses ahead can be asked for in order.
+    let ahead = weights[0].as_ptr().wrapping_byte_add(PREFETCH);
     let mut dots = [[0; R]; T];
-    let span = dot_steps::<S>(2) / 4;
     for start in (0..vectors).step_by(span) {
         let mut partial = [[s.splat_i32(0); R]; T];
+        let mut fourfold = [s.splat_i32(0); R];
         for i in start..vectors.min(start + span) {
             let mut packed = [s.splat_i32(0); R];
             for r in 0..R {
-                s.prefetch(weights[r][i].as_ptr().wrapping_add(PREFETCH));
+                s.prefetch_far(ahead.wrapping_add(i * R + r).cast());
                 packed[r] = s.load_bytes(&weights[r][i]);
             }
             let mut runs = [&x[0][i]; T];
@@ -98,21 +102,28 @@ fn dot_products<S: Simd, const R: usize, const T: usize>(
                 runs[t] = &x[t][i];
             }
             for quarter in 0..4 {
-                let mut values = [s.splat_i32(0); T];
+                let (mut values, bit) = ([s.splat_i32(0); T], 6 - 2 * quarter as u32);
                 for t in 0..T {
                     values[t] = s.load_halves(&runs[t][0][quarter], &runs[t][1][quarter]);
                 }
                 for r in 0..R {
-                    let codes = s.byte_field(packed[r], 6 - 2 * quarter as u32, 2);
-                    for t in 0..T {
-                        partial[t][r] = s.dot_step(partial[t][r], codes, values[t]);
+                    if in_place && quarter % 2 == 0 {
+                        let codes = s.and(s.shr(packed[r], bit - 2), s.splat_quad([0b1100; 4]));
+                        fourfold[r] = s.dot_step(fourfold[r], codes, values[0]);
+                    } else {
+                        let codes = s.byte_field(packed[r], bit, 2);
+                        for t in 0..T {
+                            partial[t][r] = s.dot_step(partial[t][r], codes, values[t]);
+                        }
                     }
                 }
             }
         }
         for t in 0..T {
             for r in 0..R {
-                dots[t][r] += s.sum_i32(s.dot_finish(partial[t][r]));
+                let sums =
+                    s.add_i32(s.dot_finish(partial[t][r]), s.sar(s.dot_finish(fourfold[r]), 2));
+                dots[t][r] += s.sum_i32(sums);
             }
         }
     }

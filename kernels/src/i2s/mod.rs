@@ -10,6 +10,9 @@
 
 mod gemm;
 mod gemv;
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod mixed;
+pub(crate) mod tables;
 
 use std::ops::Range;
 
@@ -103,4 +106,14 @@ pub(crate) fn expand(
             *out = f32::from(trit) * matrix.scale;
         }
     }
+}
+
+/// The base-3 value of a nibble's two codes, times `factor`.
+const fn digits(factor: u8) -> [u8; 16] {
+    let (mut table, mut nibble) = ([0; 16], 0);
+    while nibble < 16 {
+        table[nibble as usize] = (nibble / 4 * 3 + nibble % 4) * factor;
+        nibble += 1;
+    }
+    table
 }

@@ -253,7 +253,12 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
 
     #[inline(always)]
     fn prefetch(self, address: *const u8) {
-        prefetch(address);
+        prefetch::<_MM_HINT_T0>(address);
+    }
+
+    #[inline(always)]
+    fn prefetch_far(self, address: *const u8) {
+        prefetch::<_MM_HINT_T1>(address);
     }
 }
 
@@ -267,7 +272,7 @@ pub(super) fn sum_of_eight(a: __m256) -> f32 {
 }
 
 #[inline(always)]
-pub(super) fn prefetch(address: *const u8) {
+pub(super) fn prefetch<const HINT: i32>(address: *const u8) {
     // SAFETY: every x86-64 CPU has the instruction, and it never faults.
-    unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
+    unsafe { _mm_prefetch::<HINT>(address.cast()) }
 }

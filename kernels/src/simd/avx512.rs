@@ -223,6 +223,11 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
 
     #[inline(always)]
     fn prefetch(self, address: *const u8) {
-        prefetch(address);
+        prefetch::<_MM_HINT_T0>(address);
+    }
+
+    #[inline(always)]
+    fn prefetch_far(self, address: *const u8) {
+        prefetch::<_MM_HINT_T1>(address);
     }
 }

@@ -100,6 +100,8 @@ pub(crate) trait Simd: Copy + 'static {
 
     /// Asks for the cache line at `address`, which need not be valid.
     fn prefetch(self, address: *const u8);
+    /// The same, but only as far as the second-level cache: for lines that would not last in the first.
+    fn prefetch_far(self, address: *const u8);
 
     #[inline(always)]
     fn load(self, from: &[f32; LANES]) -> Self::Floats {

@@ -249,6 +249,14 @@ impl<const DOTPROD: bool> Simd for Neon<DOTPROD> {
             asm!("prfm pldl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags))
         }
     }
+
+    #[inline(always)]
+    fn prefetch_far(self, address: *const u8) {
+        // SAFETY: every 64-bit Arm CPU has the instruction, and it never faults.
+        unsafe {
+            asm!("prfm pldl2keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags))
+        }
+    }
 }
 
 /// The intrinsic for this instruction is not stable yet.

@@ -214,4 +214,7 @@ impl<const FMA: bool> Simd for Scalar<FMA> {
 
     #[inline]
     fn prefetch(self, _address: *const u8) {}
+
+    #[inline]
+    fn prefetch_far(self, _address: *const u8) {}
 }

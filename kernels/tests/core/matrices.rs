@@ -1,7 +1,7 @@
 //! Products and expansion, for I2_S and the float layouts.
 
 use proptest::prelude::*;
-use trefoil_kernels::{Layout, Matrix, MatrixError, MatrixKernels, MatrixView, Scratch, i2s};
+use trefoil_kernels::{Layout, Matrix, MatrixError, MatrixView, Scratch, i2s};
 
 use crate::support::*;
 use crate::weights::{LAYOUTS, Weights};
@@ -71,8 +71,7 @@ proptest! {
             for kernels in every_isa() {
                 let mut inputs = prepare(&kernels, format, &[f32::MAX; 512], 512);
                 (kernels.prepare)(&values, format, &mut inputs[0]).unwrap();
-                let MatrixKernels { gemv, gemm, .. } = matrix_kernels(&kernels, layout);
-                for product in [gemv, gemm] {
+                for product in matrix_kernels(&kernels, layout).products() {
                     let found = multiply(&product, &matrix, 0..rows, &inputs, &mut used_scratch(&kernels));
                     assert_same_bits(&found, &fresh, &product.id.to_string());
                 }
@@ -92,9 +91,11 @@ fn a_batch_of_1_to_70_equals_its_tokens_one_by_one() {
             values.chunks(cols).flat_map(|x| agreed_product(&matrix, rows.clone(), x)).collect();
         for kernels in every_isa() {
             let inputs = prepare(&kernels, layout.input_format(), &values, cols);
-            let MatrixKernels { gemv, gemm, .. } = matrix_kernels(&kernels, layout);
+            let set = matrix_kernels(&kernels, layout);
             let mut scratch = Scratch::default();
-            for (tokens, product) in (1..=70).flat_map(|n| [(n, gemv), (n, gemm)]) {
+            for (tokens, product) in
+                (1..=70).flat_map(|n| set.products().map(move |product| (n, product)))
+            {
                 let found =
                     multiply(&product, &matrix, rows.clone(), &inputs[..tokens], &mut scratch);
                 let what = format!("{} with {tokens} tokens", product.id);

@@ -11,9 +11,7 @@ fn every_kernel_is_checked_and_then_announced() {
     for layout in LAYOUTS {
         matrices::check_products(layout, 150, 7, &mut Random(1));
         for kernels in every_isa() {
-            let products = matrix_kernels(&kernels, layout);
-            announce(products.gemv.id);
-            announce(products.gemm.id);
+            matrix_kernels(&kernels, layout).products().for_each(|product| announce(product.id));
         }
     }
     attention::check_attention(72, 140, 3, &mut Random(1));

@@ -117,17 +117,19 @@ pub(crate) fn multiply(
     out
 }
 
-/// Returns the product with the tokens in `values`, once the GEMV and the GEMM of every instruction
-/// set have given the same bits.
+/// Returns the product with the tokens in `values`, once every product of every instruction set
+/// has given the same bits.
 #[track_caller]
 pub(crate) fn agreed_product(matrix: &MatrixView, rows: Range<usize>, values: &[f32]) -> Vec<f32> {
     same_on_every_isa(|kernels| {
-        let MatrixKernels { gemv, gemm, .. } = matrix_kernels(kernels, matrix.layout());
+        let set = matrix_kernels(kernels, matrix.layout());
         let inputs = prepare(kernels, matrix.layout().input_format(), values, matrix.cols());
-        let [by_gemv, by_gemm] = [gemv, gemm].map(|product| {
-            multiply(&product, matrix, rows.clone(), &inputs, &mut Scratch::default())
-        });
-        assert_same_bits(&by_gemm, &by_gemv, &gemm.id.to_string());
+        let run =
+            |product| multiply(&product, matrix, rows.clone(), &inputs, &mut Scratch::default());
+        let by_gemv = run(set.gemv);
+        for product in set.products().skip(1) {
+            assert_same_bits(&run(product), &by_gemv, &product.id.to_string());
+        }
         by_gemv
     })
 }

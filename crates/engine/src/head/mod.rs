@@ -14,9 +14,10 @@ use trefoil_load::{Weight, Weights};
 
 use self::screen::Screen;
 pub(crate) use self::select::{Candidate, best_of, keep_best};
-use crate::crew::{Crew, product_tile};
+use crate::crew::Crew;
 use crate::profile::Stage;
 use crate::sampler::Adjustments;
+use crate::tiling::small_tiles;
 use crate::transformer::Track;
 use crate::work::Work;
 use crate::{Error, Result};
@@ -94,7 +95,7 @@ impl Head {
             None => {
                 let (kernel, inputs) =
                     (*(crew.kernels.matrix)(head.layout()).product(count), &self.inputs);
-                let shape = product_tile(count, head.rows(), crew.team.members());
+                let shape = small_tiles(count, head.rows(), crew.team.members());
                 crew.team.tiles(scores, head.rows(), shape, |mut tile, desk| {
                     let logits = desk.floats.resize(tile.rows().len() * tile.cols().len());
                     kernel.multiply(

@@ -5,8 +5,9 @@ use trefoil_kernels::screen::{Probe, Rotation};
 use trefoil_kernels::{Input, InputFormat, KernelId, LANES, NotFinite, Scratch};
 use trefoil_load::{Weight, Weights};
 
-use crate::crew::{Crew, product_tile};
-use crate::{Error, Result};
+use crate::crew::Crew;
+use crate::tiling::small_tiles;
+use crate::{Result, memory};
 
 /// The rows that the mean is estimated from. Any vector would be correct; a close one is tight.
 const MEAN_SAMPLE: usize = 1024;
@@ -51,10 +52,7 @@ impl Screen {
                 .for_each(|(mean, weight)| *mean += weight / MEAN_SAMPLE as f32);
         }
 
-        let mut panels = MmapMut::map_anon(bytes).map_err(Error::System)?;
-        // Huge pages make the reads faster, where the system grants them.
-        #[cfg(target_os = "linux")]
-        let _ = panels.advise(memmap2::Advice::HugePage);
+        let mut panels = memory::fresh(bytes)?;
         crew.team.chunks(panels.as_chunks_mut().0, rotation.panel_len(), |index, panel, desk| {
             let rows = index * LANES..head.rows().min((index + 1) * LANES);
             let len = rotation.rotated_len();
@@ -94,7 +92,7 @@ impl Screen {
         crew.team.tiles(
             out,
             width,
-            product_tile(count, width, crew.team.members()),
+            small_tiles(count, width, crew.team.members()),
             |mut tile, desk| {
                 let (first, len) = (tile.cols().start / LANES, tile.cols().len() / LANES);
                 let bounds = desk.partials.resize(tile.rows().len() * len);

@@ -38,6 +38,6 @@ pub struct Receipt(format::Document);
 impl Receipt {
     /// The receipt as a file would hold it.
     pub fn to_json(&self) -> String {
-        format!("{:#}\n", serde_json::json!(self))
+        serde_json::to_string_pretty(self).expect("a receipt is plain data") + "\n"
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 
 use super::format::{Document, FORMAT_VERSION};
@@ -148,7 +148,7 @@ impl<'a> Verifier<'a> {
                 "its format, version {version}, is newer than this release's {FORMAT_VERSION}"
             )));
         }
-        let document = Document::deserialize(&value)
+        let document: Document = serde_path_to_error::deserialize(&value)
             .map_err(|error| Failure { rule: "fields", message: error.to_string() })?;
         work::check(&document)?;
         report.level = Some(Level::Work);

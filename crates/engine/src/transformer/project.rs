@@ -10,8 +10,9 @@ use trefoil_load::Linear;
 use trefoil_team::Tile;
 
 use super::pass::Pass;
-use crate::crew::{Desk, product_tile};
+use crate::crew::Desk;
 use crate::profile::Stage;
+use crate::tiling::{small_tiles, tall_tiles};
 
 /// A projection with the kernel that serves it in this pass.
 struct Bound<'a> {
@@ -113,11 +114,19 @@ impl Pass<'_> {
             return;
         }
         let (tokens, inputs) = (self.rows.len(), &*self.inputs);
+        let (matrix, members) = (self.crew.kernels.matrix, self.crew.team.members());
+        let tall = matrix(linears[0].weight.layout())
+            .tall
+            .and_then(|tall| tall_tiles(tokens, width, tall.rows, members));
         let bound = linears.map(|linear| {
-            let kernels = (self.crew.kernels.matrix)(linear.weight.layout());
-            Bound { linear, kernel: *kernels.product(tokens) }
+            let kernels = matrix(linear.weight.layout());
+            let kernel = kernels
+                .tall
+                .filter(|_| tall.is_some())
+                .map_or(*kernels.product(tokens), |tall| tall.gemm);
+            Bound { linear, kernel }
         });
-        let shape = product_tile(tokens, width, self.crew.team.members());
+        let shape = tall.unwrap_or_else(|| small_tiles(tokens, width, members));
         self.crew.team.tiles(out, width, shape, |mut tile, desk| {
             work(&bound, &inputs[tile.rows()], &mut tile, desk)
         });
