@@ -8,8 +8,8 @@ use trefoil_load::Config;
 
 use crate::{Result, memory};
 
-/// [`PAGE`] positions of every layer and KV head. It is fresh from the system, so its memory is
-/// touched only as it fills.
+/// [`PAGE`] positions of every layer and KV head. It comes fresh from the system when the
+/// sequence reaches it.
 type Page = MmapMut;
 
 /// The tokens that have been through the model, and what attention remembers of them.
