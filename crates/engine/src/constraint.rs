@@ -14,7 +14,8 @@ use crate::{Error, Result};
 /// The whitespace allowed between JSON tokens. Without a limit, a model can pad forever.
 const JSON_WHITESPACE: &str = r"[\x20\x0A]{1,16}";
 
-/// A form that a reply must have. A reply that finishes by itself always matches it.
+/// A form that a reply must have. One that the model ends always matches it; a stop string or a
+/// limit can still cut it short.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

@@ -1,9 +1,7 @@
 //! A loaded model, and the one set of threads and buffers that computes with it.
 
-use std::fmt::Write;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-use sha2::{Digest, Sha256};
 use trefoil_kernels::attention::PAGE;
 use trefoil_kernels::{InputFormat, Kernels};
 use trefoil_load::{Checkpoint, LoadOptions, Source};
@@ -12,6 +10,7 @@ use trefoil_team::Team;
 use crate::cache::KvCache;
 use crate::constraint::{Compiler, Constrainer};
 use crate::crew::Crew;
+use crate::fingerprint::Fingerprint;
 use crate::head::Head;
 use crate::profile::Profile;
 use crate::repack::repack;
@@ -25,6 +24,7 @@ const MAX_THREADS: usize = 1024;
 pub(crate) struct Engine {
     pub(crate) model: Checkpoint,
     pub(crate) name: String,
+    pub(crate) sha256: Fingerprint,
     pub(crate) options: ModelOptions,
     pub(crate) kernels: Kernels,
     pub(crate) threads: usize,
@@ -36,7 +36,6 @@ pub(crate) struct Engine {
     /// Held while waiting for `machine`, so that a busy scheduler cannot starve a [`crate::Sequence`].
     turnstile: Mutex<()>,
     compiler: OnceLock<Compiler>,
-    sha256: OnceLock<String>,
 }
 
 /// What a pass writes to. One pass runs at a time.
@@ -77,13 +76,6 @@ impl Machine {
 /// Locks state that stays valid even if a holder panicked.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-pub(crate) fn hex(hash: Sha256) -> String {
-    hash.finalize().iter().fold(String::new(), |mut text, byte| {
-        let _ = write!(text, "{byte:02x}");
-        text
-    })
 }
 
 impl Engine {
@@ -127,6 +119,7 @@ impl Engine {
         };
         tracing::info!(model = name, %isa, threads, context, "loaded");
         Ok(Self {
+            sha256: Fingerprint::new(&model),
             model,
             name,
             options: options.clone(),
@@ -142,7 +135,6 @@ impl Engine {
             }),
             turnstile: Mutex::new(()),
             compiler: OnceLock::new(),
-            sha256: OnceLock::new(),
         })
     }
 
@@ -187,21 +179,6 @@ impl Engine {
             }
         };
         compiler.compile(constraint).map(Some)
-    }
-
-    pub(crate) fn has_sha256(&self) -> bool {
-        self.sha256.get().is_some()
-    }
-
-    /// The SHA-256 of the model's files, one after another. The first call reads them all.
-    pub(crate) fn sha256(&self) -> &str {
-        self.sha256.get_or_init(|| {
-            hex(self
-                .model
-                .files
-                .iter()
-                .fold(Sha256::new(), |hash, (_, bytes)| hash.chain_update(bytes)))
-        })
     }
 }
 

@@ -27,6 +27,7 @@ mod constraint;
 mod crew;
 mod engine;
 mod error;
+mod fingerprint;
 mod generate;
 mod head;
 mod info;

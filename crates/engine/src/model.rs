@@ -121,10 +121,10 @@ impl Model {
         self.engine.info()
     }
 
-    /// The SHA-256 of the model's file, in hex. For a folder or a split file, it is that of the
-    /// files one after another. The first call reads them all.
+    /// The SHA-256 of the model's file, in hex. Where several files decide the logits (a folder, a
+    /// split file, a TL file and its tiling), it is that of them all in turn. The first call reads them.
     pub fn sha256(&self) -> &str {
-        self.engine.sha256()
+        self.engine.sha256.get()
     }
 
     /// The load now, and the work done so far.

@@ -61,7 +61,7 @@ pub struct ModelOptions {
     pub batch: NonZeroUsize,
     /// The most requests that run together.
     pub parallel: NonZeroUsize,
-    /// With this many requests waiting for their turn, the next gets [`crate::Error::Busy`].
+    /// With this many requests open beyond `parallel`, the next gets [`crate::Error::Busy`].
     pub max_waiting: usize,
     /// The bytes for the caches of running requests and of remembered prefixes. By default enough
     /// for `parallel` full contexts, within half of the memory that is left.

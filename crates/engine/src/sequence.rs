@@ -92,8 +92,8 @@ impl Sequence {
     /// Generates a reply, showing `on_event` each event but the last, which it returns.
     ///
     /// The request holds the whole prompt. Whatever start it has in common with this sequence is
-    /// not computed again, and afterwards the sequence holds the prompt and as much of the reply as
-    /// has been through the model.
+    /// not computed again. Afterwards the sequence holds as much of the prompt and the reply as has
+    /// been through the model; if the request ended before its turn, it is as it was.
     pub fn generate(
         &mut self,
         request: Request,

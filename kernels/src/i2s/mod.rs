@@ -108,11 +108,13 @@ pub(crate) fn expand(
     }
 }
 
-/// The base-3 value of a nibble's two codes, times `factor`.
+/// The base-3 value of a nibble's two codes, times `factor`. A 3, which a row's padding may hold,
+/// counts as 2, so that it cannot carry into its neighbour.
 const fn digits(factor: u8) -> [u8; 16] {
     let (mut table, mut nibble) = ([0; 16], 0);
     while nibble < 16 {
-        table[nibble as usize] = (nibble / 4 * 3 + nibble % 4) * factor;
+        let (high, low) = (nibble / 4, nibble % 4);
+        table[nibble as usize] = ((high - high / 3) * 3 + low - low / 3) * factor;
         nibble += 1;
     }
     table

@@ -2,7 +2,6 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use sha2::{Digest, Sha256};
@@ -11,7 +10,8 @@ use trefoil_text::{StopStrings, StreamDecoder};
 use super::draft::Drafter;
 use super::{Event, Finish, FinishReason, Logprobs, Request, Timing, Usage};
 use crate::cache::KvCache;
-use crate::engine::{Engine, Machine, hex, lock};
+use crate::engine::{Engine, Machine, lock};
+use crate::fingerprint::hex;
 use crate::head::Candidate;
 use crate::receipt::{Pending, Run, Waste};
 use crate::sampler::Sampler;
@@ -145,7 +145,7 @@ impl Job {
     /// Takes the result of a pass, in which this job's wanted rows start at `first_row`.
     pub(super) fn advance(
         &mut self,
-        engine: &Arc<Engine>,
+        engine: &Engine,
         machine: &mut Machine,
         track: &mut Track,
         first_row: usize,
@@ -177,7 +177,7 @@ impl Job {
     /// Chooses the token that follows `row`, and says whether that ends the reply.
     fn sample(
         &mut self,
-        engine: &Arc<Engine>,
+        engine: &Engine,
         machine: &mut Machine,
         work: &mut Work,
         row: usize,
@@ -197,12 +197,8 @@ impl Job {
         }
         if self.first_token.is_none() {
             self.first_token = Some(Instant::now());
-            if self.request.receipt && !engine.has_sha256() {
-                // If this thread cannot start, `Finish::receipt` does the work instead.
-                let engine = Arc::clone(engine);
-                let _ = thread::Builder::new()
-                    .name("trefoil-hash".to_owned())
-                    .spawn(move || _ = engine.sha256());
+            if self.request.receipt {
+                engine.sha256.start();
             }
         }
         if model.text.stop_tokens.contains(&id) {
@@ -232,7 +228,7 @@ impl Job {
     }
 
     /// Sends the last event.
-    pub(super) fn close(mut self, engine: &Arc<Engine>, cache: Option<&KvCache>) {
+    pub(super) fn close(mut self, engine: &Engine, cache: Option<&KvCache>) {
         if let (Some(lent), Some(cache)) = (&self.lent_cache, cache) {
             lock(lent).clone_from(cache);
         }
@@ -246,7 +242,7 @@ impl Job {
         let _ = self.events.send(last);
     }
 
-    fn summary(&mut self, engine: &Arc<Engine>, reason: FinishReason) -> Finish {
+    fn summary(&mut self, engine: &Engine, reason: FinishReason) -> Finish {
         let (now, usage) = (Instant::now(), self.usage);
         let first_token = self.first_token.unwrap_or(now);
         let rate = |tokens: usize, time: Duration| {

@@ -2,13 +2,13 @@
 
 use std::env::consts;
 use std::fmt;
-use std::sync::Arc;
 
 use super::format::{
     Build, Cpu, Document, FORMAT_VERSION, HeadRows, KernelWork, ModelRecord, Passes, Rows, Waste,
 };
 use super::{ARITHMETIC_VERSION, Receipt};
 use crate::engine::Engine;
+use crate::fingerprint::Fingerprint;
 use crate::work::Work;
 use crate::{Finish, Isa, Request, Sampling, Shape};
 
@@ -31,11 +31,11 @@ pub(crate) struct Run<'a> {
 #[derive(Clone)]
 pub(crate) struct Pending {
     document: Document,
-    engine: Arc<Engine>,
+    sha256: Fingerprint,
 }
 
 impl Pending {
-    pub(crate) fn new(engine: &Arc<Engine>, run: Run) -> Self {
+    pub(crate) fn new(engine: &Engine, run: Run) -> Self {
         let Run { request, finish, work, .. } = run;
         let tallies = work.kernels.iter();
         let document = Document {
@@ -103,12 +103,12 @@ impl Pending {
             token_ids: finish.token_ids.clone(),
             prompt_ids: finish.prompt_ids.clone(),
         };
-        Self { document, engine: Arc::clone(engine) }
+        Self { document, sha256: engine.sha256.clone() }
     }
 
     pub(crate) fn complete(&self) -> Receipt {
         let mut document = self.document.clone();
-        self.engine.sha256().clone_into(&mut document.model.sha256);
+        self.sha256.get().clone_into(&mut document.model.sha256);
         Receipt(document)
     }
 }

@@ -4,33 +4,24 @@
 use std::slice;
 
 use sha2::{Digest, Sha256};
+use trefoil_load::Text;
+use trefoil_text::{StopStrings, StreamDecoder};
 
 use super::format::Document;
-use super::verify::{Stop, require};
-use crate::engine::{Engine, Machine, hex};
+use super::verify::{Failure, Stop, require};
+use crate::engine::{Engine, Machine};
+use crate::fingerprint::hex;
+use crate::head::Head;
 use crate::sampler::Sampler;
 use crate::sequence::batches;
 use crate::transformer::Track;
 use crate::work::Work;
-use crate::{Result, Shape};
+use crate::{FinishReason, Result, Shape};
 
 /// Returns the indices of the tokens that only the screened head reproduces.
 pub(super) fn check(receipt: &Document, engine: &Engine) -> Result<Vec<usize>, Stop> {
-    let (model, recorded, found) = (&engine.model, &receipt.model, engine.sha256());
-    require!(
-        found == recorded.sha256,
-        "model_sha256",
-        "the receipt's model is {:?}, but {:?} is {found:?}",
-        recorded.sha256,
-        engine.name
-    );
-    let shape = Shape::of(&model.config);
-    require!(
-        shape == recorded.shape,
-        "model_shape",
-        "the receipt has {:?}, but the model has {shape:?}",
-        recorded.shape
-    );
+    check_model(receipt, engine)?;
+    let model = &engine.model;
     let settings = receipt
         .sampling
         .check()
@@ -46,7 +37,9 @@ pub(super) fn check(receipt: &Document, engine: &Engine) -> Result<Vec<usize>, S
     let (prompt_len, ids) =
         (receipt.prompt_ids.len(), [&receipt.prompt_ids[..], &receipt.sampled()].concat());
     engine.check_fits(ids.len() - 1)?;
-    let constrainer = engine.constrainer(receipt.constraint.as_ref())?;
+    let constrainer = engine
+        .constrainer(receipt.constraint.as_ref())
+        .map_err(|error| Failure { rule: "sampling", message: error.to_string() })?;
     let mut sampler =
         Sampler::new(&receipt.sampling, receipt.sampling.seed.unwrap_or_default(), constrainer);
     let (mut track, mut digest, mut misses) =
@@ -61,7 +54,8 @@ pub(super) fn check(receipt: &Document, engine: &Engine) -> Result<Vec<usize>, S
                 (&ids[..position], ids[position], position - prompt_len);
             let drawn = draw(engine, machine, &mut sampler, row, history)?;
             if drawn != claimed {
-                let screened = receipt.head_rows.screened > 0;
+                let screened = receipt.head_rows.screened > 0
+                    && Head::can_screen(&model.weights, sampler.count());
                 let is_miss = screened
                     && draw_screened(engine, machine, &mut track, &mut sampler, row, history)?
                         == claimed;
@@ -85,7 +79,52 @@ pub(super) fn check(receipt: &Document, engine: &Engine) -> Result<Vec<usize>, S
         "the receipt has {:?}, but this prompt and these tokens give {digest:?}",
         receipt.state_digest
     );
+    check_ending(receipt, &model.text)?;
     Ok(misses)
+}
+
+fn check_model(receipt: &Document, engine: &Engine) -> Result<(), Failure> {
+    let (model, recorded, found) = (&engine.model, &receipt.model, engine.sha256.get());
+    let files: Vec<_> = model.files.iter().map(|(path, _)| path).collect();
+    require!(
+        found == recorded.sha256,
+        "model_sha256",
+        "the receipt's model is {:?}, but the hash of {files:?} is {found:?}",
+        recorded.sha256
+    );
+    let (recorded, found) = (
+        (&recorded.architecture, recorded.shape),
+        (&model.config.architecture, Shape::of(&model.config)),
+    );
+    require!(
+        recorded == found,
+        "model_shape",
+        "the receipt has {recorded:?}, but the model has {found:?}"
+    );
+    Ok(())
+}
+
+/// The reply must have stopped where the model's stop tokens and the stop strings say, and nowhere else.
+fn check_ending(receipt: &Document, text: &Text) -> Result<(), Failure> {
+    let (mut decoder, mut strings) =
+        (StreamDecoder::new(), StopStrings::new(&receipt.stop_strings));
+    let sampled = receipt.sampled();
+    let found = sampled.iter().position(|id| {
+        strings.push(decoder.push(&text.tokenizer, *id));
+        text.stop_tokens.contains(id) || strings.stopped()
+    });
+    let claimed = (receipt.finish_reason == FinishReason::Stop).then(|| sampled.len() - 1);
+    let shown = |index: Option<usize>| {
+        index.map_or("no token".to_owned(), |index| format!("token {index}"))
+    };
+    require!(
+        found == claimed,
+        "ending",
+        "the receipt stops at {}, but its stop conditions at {}",
+        shown(claimed),
+        shown(found)
+    );
+    Ok(())
 }
 
 fn draw(

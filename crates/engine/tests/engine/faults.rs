@@ -8,7 +8,7 @@ use crate::support::*;
 fn with_nan(tensor: &str, row: usize) -> Model {
     let file = edited("random/llama.gguf", |draft| {
         let tensor = draft.tensors.iter_mut().find(|found| found.name == tensor).unwrap();
-        let (mut data, at) = (tensor.data.to_vec(), row * tensor.shape[0] as usize * 2);
+        let (mut data, at) = (tensor.data.to_vec(), row * tensor.shape[0] * 2);
         data[at..at + 2].copy_from_slice(&0x7e00u16.to_le_bytes());
         tensor.data = data.into();
     });

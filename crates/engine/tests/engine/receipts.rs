@@ -184,6 +184,43 @@ fn altered_tokens_and_settings_are_caught_by_the_replay() {
 }
 
 #[test]
+fn an_invented_ending_or_an_impossible_setting_is_caught_by_the_replay() {
+    let work = Some(Level::Work);
+    let stopped_by_string = |receipt: &mut Value| {
+        (receipt["finish_reason"], receipt["stop_strings"]) =
+            (json!("stop"), json!(["never said"]));
+    };
+    let stopped_by_token = |receipt: &mut Value| {
+        let last = receipt["token_ids"].as_array_mut().unwrap().pop().unwrap();
+        (receipt["finish_reason"], receipt["tokens_generated"]) = (json!("stop"), json!(23));
+        (receipt["stop_tokens"], receipt["stop_token"]) = (json!([last]), last);
+    };
+    assert_rejected(stopped_by_string, work, "ending: the receipt stops at token 23");
+    assert_rejected(stopped_by_token, work, "ending: the receipt stops at token 23");
+    assert_rejected(
+        |receipt| receipt["stop_strings"] = json!([" "]),
+        work,
+        "ending: the receipt stops at no token",
+    );
+    assert_rejected(
+        |receipt| receipt["model"]["architecture"] = json!("llama"),
+        work,
+        "model_shape: ",
+    );
+    assert_rejected(
+        |receipt| receipt["constraint"] = json!({ "lark": "start: (" }),
+        work,
+        "sampling: ",
+    );
+    assert_rejected(|receipt| receipt["sampling"]["top_k"] = json!(0), work, "tokens: ");
+    assert_rejected(
+        |receipt| receipt["rows"]["cached"] = json!("4"),
+        Some(Level::Names),
+        "fields: rows.cached",
+    );
+}
+
+#[test]
 fn another_model_and_a_cut_off_file_are_rejected() {
     assert_eq!(
         replay(&honest(), &load("tiny/silu-i2_s.gguf", |_| {})).failure.unwrap().rule,

@@ -98,8 +98,11 @@ fn cancelling_abandons_a_pass_that_has_been_planned() {
 fn dropping_the_last_handle_frees_the_weights() {
     let file: Arc<[u8]> = std::fs::read(fixture(TINY)).unwrap().into();
     let model = options(|_| {}).load_bytes("tiny", Arc::clone(&file)).unwrap();
-    run(&model, Request::text(OPENING).max_tokens(5));
+    let mut request = Request::text(OPENING).max_tokens(5);
+    request.receipt = true;
+    let kept = run(&model, request);
+    let receipt = kept.receipt().unwrap();
     assert_eq!(Arc::strong_count(&file), 2);
     drop(model);
-    assert_eq!(Arc::strong_count(&file), 1);
+    assert_eq!((Arc::strong_count(&file), kept.receipt()), (1, Some(receipt)));
 }
