@@ -83,7 +83,8 @@ fn dot_products<S: Simd, const R: usize, const T: usize>(
 ) -> [[i32; R]; T] {
     // For one token, unpacking is most of the work. Half of the codes are then left in bits 2 and
     // 3, which saves their shifts, and get a sum of their own that is four times too large.
-    let in_place = T == 1;
+    // That takes registers, which only AVX-512 can spare.
+    let in_place = T == 1 && S::WIDE;
     let span = if in_place { dot_steps::<S>(8) / 2 } else { dot_steps::<S>(2) / 4 };
     // The rows are adjacent, so the addresses ahead can be asked for in order.
     let ahead = weights[0].as_ptr().wrapping_byte_add(PREFETCH);
