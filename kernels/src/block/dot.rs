@@ -40,8 +40,8 @@ pub(super) trait Weights<S: Simd> {
 
 impl<S: Simd> Weights<S> for Group<S> {
     #[inline(always)]
-    fn codes(&self, _: S, quad: usize) -> S::Ints {
-        self.codes[quad]
+    fn codes(&self, s: S, quad: usize) -> S::Ints {
+        s.shr(self.codes[quad], self.raised[quad % 2])
     }
 
     #[inline(always)]
@@ -53,6 +53,24 @@ impl<S: Simd> Weights<S> for Group<S> {
     fn minimum(&self, _: S, part: usize) -> S::Floats {
         self.minimums[part]
     }
+}
+
+/// As [`accumulate`] for one token, with a dot-product instruction, of a group with raised codes.
+#[inline(always)]
+pub(super) fn accumulate_raised<S: Simd>(
+    s: S,
+    group: &Group<S>,
+    offset: i32,
+    x: &Int8Block,
+    sums: &mut S::Floats,
+) {
+    let mut chains = [s.splat_i32((-offset * x.sum) << group.raised[0]), s.splat_i32(0)];
+    for (quad, &values) in x.values.as_chunks().0.iter().enumerate() {
+        chains[quad % 2] = s.dot_step(chains[quad % 2], group.codes[quad], s.splat_quad(values));
+    }
+    let dots = s.add_i32(chains[0], s.sar(chains[1], group.raised[1] - group.raised[0]));
+    let scale = s.mul(group.scales[0], s.splat(x.scale));
+    *sums = s.fma(s.to_floats(s.sar(dots, group.raised[0])), scale, *sums);
 }
 
 /// Adds to `sums` the products of one group from each of `V` vectors of rows with `T` tokens.

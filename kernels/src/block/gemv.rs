@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::dot::accumulate;
+use super::dot::{accumulate, accumulate_raised};
 use super::{Format, activations, decode_rows, gemm, sixteen_rows};
 use crate::input::{BLOCK_LEN, Int8Block};
 use crate::simd::Simd;
@@ -52,6 +52,15 @@ fn multiply<S: Simd, B: Format>(
                     LANES * stride,
                     #[inline(always)]
                     |index, group| {
+                        if S::HAS_DOT && group.raised[1] > 0 {
+                            return accumulate_raised(
+                                s,
+                                &group,
+                                B::OFFSET,
+                                &x[index],
+                                &mut sums[0][0],
+                            );
+                        }
                         accumulate::<S, B::Scheme, 1, 1>(
                             s,
                             [&group],

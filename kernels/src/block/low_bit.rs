@@ -41,10 +41,25 @@ fn two_bit_run<S: Simd>(
     for pair in 0..2 {
         let mut group = Group::scaled(s, scale);
         for i in 0..QUADS {
-            group.codes[i] = s.byte_field(words[2 * pair + i / 4], 2 * (i % 4) as u32, 2);
+            group.set_two_bits(s, i, words[2 * pair + i / 4], 2 * (i % 4) as u32);
         }
         (*emit)(group);
     }
+}
+
+/// The 32 weights in the two bits from `first` of every byte of `words`.
+#[inline(always)]
+fn two_bit_plane<S: Simd>(
+    s: S,
+    words: &[S::Ints; QUADS],
+    first: u32,
+    scale: S::Floats,
+) -> Group<S> {
+    let mut group = Group::scaled(s, scale);
+    for i in 0..QUADS {
+        group.set_two_bits(s, i, words[i], first);
+    }
+    group
 }
 
 /// Runs of 32, 16 and 4 bytes, whose digit k is the k-th stretch of that many weights; a scale.
@@ -102,10 +117,10 @@ impl Format for Tq2_0 {
         for run in 0..2 {
             let words = block.eight_words(s, 32 * run);
             // Written out, so that every shift is by a constant.
-            emit(Group::scaled(s, scale).with_field(s, &words, 0, 2));
-            emit(Group::scaled(s, scale).with_field(s, &words, 2, 2));
-            emit(Group::scaled(s, scale).with_field(s, &words, 4, 2));
-            emit(Group::scaled(s, scale).with_field(s, &words, 6, 2));
+            emit(two_bit_plane(s, &words, 0, scale));
+            emit(two_bit_plane(s, &words, 2, scale));
+            emit(two_bit_plane(s, &words, 4, scale));
+            emit(two_bit_plane(s, &words, 6, scale));
         }
     }
 }

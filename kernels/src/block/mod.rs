@@ -35,13 +35,29 @@ pub(crate) struct Group<S: Simd> {
     /// One for each 16 columns, or only the first, as the [`Scheme`] says.
     scales: [S::Floats; 2],
     minimums: [S::Floats; 2],
+    /// How many bits too high the even quads' codes lie, and the odd quads'. A GEMV shifts their
+    /// sums instead, which is fewer shifts.
+    raised: [u32; 2],
 }
 
 impl<S: Simd> Group<S> {
     /// A group with one scale, no minimum, and codes yet to be filled in.
     #[inline(always)]
     fn scaled(s: S, scale: S::Floats) -> Self {
-        Self { codes: [s.splat_i32(0); QUADS], scales: [scale; 2], minimums: [s.splat(0.0); 2] }
+        Self {
+            codes: [s.splat_i32(0); QUADS],
+            scales: [scale; 2],
+            minimums: [s.splat(0.0); 2],
+            raised: [0; 2],
+        }
+    }
+
+    /// Takes one quad's codes from the two bits from `first` of every byte of `word`.
+    #[inline(always)]
+    fn set_two_bits(&mut self, s: S, quad: usize, word: S::Ints, first: u32) {
+        let raised = if const { S::WIDE } { first % 4 } else { 0 };
+        self.codes[quad] = s.and(s.shr(word, first - raised), s.splat_quad([3 << raised; 4]));
+        self.raised[quad % 2] = raised;
     }
 
     /// Takes the codes from the same bits of every byte of `words`.

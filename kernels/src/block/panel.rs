@@ -81,7 +81,7 @@ fn unpack<S: Simd, B: Format>(
                 |index, group| {
                     let stored = &mut panel[index];
                     for quad in 0..QUADS {
-                        stored.codes[quad] = s.to_bytes(group.codes[quad]);
+                        stored.codes[quad] = s.to_bytes(group.codes(s, quad));
                     }
                     for part in 0..B::Scheme::PARTS {
                         stored.scales[part] = s.to_array(group.scales[part]);
