@@ -10,7 +10,7 @@ use crate::screen::{self, Probe, Rotation};
 use crate::simd::{self, Bytes, Simd};
 use crate::{
     Activation, Column, Input, InputFormat, Isa, IsaError, Layout, MatrixView, NotFinite,
-    RopePairing, Scratch, float, i2s, input, tl, vector,
+    RopePairing, Scratch, float, i2s, input, ternary, tl, vector,
 };
 
 /// A kernel's name, which prints as `i2s_gemv_avx2`.
@@ -145,7 +145,7 @@ fn matrix_kernels<F: Simd, D: Simd>(layout: Layout) -> MatrixKernels {
                 i2s::gemv::<D>,
                 i2s::GEMV_MAX_TOKENS,
                 i2s::gemm::<D>,
-                i2s::expand,
+                ternary::expand,
             )
         },
         Layout::Tq1_0 => blocks::<F, D, low_bit::Tq1_0>(layout),
@@ -165,8 +165,13 @@ fn matrix_kernels<F: Simd, D: Simd>(layout: Layout) -> MatrixKernels {
         Layout::Q5_K => blocks::<F, D, k_quants::Q5K>(layout),
         Layout::Q6_K => blocks::<F, D, k_quants::Q6K>(layout),
         Layout::Tl1(_) | Layout::Tl2(_) => {
-            let kernels =
-                MatrixKernels::new::<F>(layout, tl::product::<F>, 1, tl::product::<F>, tl::expand);
+            let kernels = MatrixKernels::new::<F>(
+                layout,
+                tl::product::<F>,
+                1,
+                tl::product::<F>,
+                ternary::expand,
+            );
             MatrixKernels { tall: Some(Tall { gemm: kernels.gemm, rows: 640 }), ..kernels }
         }
     }

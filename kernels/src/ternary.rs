@@ -2,11 +2,13 @@
 //!
 //! Weights are -1, 0 or +1 before their scale. Packing I2_S is in [`crate::i2s`].
 
+use std::ops::Range;
+
 use half::f16;
 
 use crate::block::scale_bytes;
 use crate::tl::{self, Plan};
-use crate::{Layout, MatrixError, MatrixView, Tiling, i2s};
+use crate::{Layout, MatrixError, MatrixView, Scratch, Tiling, i2s};
 
 /// The one scale of a matrix whose weights are all that scale times -1, 0 or 1, if it has one.
 pub fn single_scale(matrix: &MatrixView) -> Option<f32> {
@@ -45,6 +47,22 @@ pub fn read_row(matrix: &MatrixView, row: usize, trits: &mut [i8]) {
             }
         }
         (_, None) => tl::read_row(matrix, row, trits),
+    }
+}
+
+/// Writes the weights of `rows` of an I2_S, TL1 or TL2 matrix as floats.
+pub(crate) fn expand(
+    matrix: &MatrixView,
+    rows: Range<usize>,
+    out: &mut [f32],
+    scratch: &mut Scratch,
+) {
+    let (trits, _, _) = scratch.take::<i8, u8, u8>(matrix.cols, 0, 0);
+    for (row, out) in rows.zip(out.chunks_exact_mut(matrix.cols)) {
+        read_row(matrix, row, trits);
+        for (out, &trit) in out.iter_mut().zip(&*trits) {
+            *out = f32::from(trit) * matrix.scale;
+        }
     }
 }
 

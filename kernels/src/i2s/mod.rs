@@ -14,12 +14,10 @@ mod gemv;
 pub(crate) mod mixed;
 pub(crate) mod tables;
 
-use std::ops::Range;
-
 pub(crate) use gemm::gemm;
 pub(crate) use gemv::{GEMV_MAX_TOKENS, gemv};
 
-use crate::{Layout, MatrixError, MatrixView, Scratch};
+use crate::{Layout, MatrixError, MatrixView};
 
 /// The weights in a run.
 pub const RUN: usize = 128;
@@ -90,22 +88,6 @@ pub(crate) fn check_codes(matrix: &MatrixView) -> Result<(), MatrixError> {
         }
     }
     Ok(())
-}
-
-/// Writes the weights of `rows` as floats.
-pub(crate) fn expand(
-    matrix: &MatrixView,
-    rows: Range<usize>,
-    out: &mut [f32],
-    scratch: &mut Scratch,
-) {
-    let (trits, _, _) = scratch.take::<i8, u8, u8>(matrix.cols, 0, 0);
-    for (row, out) in rows.zip(out.chunks_exact_mut(matrix.cols)) {
-        unpack(&matrix.data[row * row_bytes(matrix.cols)..], 0, trits);
-        for (out, &trit) in out.iter_mut().zip(&*trits) {
-            *out = f32::from(trit) * matrix.scale;
-        }
-    }
 }
 
 /// The base-3 value of a nibble's two codes, times `factor`. A 3, which a row's padding may hold,

@@ -1,10 +1,8 @@
 //! TL1 and TL2, a row at a time: reading, packing and checking.
 
-use std::ops::Range;
-
 use super::plan::{Packing, Plan, SIGN_CELLS};
 use super::{VECTOR_ROWS, meanings, used_entries};
-use crate::{Layout, MatrixError, MatrixView, Scratch};
+use crate::{Layout, MatrixError, MatrixView};
 
 /// What follows the weights in a file: the scale, and padding.
 const TRAILER_BYTES: usize = 32;
@@ -114,20 +112,4 @@ pub(crate) fn check_indices(matrix: &MatrixView) -> Result<(), MatrixError> {
         }
     }
     Ok(())
-}
-
-/// Writes the weights of `rows` as floats.
-pub(crate) fn expand(
-    matrix: &MatrixView,
-    rows: Range<usize>,
-    out: &mut [f32],
-    scratch: &mut Scratch,
-) {
-    let (trits, _, _) = scratch.take::<i8, u8, u8>(matrix.cols, 0, 0);
-    for (row, out) in rows.zip(out.chunks_exact_mut(matrix.cols)) {
-        read_row(matrix, row, trits);
-        for (out, &trit) in out.iter_mut().zip(&*trits) {
-            *out = f32::from(trit) * matrix.scale;
-        }
-    }
 }

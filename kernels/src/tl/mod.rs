@@ -11,7 +11,7 @@ mod index;
 mod plan;
 mod product;
 
-pub(crate) use codec::{check_indices, expand, pack, read_row};
+pub(crate) use codec::{check_indices, pack, read_row};
 pub use index::{LutIndexError, lut_index};
 pub(crate) use plan::Plan;
 pub(crate) use product::product;
