@@ -3,7 +3,9 @@
 use half::f16;
 use trefoil_kernels::{Isa, Layout, Matrix, MatrixError, MatrixView, Scratch};
 
-use crate::support::{Random, WIDEST, announce_kernels, assert_products, kernels, prepare, run};
+use crate::support::{
+    Random, WIDEST, announce_kernels, assert_products, kernels, multiply, prepare,
+};
 
 /// Blocks, and the weights that they stand for.
 struct Sample {
@@ -87,7 +89,10 @@ fn scalar_product(
 ) -> Vec<f32> {
     let inputs = prepare(Isa::Scalar, matrix.layout(), tokens);
     let (gemv, scratch) = (kernels(Isa::Scalar, matrix.layout()).gemv, &mut Scratch::default());
-    inputs.chunks(1).flat_map(|input| run(gemv, matrix, rows.clone(), input, scratch)).collect()
+    inputs
+        .chunks(1)
+        .flat_map(|input| multiply(&gemv, matrix, rows.clone(), input, scratch))
+        .collect()
 }
 
 /// Checks `found` against the dot product in f64, with activations rounded in blocks of 32.

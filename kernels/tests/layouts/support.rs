@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use trefoil_kernels::{
-    Input, Isa, Kernel, Kernels, Layout, MatrixKernels, MatrixView, Product, Scratch,
-};
+use trefoil_kernels::{Input, Isa, Kernels, Layout, MatrixKernels, MatrixView, Scratch};
+
+pub(crate) use crate::common::multiply;
 
 /// The longest row of any published model.
 pub(crate) const WIDEST: usize = 23040;
@@ -39,18 +39,6 @@ pub(crate) fn prepare(isa: Isa, layout: Layout, tokens: &[Vec<f32>]) -> Vec<Inpu
         prepare(token, layout.input_format(), input).unwrap();
     }
     inputs
-}
-
-pub(crate) fn run(
-    kernel: Kernel<Product>,
-    matrix: &MatrixView,
-    rows: Range<usize>,
-    inputs: &[Input],
-    scratch: &mut Scratch,
-) -> Vec<f32> {
-    let mut out = vec![f32::NAN; rows.len() * inputs.len()];
-    (kernel.run)(matrix, rows, inputs, &mut out, scratch);
-    out
 }
 
 pub(crate) fn bits(values: &[f32]) -> Vec<u32> {
@@ -92,7 +80,7 @@ pub(crate) fn assert_products(
         let (set, inputs) = (kernels(isa, matrix.layout()), prepare(isa, matrix.layout(), tokens));
         let runs = counts.clone().map(|count| (set.gemm, count));
         for (kernel, count) in runs.chain([(set.gemv, tokens.len())]) {
-            let out = run(kernel, matrix, rows.clone(), &inputs[..count], &mut scratch);
+            let out = multiply(&kernel, matrix, rows.clone(), &inputs[..count], &mut scratch);
             let same = bits(&out) == bits(&expected[..count * rows.len()]);
             assert!(same, "{}: rows {rows:?} of {shape:?}, {count} tokens", kernel.id);
         }

@@ -6,7 +6,9 @@ use trefoil_kernels::{
     Isa, Layout, LutIndexError, Matrix, MatrixError, Scratch, Tiling, i2s, lut_index, ternary,
 };
 
-use crate::support::{Random, WIDEST, announce_kernels, assert_products, kernels, prepare, run};
+use crate::support::{
+    Random, WIDEST, announce_kernels, assert_products, kernels, multiply, prepare,
+};
 
 const SCALE: f32 = 0.37;
 
@@ -47,7 +49,7 @@ fn assert_equals_i2s(
     assert_eq!(matrix.check_values(), Ok(()));
     let (gemv, inputs) =
         (kernels(Isa::Scalar, Layout::I2s).gemv, prepare(Isa::Scalar, layout, tokens));
-    let expected = run(gemv, &plain.view(), rows.clone(), &inputs, &mut Scratch::default());
+    let expected = multiply(&gemv, &plain.view(), rows.clone(), &inputs, &mut Scratch::default());
     assert_products(&matrix.view(), rows, tokens, counts, &expected);
 }
 

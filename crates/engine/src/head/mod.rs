@@ -159,13 +159,8 @@ impl Head {
             && let Some(last_bound) = last_bound
         {
             // Any other token could still displace the last of these if its bound reaches that far.
-            let is_new = |other: Candidate| {
-                other.logit < last_bound.logit
-                    || (other.logit == last_bound.logit && other.id > last_bound.id)
-                    || other.logit.is_nan()
-            };
             select::scan(scores, best[count - 1].logit, |other, _| {
-                if is_new(other) && plain(other.id) {
+                if Candidate::order(&last_bound, &other).is_lt() && plain(other.id) {
                     best.push(other);
                 }
             });

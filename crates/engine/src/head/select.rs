@@ -11,7 +11,7 @@ pub(crate) struct Candidate {
 
 impl Candidate {
     /// Best first. Ties go to the lower id.
-    fn order(a: &Self, b: &Self) -> Ordering {
+    pub(super) fn order(a: &Self, b: &Self) -> Ordering {
         // Adding zero makes -0 and +0 tie.
         (b.logit + 0.0).total_cmp(&(a.logit + 0.0)).then(a.id.cmp(&b.id))
     }
