@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 
 /// One turn of a conversation. A field that is `None` is undefined in the template.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Message {
     /// Usually `system`, `user`, `assistant` or `tool`.
     pub role: String,
@@ -30,6 +31,21 @@ impl Message {
     /// A message with only text.
     pub fn new(role: impl Into<String>, content: impl Into<String>) -> Self {
         Self { role: role.into(), content: content.into(), ..Self::default() }
+    }
+
+    /// Instructions for the assistant.
+    pub fn system(content: impl Into<String>) -> Self {
+        Self::new("system", content)
+    }
+
+    /// What the user said.
+    pub fn user(content: impl Into<String>) -> Self {
+        Self::new("user", content)
+    }
+
+    /// What the assistant answered.
+    pub fn assistant(content: impl Into<String>) -> Self {
+        Self::new("assistant", content)
     }
 }
 
