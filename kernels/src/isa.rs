@@ -23,22 +23,10 @@ pub enum Isa {
     NeonDotprod,
 }
 
-/// An instruction set that cannot be used.
+/// A name that no instruction set has.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum IsaError {
-    /// No instruction set has this name.
-    #[error("unknown instruction set {0:?}; the choices are {names}", names = list(Isa::ALL))]
-    Unknown(String),
-    /// This CPU lacks the instructions.
-    #[error("this CPU cannot run {0}; it can run {names}", names = list(Isa::supported()))]
-    Unsupported(Isa),
-}
-
-fn list(isas: impl IntoIterator<Item = Isa>) -> String {
-    let names: Vec<_> = isas.into_iter().map(Isa::name).collect();
-    names.join(", ")
-}
+#[error("unknown instruction set {0:?}; the choices are {names}", names = Isa::ALL.map(Isa::name).join(", "))]
+pub struct UnknownIsa(String);
 
 impl Isa {
     /// Every instruction set, the slowest of each architecture first.
@@ -51,6 +39,11 @@ impl Isa {
         Self::Neon,
         Self::NeonDotprod,
     ];
+
+    /// Every instruction set, the slowest of each architecture first. Releases may add more.
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter()
+    }
 
     /// The name that ends a kernel's id.
     pub const fn name(self) -> &'static str {
@@ -121,10 +114,10 @@ impl fmt::Display for Isa {
 }
 
 impl FromStr for Isa {
-    type Err = IsaError;
+    type Err = UnknownIsa;
 
-    fn from_str(name: &str) -> Result<Self, IsaError> {
+    fn from_str(name: &str) -> Result<Self, UnknownIsa> {
         let found = Self::ALL.into_iter().find(|isa| isa.name() == name);
-        found.ok_or_else(|| IsaError::Unknown(name.to_owned()))
+        found.ok_or_else(|| UnknownIsa(name.to_owned()))
     }
 }

@@ -3,9 +3,14 @@
 //! Slices go in and slices come out: this crate knows no files, threads or models.
 //! Every algorithm is written once, over the 16-lane vectors of the `simd` module, and compiled
 //! for each instruction set. [`Kernels::new`] hands out the set that this CPU can run.
+//!
+//! This crate is internal to Trefoil. Only [`lut_index`], and what `trefoil` re-exports, is stable.
 
 // Register tiles are arrays indexed by constants, which iterators would only obscure.
 #![allow(clippy::needless_range_loop)]
+
+#[cfg(target_endian = "big")]
+compile_error!("weights are read in place, and model files are little-endian");
 
 pub mod attention;
 mod block;
@@ -27,7 +32,7 @@ mod vector;
 
 pub use buffer::{Aligned, Scratch};
 pub use input::{Input, InputFormat};
-pub use isa::{Isa, IsaError};
+pub use isa::{Isa, UnknownIsa};
 pub use layout::{Layout, Tiling};
 pub use math::exp;
 pub use matrix::{Matrix, MatrixError, MatrixView};

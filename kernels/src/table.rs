@@ -9,8 +9,8 @@ use crate::block::{self, k_quants, low_bit, plain};
 use crate::screen::{self, Probe, Rotation};
 use crate::simd::{self, Bytes, Simd};
 use crate::{
-    Activation, Column, Input, InputFormat, Isa, IsaError, Layout, MatrixView, NotFinite,
-    RopePairing, Scratch, float, i2s, input, ternary, tl, vector,
+    Activation, Column, Input, InputFormat, Isa, Layout, MatrixView, NotFinite, RopePairing,
+    Scratch, float, i2s, input, ternary, tl, vector,
 };
 
 /// A kernel's name, which prints as `i2s_gemv_avx2`.
@@ -228,10 +228,10 @@ pub struct Kernels {
 
 impl Kernels {
     /// The kernels for `isa`, if this CPU can run them.
-    pub fn new(isa: Isa) -> Result<Self, IsaError> {
+    pub fn new(isa: Isa) -> Option<Self> {
         use simd::*;
-        Ok(match isa {
-            _ if !isa.is_supported() => return Err(IsaError::Unsupported(isa)),
+        Some(match isa {
+            _ if !isa.is_supported() => return None,
             #[cfg(target_arch = "x86_64")]
             Isa::Avx512Vnni => Self::of::<Avx512<false>, Avx512<true>>(),
             #[cfg(target_arch = "x86_64")]

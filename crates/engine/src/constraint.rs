@@ -1,6 +1,7 @@
 //! Output that must match a schema or a grammar, through llguidance.
 
 use std::sync::Arc;
+use std::thread;
 
 use llguidance::api::TopLevelGrammar;
 use llguidance::toktrie::{SimpleVob, TokEnv, TokRxInfo, TokTrie, TokenizerEnv};
@@ -14,6 +15,13 @@ use crate::{Error, Result};
 /// The whitespace allowed between JSON tokens. Without a limit, a model can pad forever.
 const JSON_WHITESPACE: &str = r"[\x20\x0A]{1,16}";
 
+/// llguidance recurses once for each `$ref` in a chain and each `required` name, so the stack that
+/// it needs grows with the source. This is several times what an unoptimised build takes.
+const STACK_PER_SOURCE_BYTE: usize = 1 << 10;
+const BASE_STACK: usize = 8 << 20;
+/// llguidance's messages may quote the whole source.
+const MAX_MESSAGE_CHARS: usize = 300;
+
 /// A form that a reply must have. One that the model ends always matches it; a stop string or a
 /// limit can still cut it short.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,6 +32,18 @@ pub enum Constraint {
     JsonSchema(Value),
     /// Text in this grammar, written in llguidance's dialect of Lark.
     Lark(String),
+}
+
+impl Constraint {
+    /// The longest grammar, or schema as compact JSON.
+    pub const MAX_BYTES: usize = 512 << 10;
+
+    fn source_bytes(&self) -> usize {
+        match self {
+            Self::JsonSchema(schema) => schema.to_string().len(),
+            Self::Lark(grammar) => grammar.len(),
+        }
+    }
 }
 
 struct Vocabulary(TokTrie);
@@ -46,8 +66,18 @@ impl TokenizerEnv for Vocabulary {
 /// Compiles constraints for one model's vocabulary.
 pub(crate) struct Compiler(ParserFactory);
 
+/// Keeps the line that says what is wrong, of a message that goes on to draw the grammar.
 fn refused(cause: impl std::fmt::Display) -> Error {
-    Error::Constraint(cause.to_string().lines().next().unwrap_or_default().to_owned())
+    let cause = cause.to_string();
+    let line = match cause.lines().next().unwrap_or_default() {
+        "NoExtensionBias" => "no text of this model's tokens fits it",
+        first if first.ends_with("regex parse error:") => {
+            let reason = cause.lines().find_map(|line| line.strip_prefix("error: "));
+            &format!("{first} {}", reason.unwrap_or_default())
+        }
+        first => first,
+    };
+    Error::Constraint(line.chars().take(MAX_MESSAGE_CHARS).collect())
 }
 
 impl Compiler {
@@ -78,6 +108,20 @@ impl Compiler {
     }
 
     pub(crate) fn compile(&self, constraint: &Constraint) -> Result<Constrainer> {
+        let (bytes, limit) = (constraint.source_bytes(), Constraint::MAX_BYTES);
+        if bytes > limit {
+            return Err(refused(format!("it has {bytes} bytes, over the limit of {limit}")));
+        }
+        let builder = thread::Builder::new()
+            .name("trefoil-grammar".to_owned())
+            .stack_size(BASE_STACK + bytes * STACK_PER_SOURCE_BYTE);
+        thread::scope(|scope| {
+            let compiling = builder.spawn_scoped(scope, || self.compile_here(constraint));
+            compiling.map_err(Error::System)?.join().unwrap_or(Err(Error::Internal))
+        })
+    }
+
+    fn compile_here(&self, constraint: &Constraint) -> Result<Constrainer> {
         let grammar = match constraint.clone() {
             Constraint::JsonSchema(mut schema) => {
                 if let Some(keywords) = schema.as_object_mut() {

@@ -10,7 +10,6 @@ type Cause = Box<dyn std::error::Error + Send + Sync>;
 /// Why a model did not load or a request did not finish. Each message says what to do about it.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub enum Error {
     /// The model's files are missing, damaged or of an unsupported kind.
     #[error(transparent)]
@@ -23,31 +22,90 @@ pub enum Error {
     Text(Cause),
     /// A setting is out of its range.
     #[error("{name} {problem}")]
-    Invalid { name: &'static str, problem: String },
+    Invalid {
+        /// The setting.
+        name: &'static str,
+        /// What it must be, and what it is.
+        problem: String,
+    },
     /// The schema or grammar cannot be enforced.
     #[error("the output cannot be constrained: {0}")]
     Constraint(String),
+    /// The instruction set that was asked for is not among [`Isa::supported`].
     #[error("this CPU cannot run {0}; it can run {names}", names = supported_isas())]
     UnsupportedIsa(Isa),
     /// Strict mode met a projection with float weights.
     #[error(
         "strict mode needs a quantized kernel for every projection, but layer {layer} has {layout} weights"
     )]
-    NotQuantized { layer: usize, layout: &'static str },
-    #[error("the model needs {} MB with a context of {context} tokens, but {} MB are available; {advice}", needed / 1_000_000, available / 1_000_000, advice = memory_advice(*fitting_context))]
-    OutOfMemory { needed: usize, available: usize, context: usize, fitting_context: usize },
-    #[error("the prompt has {}{tokens} tokens, but the context holds {context}; shorten it", if *at_least { "at least " } else { "" })]
-    PromptTooLong { tokens: usize, at_least: bool, context: usize },
+    #[non_exhaustive]
+    NotQuantized {
+        /// Its layer.
+        layer: usize,
+        /// Its weight type, such as `f16`.
+        layout: &'static str,
+    },
+    /// The weights and one full cache would not fit.
+    #[error(
+        "the model needs {} MB with a context of {context} tokens, but {} MB are available; {}",
+        needed / 1_000_000,
+        available / 1_000_000,
+        memory_advice(*fitting_context)
+    )]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// In bytes.
+        needed: usize,
+        /// In bytes.
+        available: usize,
+        /// The context that was tried.
+        context: usize,
+        /// The longest context that would fit, or 0.
+        fitting_context: usize,
+    },
+    /// The prompt does not fit the context. It is never cut to fit.
+    #[error(
+        "the prompt has {}{tokens} tokens, but the context holds {context}; shorten it",
+        if *at_least { "at least " } else { "" }
+    )]
+    #[non_exhaustive]
+    PromptTooLong {
+        /// The prompt's tokens.
+        tokens: usize,
+        /// Whether that is only a lower bound, from a text too long to be worth tokenizing.
+        at_least: bool,
+        /// The most tokens that fit.
+        context: usize,
+    },
+    /// There is no token to start from.
     #[error("the prompt is empty, and this model has no BOS token to start from")]
     EmptyPrompt,
+    /// A prompt or a bias names a token that the model does not have.
     #[error("token id {id} is outside the model's vocabulary of {vocabulary}")]
-    UnknownToken { id: u32, vocabulary: usize },
+    #[non_exhaustive]
+    UnknownToken {
+        /// The token.
+        id: u32,
+        /// How many tokens there are.
+        vocabulary: usize,
+    },
+    /// A conversation was sent to a model that only continues text.
     #[error("this model has no chat template; give it one, or send it plain text")]
     NoChatTemplate,
+    /// The computation met a NaN or an overflow.
     #[error("a value in {place} is NaN or too large; the model's weights are probably damaged")]
-    NotFinite { place: String },
+    #[non_exhaustive]
+    NotFinite {
+        /// Such as `layer 3`.
+        place: String,
+    },
+    /// The queue is full. See [`crate::ModelOptions::max_waiting`].
     #[error("{waiting} requests are waiting already; try again shortly")]
-    Busy { waiting: usize },
+    #[non_exhaustive]
+    Busy {
+        /// The requests in the queue.
+        waiting: usize,
+    },
     /// The system refused a thread or memory.
     #[error("the system refused a resource: {0}")]
     System(#[source] std::io::Error),

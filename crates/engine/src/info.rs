@@ -11,14 +11,20 @@ use crate::head::Head;
 /// The numbers that decide how much work a token is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub struct Shape {
+    /// The transformer's blocks.
     pub layers: usize,
+    /// The values in a token's hidden state.
     pub width: usize,
+    /// The values inside a feed-forward block.
     pub ffn_width: usize,
+    /// The query heads.
     pub heads: usize,
+    /// The key and value heads.
     pub kv_heads: usize,
+    /// The values in a head.
     pub head_size: usize,
+    /// The rows of the embedding, which may be more than the tokenizer's tokens.
     pub vocabulary: usize,
 }
 
@@ -88,14 +94,14 @@ impl Engine {
             architecture: model.config.architecture.clone(),
             shape: Shape::of(&model.config),
             trained_context: model.config.context,
-            context: self.context,
+            context: self.budget.context,
             repairs: self.repairs(),
             isa: kernels.isa.to_string(),
             threads: self.threads,
             kernels: ids.iter().map(ToString::to_string).collect(),
-            weight_bytes: self.fixed_bytes,
-            cache_bytes: self.new_cache().bytes_for(self.context),
-            cache_budget_bytes: self.cache_budget,
+            weight_bytes: self.budget.weights,
+            cache_bytes: self.new_cache().bytes_for(self.budget.context),
+            cache_budget_bytes: self.budget.caches,
             metadata: model.metadata.iter().cloned().collect(),
             tensors: model.tensors.iter().map(|tensor| serde_json::json!({ "name": tensor.name, "type": tensor.type_name, "shape": tensor.shape, "bytes": tensor.bytes })).collect(),
         }

@@ -21,7 +21,9 @@
 //! The crate prints nothing, reports through `tracing`, and uses no global thread pool.
 
 #![forbid(unsafe_code)]
+#![warn(missing_debug_implementations)]
 
+mod budget;
 mod cache;
 mod constraint;
 mod crew;
@@ -31,6 +33,8 @@ mod fingerprint;
 mod generate;
 mod head;
 mod info;
+mod logprobs;
+mod machine;
 pub mod measure;
 mod memory;
 mod model;
@@ -44,20 +48,22 @@ mod sampling;
 mod sequence;
 mod source;
 mod tiling;
+mod track;
 mod transformer;
 mod work;
 
 pub use constraint::Constraint;
 pub use error::{Error, Result};
 pub use generate::{
-    Canceller, Event, Finish, FinishReason, Generation, Logprobs, Request, Stats, Timing, Usage,
+    Canceller, Event, Finish, FinishReason, Generation, Request, Stats, Timing, Usage,
 };
 pub use info::{Info, Shape};
+pub use logprobs::Logprobs;
 pub use model::{LazyModel, Model};
 pub use options::{ModelOptions, Template, TernaryKernel};
 pub use prompt::{Conversation, Prompt};
 pub use receipt::Receipt;
 pub use sampling::Sampling;
 pub use sequence::Sequence;
-pub use trefoil_kernels::Isa;
+pub use trefoil_kernels::{Isa, UnknownIsa};
 pub use trefoil_text::Message;

@@ -58,8 +58,7 @@ impl Model {
     pub fn warm_up(&self) -> Result<()> {
         self.sequence().step(0)?;
         if self.engine.may_screen(1) {
-            let machine = &mut *self.engine.machine();
-            machine.head.build_screen(&self.engine.model.weights, &mut machine.crew)?;
+            self.engine.machine().build_screen(&self.engine.model)?;
         }
         Ok(())
     }
@@ -113,7 +112,7 @@ impl Model {
 
     /// The most tokens in a sequence.
     pub fn context(&self) -> usize {
-        self.engine.context
+        self.engine.budget.context
     }
 
     /// Describes the model, and how it runs here.

@@ -99,6 +99,9 @@ impl Default for ModelOptions {
 }
 
 impl ModelOptions {
+    /// The most `threads`. More is a mistake on any machine.
+    pub const MAX_THREADS: usize = 1024;
+
     /// Loads a GGUF file, a Hugging Face model folder or, with the `hub` feature, a hub name such as
     /// `owner/repo` or `owner/repo:Q4_K_M`.
     ///

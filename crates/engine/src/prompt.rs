@@ -89,10 +89,11 @@ impl Engine {
 
     /// Refuses a text that cannot fit, without the time and memory that tokenizing it would take.
     fn refuse_unread(&self, text: &str) -> Result<()> {
-        let tokens = self.model.text.tokenizer.min_tokens(text.len());
-        match tokens <= self.context {
+        let (tokens, context) =
+            (self.model.text.tokenizer.min_tokens(text.len()), self.budget.context);
+        match tokens <= context {
             true => Ok(()),
-            false => Err(Error::PromptTooLong { tokens, at_least: true, context: self.context }),
+            false => Err(Error::PromptTooLong { tokens, at_least: true, context }),
         }
     }
 }

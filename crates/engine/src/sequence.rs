@@ -1,14 +1,13 @@
 //! One text and its cache, driven step by step.
 
-use std::slice;
 use std::sync::{Arc, Mutex};
+use std::{fmt, slice};
+
+use trefoil_kernels::Aligned;
 
 use crate::engine::lock;
-use crate::transformer::Track;
-use crate::{Event, Finish, Generation, Model, Request, Result};
-
-/// The most rows of logits that are held at once. Each is half a megabyte for a large vocabulary.
-pub(crate) const MAX_SCORED_ROWS: usize = 96;
+use crate::track::{Track, batches};
+use crate::{Error, Event, Finish, Generation, Model, Request, Result};
 
 /// Tokens that have been through the model, with their cache.
 ///
@@ -25,13 +24,13 @@ pub(crate) const MAX_SCORED_ROWS: usize = 96;
 pub struct Sequence {
     model: Model,
     track: Track,
-    /// Those of the last token, or empty.
-    logits: Vec<f32>,
+    /// The rows of logits from the latest pass, or none if the last token's are not among them.
+    logits: Aligned<f32>,
 }
 
 impl Sequence {
     pub(crate) fn new(model: Model) -> Self {
-        Self { track: Track::new(model.engine.new_cache()), model, logits: Vec::new() }
+        Self { track: Track::new(model.engine.new_cache()), model, logits: Aligned::default() }
     }
 
     /// The tokens in the cache.
@@ -41,13 +40,13 @@ impl Sequence {
 
     /// The logits of the next token. `None` unless a prefill or a step was the last change.
     pub fn logits(&self) -> Option<&[f32]> {
-        Some(&self.logits[..]).filter(|logits| !logits.is_empty())
+        self.logits.rchunks(self.model.engine.model.config.vocabulary).next()
     }
 
     /// Appends tokens, and returns the logits that follow the last. No BOS is added.
     pub fn prefill(&mut self, ids: &[u32]) -> Result<&[f32]> {
         self.append(ids, ids.len().saturating_sub(1), |_, _| {})?;
-        self.logits().ok_or(crate::Error::EmptyPrompt)
+        self.logits().ok_or_else(|| Error::invalid("ids", "must not be empty"))
     }
 
     /// Appends one token, and returns the logits that follow it.
@@ -56,7 +55,7 @@ impl Sequence {
     }
 
     /// Appends tokens, and shows `visit` the index and the logits of each from `ids[first]` on.
-    /// The model waits while `visit` runs, so `visit` must not use it.
+    /// After an error, [`Self::ids`] says how many of them were appended.
     pub fn append(
         &mut self,
         ids: &[u32],
@@ -67,16 +66,17 @@ impl Sequence {
         engine.check_ids(ids.iter().copied())?;
         engine.check_fits(self.ids().len() + ids.len())?;
         for (span, wanted) in batches(ids.len(), first, engine.options.batch.get()) {
-            self.logits.clear();
+            self.logits.resize(0);
             self.track.plan(&ids[span.clone()], wanted);
             let mut machine = engine.machine();
             machine.run(&engine.model, slice::from_mut(&mut self.track), false, &|| false)?;
-            for row in 0..wanted {
-                visit(span.end - wanted + row, machine.head.logits(row));
-            }
             if wanted > 0 {
-                self.logits.extend_from_slice(machine.head.logits(wanted - 1));
+                machine.head.swap_logits(&mut self.logits);
             }
+            // `visit` may be slow, or use the model itself.
+            drop(machine);
+            let rows = self.logits.chunks(engine.model.config.vocabulary);
+            (span.end - wanted..).zip(rows).for_each(|(index, logits)| visit(index, logits));
         }
         Ok(())
     }
@@ -85,7 +85,7 @@ impl Sequence {
     pub fn truncate(&mut self, len: usize) {
         if len < self.ids().len() {
             self.track.cache.truncate(len);
-            self.logits.clear();
+            self.logits.resize(0);
         }
     }
 
@@ -104,28 +104,19 @@ impl Sequence {
             match event? {
                 Event::Finish(finish) => {
                     std::mem::swap(&mut self.track.cache, &mut lock(&shared));
-                    self.logits.clear();
+                    self.logits.resize(0);
                     return Ok(*finish);
                 }
                 event => on_event(event),
             }
         }
-        Err(crate::Error::Internal)
+        Err(Error::Internal)
     }
 }
 
-/// Cuts `len` tokens into passes, each with how many of its last rows are at or after `first`.
-pub(crate) fn batches(
-    len: usize,
-    first: usize,
-    batch: usize,
-) -> impl Iterator<Item = (std::ops::Range<usize>, usize)> {
-    let mut start = 0;
-    std::iter::from_fn(move || {
-        let end =
-            len.min(start + batch.min(len)).min(first.max(start).saturating_add(MAX_SCORED_ROWS));
-        let span = std::mem::replace(&mut start, end)..end;
-        let wanted = end.saturating_sub(first.max(span.start));
-        (!span.is_empty()).then_some((span, wanted))
-    })
+impl fmt::Debug for Sequence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut sequence = f.debug_struct("Sequence");
+        sequence.field("model", &self.model).field("ids", &self.ids()).finish_non_exhaustive()
+    }
 }

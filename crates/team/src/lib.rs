@@ -4,6 +4,8 @@
 //! call. Each member gets a contiguous share of a phase's tiles, which keeps its reads sequential,
 //! and then steals from the ends of the others' shares. A phase ends when its tiles are done, not
 //! when its members have reported, so a member that is not running delays nobody.
+//!
+//! This crate is internal to Trefoil: only the `trefoil` crate promises a stable API.
 
 mod phase;
 mod tiles;

@@ -1,6 +1,6 @@
 //! Which kernels this CPU ran. `.ci/run` builds its closing table from what is printed here.
 
-use trefoil_kernels::{Isa, IsaError, Kernels};
+use trefoil_kernels::{Isa, Kernels};
 
 use crate::support::*;
 use crate::weights::LAYOUTS;
@@ -24,16 +24,17 @@ fn every_kernel_is_checked_and_then_announced() {
 
 #[test]
 fn an_instruction_set_is_served_as_asked_or_refused() {
-    for isa in Isa::ALL {
+    for isa in Isa::all() {
         assert_eq!(isa.name().parse(), Ok(isa));
         match Kernels::new(isa) {
-            Ok(kernels) => {
+            Some(kernels) => {
                 assert!(isa.is_supported() && kernels.isa == isa);
                 let id = matrix_kernels(&kernels, trefoil_kernels::Layout::I2s).gemv.id;
                 assert_eq!(id.to_string(), format!("i2s_gemv_{isa}"));
             }
-            Err(error) => assert!(!isa.is_supported() && error == IsaError::Unsupported(isa)),
+            None => assert!(!isa.is_supported()),
         }
     }
-    assert_eq!("sse".parse::<Isa>(), Err(IsaError::Unknown("sse".into())));
+    let unknown = "sse".parse::<Isa>().unwrap_err().to_string();
+    assert!(unknown.starts_with("unknown instruction set \"sse\"; the choices are scalar, avx2"));
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::head::best_of;
+use crate::Logprobs;
 use crate::receipt::{Pending, Receipt};
 
 /// A step in a reply. [`Event::Finish`], or an error, comes last.
@@ -24,31 +24,6 @@ pub enum Event {
     Logprobs(Logprobs),
     /// The end.
     Finish(Box<Finish>),
-}
-
-/// Natural logarithms of the model's own probabilities, before any sampling setting.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Logprobs {
-    /// The chosen token.
-    pub id: u32,
-    /// Its log-probability.
-    pub logprob: f32,
-    /// The likeliest tokens and their log-probabilities, likeliest first.
-    pub top: Vec<(u32, f32)>,
-}
-
-impl Logprobs {
-    pub(super) fn new(logits: &[f32], id: u32, count: usize) -> Self {
-        let (total, mut best) = (crate::measure::log_sum_exp(logits), Vec::new());
-        best_of(logits, count, |_| true, &mut best);
-        let logprob = |logit| (f64::from(logit) - total) as f32;
-        Self {
-            id,
-            logprob: logprob(logits[id as usize]),
-            top: best.iter().map(|top| (top.id, logprob(top.logit))).collect(),
-        }
-    }
 }
 
 /// Why a reply ended.

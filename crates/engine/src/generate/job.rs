@@ -8,16 +8,17 @@ use sha2::{Digest, Sha256};
 use trefoil_text::{StopStrings, StreamDecoder};
 
 use super::draft::Drafter;
-use super::{Event, Finish, FinishReason, Logprobs, Request, Timing, Usage};
+use super::{Event, Finish, FinishReason, Request, Timing, Usage};
 use crate::cache::KvCache;
-use crate::engine::{Engine, Machine, lock};
+use crate::engine::{Engine, lock};
 use crate::fingerprint::hex;
 use crate::head::Candidate;
+use crate::machine::Machine;
 use crate::receipt::{Pending, Run, Waste};
 use crate::sampler::Sampler;
-use crate::transformer::Track;
+use crate::track::Track;
 use crate::work::Work;
-use crate::{Error, Result};
+use crate::{Error, Logprobs, Result};
 
 pub(crate) struct Job {
     request: Request,
@@ -66,8 +67,10 @@ impl Job {
         // 53 bits survive any JSON reader.
         let seed =
             request.sampling.seed.unwrap_or_else(|| RandomState::new().hash_one(requested) >> 11);
-        let max_len =
-            ids.len().saturating_add(request.max_tokens.unwrap_or(usize::MAX)).min(engine.context);
+        let max_len = ids
+            .len()
+            .saturating_add(request.max_tokens.unwrap_or(usize::MAX))
+            .min(engine.budget.context);
         Ok(Self {
             events,
             lent_cache,
@@ -182,18 +185,12 @@ impl Job {
         work: &mut Work,
         row: usize,
     ) -> Result<Option<FinishReason>> {
-        let (model, Machine { crew, buffers, head }) = (&engine.model, machine);
-        head.best(
-            row,
-            &model.weights.head,
-            crew,
-            self.sampler.adjustments(&self.ids)?,
-            work,
-            &mut self.candidates,
-        )?;
+        let (model, adjustments) = (&engine.model, self.sampler.adjustments(&self.ids)?);
+        machine.best(model, row, adjustments, work, &mut self.candidates)?;
         let id = self.sampler.draw(&self.candidates, self.ids.len());
         if self.request.receipt {
-            self.state_digest.update(bytemuck::cast_slice(buffers.state(row, &model.config)));
+            self.state_digest
+                .update(bytemuck::cast_slice(machine.buffers.state(row, &model.config)));
         }
         if self.first_token.is_none() {
             self.first_token = Some(Instant::now());
@@ -210,7 +207,7 @@ impl Job {
         self.ids.push(id);
         self.usage.generated_tokens += 1;
         if let Some(count) = self.request.logprobs {
-            self.send(Event::Logprobs(Logprobs::new(head.logits(row), id, count)));
+            self.send(Event::Logprobs(Logprobs::new(machine.head.logits(row), id, count)));
         }
         let piece = self.stops.push(self.decoder.push(&model.text.tokenizer, id)).to_owned();
         self.release(piece);

@@ -1,25 +1,30 @@
 //! Replies: a request becomes a job, and the model's scheduler runs jobs together.
 
+mod cancel;
 mod draft;
 mod event;
 mod job;
 mod prefix;
 mod request;
 mod scheduler;
+mod stats;
 
 use std::sync::{Arc, Mutex};
 
-pub use self::event::{Event, Finish, FinishReason, Logprobs, Timing, Usage};
+pub use self::cancel::Canceller;
+pub use self::event::{Event, Finish, FinishReason, Timing, Usage};
 use self::job::Job;
-pub use self::request::{Canceller, Request};
+pub use self::request::Request;
 pub(crate) use self::scheduler::Scheduler;
-pub use self::scheduler::Stats;
+pub use self::stats::Stats;
 use crate::cache::KvCache;
 use crate::{Error, Model, Result};
 
 /// A reply in progress: an iterator that waits for each [`Event`]. Dropping it cancels the reply.
 ///
 /// The model never waits for the reader, so a slow one delays no other request.
+#[derive(Debug)]
+#[must_use = "dropping a generation cancels it"]
 pub struct Generation {
     /// `None` after the last event.
     events: Option<flume::Receiver<Result<Event>>>,
@@ -82,8 +87,11 @@ pub(crate) fn stream(
     let (sender, events) = flume::unbounded();
     let errors = sender.clone();
     let spawned = std::thread::Builder::new().name("trefoil-prompt".to_owned()).spawn(move || {
-        let job = Job::new(&model.engine, request, sender.clone(), None);
-        if let Err(error) = job.and_then(|job| model.scheduler.submit(job)) {
+        let start =
+            || model.scheduler.submit(Job::new(&model.engine, request, sender.clone(), None)?);
+        // Nobody joins this thread, so a panic would look like a stream that simply ended.
+        let started = std::panic::catch_unwind(std::panic::AssertUnwindSafe(start));
+        if let Err(error) = started.unwrap_or(Err(Error::Internal)) {
             let _ = sender.send(Err(error));
         }
     });

@@ -1,10 +1,8 @@
 //! What a caller asks for.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
-use crate::{Constraint, Conversation, Prompt, Sampling};
+use crate::{Canceller, Constraint, Conversation, Prompt, Sampling};
 
 /// A request for one reply.
 ///
@@ -71,35 +69,5 @@ impl Request {
     #[must_use]
     pub fn max_tokens(self, max_tokens: usize) -> Self {
         Self { max_tokens: Some(max_tokens), ..self }
-    }
-}
-
-/// Ends a reply from any thread, even in the middle of a long prompt.
-#[derive(Clone, Debug, Default)]
-pub struct Canceller(Arc<Signals>);
-
-#[derive(Debug, Default)]
-struct Signals {
-    cancelled: AtomicBool,
-    deadline: std::sync::Mutex<Option<Instant>>,
-}
-
-impl Canceller {
-    /// Ends the reply with [`crate::FinishReason::Cancelled`].
-    pub fn cancel(&self) {
-        self.0.cancelled.store(true, Relaxed);
-    }
-
-    /// Ends the reply at `deadline`, with [`crate::FinishReason::Deadline`].
-    pub fn cancel_at(&self, deadline: Instant) {
-        *crate::engine::lock(&self.0.deadline) = Some(deadline);
-    }
-
-    pub(super) fn is_cancelled(&self) -> bool {
-        self.0.cancelled.load(Relaxed)
-    }
-
-    pub(super) fn deadline(&self) -> Option<Instant> {
-        *crate::engine::lock(&self.0.deadline)
     }
 }

@@ -9,11 +9,14 @@ use std::thread::{self, JoinHandle};
 
 use trefoil_kernels::attention::PAGE;
 
+use super::Stats;
 use super::job::Job;
 use super::prefix::Prefixes;
 use crate::cache::KvCache;
-use crate::engine::{Engine, Machine, lock};
-use crate::transformer::{Outcome, Track};
+use crate::engine::{Engine, lock};
+use crate::machine::Machine;
+use crate::track::Track;
+use crate::transformer::Outcome;
 use crate::work::Work;
 use crate::{Error, Result};
 
@@ -21,26 +24,6 @@ use crate::{Error, Result};
 const SHARED_BATCH: usize = 48;
 /// With more replies than this, passes are bound by arithmetic, and guesses are no longer free.
 const MAX_DRAFTING_JOBS: usize = 2;
-
-/// A model's load now, and its work so far.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stats {
-    /// Requests that hold a slot.
-    pub running: usize,
-    /// Requests that wait for one.
-    pub waiting: usize,
-    /// At most this much memory holds the caches of running requests and remembered prefixes.
-    pub cache_bytes: usize,
-    /// The tokens of all prompts that got a slot.
-    pub prompt_tokens: u64,
-    /// Of those, the ones that a cache had already.
-    pub cached_tokens: u64,
-    /// The tokens of all replies.
-    pub generated_tokens: u64,
-    /// Each kernel's calls. A call that served several requests counts for each.
-    pub kernel_calls: Vec<(String, u64)>,
-}
 
 #[derive(Default)]
 struct Books {
@@ -163,14 +146,14 @@ impl State {
             .iter()
             .zip(&self.tracks)
             .map(|(job, track)| track.cache.bytes_for(job.max_len))
-            .sum()
+            .fold(0, usize::saturating_add)
     }
 
     /// Keeps the prefixes within what running jobs leave of the budget, and publishes the load.
     fn balance_books(&mut self, closed: usize) {
         let running: usize =
             self.tracks.iter().map(|track| track.cache.bytes_for(track.cache.len() + PAGE)).sum();
-        self.prefixes.shrink_to(self.engine.cache_budget.saturating_sub(running));
+        self.prefixes.shrink_to(self.engine.budget.caches.saturating_sub(running));
         let mut books = lock(&self.books);
         books.open -= closed;
         (books.stats.running, books.stats.cache_bytes) =
@@ -185,7 +168,8 @@ impl State {
         {
             let empty = self.engine.new_cache();
             if !self.jobs.is_empty()
-                && self.reserved() + empty.bytes_for(job.max_len) > self.engine.cache_budget
+                && self.reserved().saturating_add(empty.bytes_for(job.max_len))
+                    > self.engine.budget.caches
             {
                 break;
             }
@@ -256,7 +240,7 @@ impl State {
             .all(|(job, track)| track.wanted == 0 || job.may_screen(engine));
         if may_screen && jobs.iter().any(Job::is_decoding) {
             // Only now, so that the first token does not wait for it.
-            machine.head.build_screen(&engine.model.weights, &mut machine.crew)?;
+            machine.build_screen(&engine.model)?;
         }
         let abandoned = || jobs.iter().all(|job| job.interruption().is_some());
         if machine.run(&engine.model, tracks, may_screen, &abandoned)? == Outcome::Abandoned {

@@ -18,7 +18,7 @@ use crate::crew::Crew;
 use crate::profile::Stage;
 use crate::sampler::Adjustments;
 use crate::tiling::small_tiles;
-use crate::transformer::Track;
+use crate::track::Track;
 use crate::work::Work;
 use crate::{Error, Result};
 
@@ -42,6 +42,11 @@ pub(crate) struct Head {
 
 fn not_finite(_: NotFinite) -> Error {
     Error::NotFinite { place: "the head".to_owned() }
+}
+
+fn check_finite(candidates: &[Candidate]) -> Result<()> {
+    let finite = candidates.iter().all(|candidate| candidate.logit.is_finite());
+    if finite { Ok(()) } else { Err(not_finite(NotFinite)) }
 }
 
 impl Head {
@@ -131,6 +136,12 @@ impl Head {
         &self.scores[row * self.stride..][..self.stride]
     }
 
+    /// Hands over every row's logits, and keeps the given buffer for the next pass.
+    pub(crate) fn swap_logits(&mut self, logits: &mut Aligned<f32>) {
+        assert!(!self.screened);
+        std::mem::swap(&mut self.scores, logits);
+    }
+
     /// Replaces `best` with a row's best tokens after the adjustments, best first.
     pub(crate) fn best(
         &self,
@@ -153,6 +164,7 @@ impl Head {
             self.rescore(row, head, crew, work, best)?;
         }
         adjustments.apply(best);
+        check_finite(best)?;
         keep_best(best, count);
 
         if self.screened
@@ -208,10 +220,6 @@ impl Head {
         work.count(kernel.id, candidates.len() * head.cols());
         work.rescorings += 1;
         work.head_rescored += candidates.len() as u64;
-        if candidates.iter().all(|candidate| candidate.logit.is_finite()) {
-            Ok(())
-        } else {
-            Err(not_finite(NotFinite))
-        }
+        check_finite(candidates)
     }
 }

@@ -4,7 +4,7 @@ use std::slice;
 
 use super::*;
 use crate::receipt::{Level, Verifier};
-use crate::sequence::batches;
+use crate::track::batches;
 use crate::{Model, Request};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/tiny");
@@ -35,17 +35,7 @@ fn compare_top_40(model: &Model) -> u64 {
             machine.score(&engine.model, slice::from_mut(&mut track), true).unwrap();
             for (row, expected) in expected.iter().enumerate() {
                 let (mut work, mut best) = (Work::default(), Vec::new());
-                machine
-                    .head
-                    .best(
-                        row,
-                        &engine.model.weights.head,
-                        &mut machine.crew,
-                        &top,
-                        &mut work,
-                        &mut best,
-                    )
-                    .unwrap();
+                machine.best(&engine.model, row, &top, &mut work, &mut best).unwrap();
                 assert_eq!(&best, expected, "position {}", rescored.len());
                 rescored.push(work.head_rescored);
             }

@@ -9,12 +9,12 @@ use trefoil_text::{StopStrings, StreamDecoder};
 
 use super::format::Document;
 use super::verify::{Failure, Stop, require};
-use crate::engine::{Engine, Machine};
+use crate::engine::Engine;
 use crate::fingerprint::hex;
 use crate::head::Head;
+use crate::machine::Machine;
 use crate::sampler::Sampler;
-use crate::sequence::batches;
-use crate::transformer::Track;
+use crate::track::{Track, batches};
 use crate::work::Work;
 use crate::{FinishReason, Result, Shape};
 
@@ -134,15 +134,8 @@ fn draw(
     row: usize,
     history: &[u32],
 ) -> Result<u32> {
-    let (head, mut best) = (&engine.model.weights.head, Vec::new());
-    machine.head.best(
-        row,
-        head,
-        &mut machine.crew,
-        sampler.adjustments(history)?,
-        &mut Work::default(),
-        &mut best,
-    )?;
+    let (adjustments, mut best) = (sampler.adjustments(history)?, Vec::new());
+    machine.best(&engine.model, row, adjustments, &mut Work::default(), &mut best)?;
     Ok(sampler.draw(&best, history.len()))
 }
 
@@ -155,7 +148,7 @@ fn draw_screened(
     row: usize,
     history: &[u32],
 ) -> Result<u32> {
-    machine.head.build_screen(&engine.model.weights, &mut machine.crew)?;
+    machine.build_screen(&engine.model)?;
     machine.score(&engine.model, slice::from_mut(track), true)?;
     let drawn = draw(engine, machine, sampler, row, history)?;
     machine.score(&engine.model, slice::from_mut(track), false)?;

@@ -7,8 +7,9 @@
 use trefoil_kernels::attention::{HeadSize, PAGE, Query, finish};
 use trefoil_kernels::{Aligned, Column, Kernels, Scratch};
 
-use super::pass::{Pass, Row, Track, qkv_width};
+use super::pass::{Pass, Row, qkv_width};
 use crate::profile::Stage;
+use crate::track::Track;
 
 /// The most rows that meet a page together.
 const MAX_TILE_ROWS: usize = 24;

@@ -7,9 +7,10 @@ mod project;
 use trefoil_kernels::NotFinite;
 use trefoil_load::{Checkpoint, Layer};
 
+pub(crate) use self::pass::Buffers;
 use self::pass::{Activations, Pass};
-pub(crate) use self::pass::{Buffers, Track};
 use crate::crew::Crew;
+use crate::track::Track;
 use crate::{Error, Result};
 
 /// How a pass ended.

@@ -4,41 +4,9 @@ use trefoil_kernels::{Aligned, Column, Input, NotFinite};
 use trefoil_load::{Config, Linear, Weight};
 
 use crate::Result;
-use crate::cache::KvCache;
 use crate::crew::{Crew, Failure, rows_per_tile};
 use crate::profile::Stage;
-use crate::work::Work;
-
-/// One sequence's part in a pass.
-pub(crate) struct Track {
-    pub(crate) cache: KvCache,
-    /// The tokens to compute next. With none, the track sits the pass out.
-    pub(crate) feed: Vec<u32>,
-    /// How many of the last of those want logits.
-    pub(crate) wanted: usize,
-    /// The track's share of the latest pass.
-    pub(crate) work: Work,
-}
-
-impl Track {
-    pub(crate) fn new(cache: KvCache) -> Self {
-        Self { cache, feed: Vec::new(), wanted: 0, work: Work::default() }
-    }
-
-    /// Sets what the next pass computes.
-    pub(crate) fn plan(&mut self, feed: &[u32], wanted: usize) {
-        self.feed.clear();
-        self.feed.extend_from_slice(feed);
-        self.wanted = wanted;
-    }
-
-    /// Makes a finished pass part of the cache. Until then, the pass can simply be run again.
-    pub(crate) fn commit(&mut self) {
-        self.cache.commit(&self.feed);
-        self.work.passes += u64::from(!self.feed.is_empty());
-        self.work.rows += self.feed.len() as u64;
-    }
-}
+use crate::track::Track;
 
 /// A token in the batch. A track's rows are adjacent and in order.
 #[derive(Clone, Copy)]

@@ -55,3 +55,42 @@ fn a_schema_that_cannot_be_enforced_is_refused() {
         assert!(matches!(tiny().generate(request), Err(Error::Constraint(_))), "{schema}");
     }
 }
+
+fn constrained(constraint: Constraint) -> Result<String, Error> {
+    let mut request = sampled(&[0], 1, 12);
+    request.constraint = Some(constraint);
+    Ok(tiny().generate(request)?.finish()?.text)
+}
+
+/// A schema for `null`, which is reached through `links` definitions.
+fn chain(links: usize) -> Constraint {
+    let link = |n: usize| json!({ "$ref": format!("#/$defs/{n}") });
+    let mut definitions: Value = (0..links).map(|n| (n.to_string(), link(n + 1))).collect();
+    definitions[links.to_string()] = json!({ "type": "null" });
+    Constraint::JsonSchema(json!({ "$ref": "#/$defs/0", "$defs": definitions }))
+}
+
+#[test]
+fn the_longest_chains_of_references_overflow_no_stack() {
+    assert_eq!(constrained(chain(16_000)).unwrap(), "null");
+
+    let rules: String = (0..30_000).map(|n| format!("r{n}: r{}\n", n + 1)).collect();
+    let grammar = format!("start: r0\n{rules}r30000: \"end\"");
+    assert_eq!(constrained(Constraint::Lark(grammar)).unwrap(), "end");
+}
+
+#[test]
+fn a_refusal_is_one_short_line_with_its_cause() {
+    let schema = Constraint::JsonSchema;
+    for (constraint, cause) in [
+        (chain(20_000), "bytes, over the limit of 524288"),
+        (schema(json!({ "$ref": "#" })), "no text of this model's tokens fits it"),
+        (schema(json!({ "type": "string", "pattern": "(a" })), "unclosed group"),
+        (schema(json!({ "$ref": "x".repeat(9000) })), "Resource"),
+        (Constraint::Lark(format!("start: {}", "(".repeat(100_000))), "nest"),
+    ] {
+        let message = constrained(constraint).unwrap_err().to_string();
+        assert!(message.contains(cause) && message.len() < 400, "{message}");
+        assert_eq!(message.lines().count(), 1);
+    }
+}

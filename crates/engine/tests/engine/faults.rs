@@ -1,5 +1,6 @@
 //! Damaged weights and impossible options end in an error, never in nonsense.
 
+use trefoil::measure::Bench;
 use trefoil::{Error, Isa, Model, Prompt, Request};
 
 use crate::support::*;
@@ -29,7 +30,7 @@ fn a_nan_stops_the_run_and_is_located() {
             .finish()
             .unwrap_err();
         assert!(
-            matches!(&error, Error::NotFinite { place: found } if found == place),
+            matches!(&error, Error::NotFinite { place: found, .. } if found == place),
             "{tensor}: {error}"
         );
     }
@@ -60,7 +61,7 @@ fn what_the_cpu_or_the_model_cannot_do_is_refused() {
     let refusal = |name, change: &dyn Fn(&mut _)| {
         options(change).load(fixture(name)).unwrap_err().to_string()
     };
-    let missing = Isa::ALL.into_iter().find(|isa| !isa.is_supported()).unwrap();
+    let missing = Isa::all().find(|isa| !isa.is_supported()).unwrap();
     assert!(
         refusal(TINY, &|options| options.isa = Some(missing))
             .starts_with(&format!("this CPU cannot run {missing}"))
@@ -90,4 +91,29 @@ fn the_context_is_lowered_to_fit_memory_unless_it_was_asked_for() {
             .to_string()
             .ends_with("a context of 256 would fit (--ctx 256)")
     );
+}
+
+#[test]
+fn a_benchmark_whose_caches_would_not_fit_together_is_refused() {
+    // Room for four pages of 128 positions.
+    let model = load(TINY, |options| options.cache_bytes = Some(4 * 2 * 64 * 2 * 2 * 512));
+    let mut bench = Bench::new(&model, 3, 0).unwrap();
+    bench.prefill(128).unwrap();
+    let refusal = bench.prefill(129).unwrap_err().to_string();
+    assert!(refusal.starts_with("sequences must be at most 2 with 129 tokens each"), "{refusal}");
+}
+
+#[test]
+fn a_logit_that_a_penalty_makes_infinite_stops_the_run() {
+    let file = edited("random/llama.gguf", |draft| {
+        let norm = draft.tensors.iter_mut().find(|found| found.name == "output_norm.weight");
+        let norm = norm.unwrap();
+        norm.data = 1e37f32.to_le_bytes().repeat(norm.shape[0]).into();
+    });
+    let model = options(|_| {}).load_bytes("huge", file).unwrap();
+    let mut request = sampled(&[5, 6], 1, 30);
+    run(&model, request.clone());
+    (request.sampling.repeat_penalty, request.sampling.min_p) = (0.01, 0.5);
+    let error = model.generate(request).unwrap().finish().unwrap_err();
+    assert!(matches!(&error, Error::NotFinite { place, .. } if place == "the head"), "{error}");
 }

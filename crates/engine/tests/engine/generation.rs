@@ -179,6 +179,22 @@ fn a_sequence_keeps_its_cache_between_turns() {
 }
 
 #[test]
+fn a_visitor_of_logits_may_use_the_model() {
+    let (model, ids) = (tiny(), read_ids("tiny/tokens.txt"));
+    let (mut together, mut stepwise, mut visited) = (model.sequence(), model.sequence(), 0);
+    let compare = |index: usize, logits: &[f32]| {
+        assert_eq!(bits(stepwise.step(ids[index]).unwrap()), bits(logits));
+        visited += 1;
+    };
+    together.append(&ids, 0, compare).unwrap();
+    assert_eq!((visited, together.logits()), (ids.len(), stepwise.logits()));
+
+    together.append(&ids[..3], 3, |_, _| panic!("no logits were wanted")).unwrap();
+    assert_eq!(together.logits(), None);
+    assert_eq!(together.prefill(&[]).unwrap_err().to_string(), "ids must not be empty");
+}
+
+#[test]
 fn a_lazy_model_loads_on_first_use_and_tries_again_after_a_failure() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("later.gguf");

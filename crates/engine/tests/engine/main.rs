@@ -5,6 +5,7 @@ mod constraints;
 mod faults;
 mod generation;
 mod invariance;
+mod mutations;
 mod receipts;
 mod references;
 mod scheduling;

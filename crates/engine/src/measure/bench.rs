@@ -1,76 +1,18 @@
-//! Measures of a model's quality and speed, by the methods of llama.cpp, so that figures compare.
+//! How fast a model runs, as `llama-bench` measures it.
 
 use std::collections::BTreeSet;
-use std::slice;
 use std::time::{Duration, Instant};
+use std::{fmt, slice};
 
-use crate::engine::{Engine, Machine};
+use crate::engine::Engine;
+use crate::machine::Machine;
 use crate::sampler::{Adjustments, mix};
-use crate::sequence::batches;
-use crate::transformer::Track;
+use crate::track::{Track, batches};
 use crate::work::Work;
 use crate::{Error, Model, Result};
 
 /// A decode step picks this many of the best tokens, as sampling does by default.
 const TOP_K: usize = 40;
-
-/// ln Σ eˣ, which turns logits into log-probabilities.
-pub(crate) fn log_sum_exp(logits: &[f32]) -> f64 {
-    let max = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-    let sum: f64 = logits.iter().map(|logit| f64::from(libm::expf(logit - max))).sum();
-    f64::from(max) + libm::log(sum)
-}
-
-/// How well a model predicts a text.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Perplexity {
-    /// e to the mean of the negative log-probabilities. Lower is better.
-    pub value: f64,
-    /// The predictions that were scored.
-    pub tokens: usize,
-    /// The chunks that have been scored.
-    pub chunks_done: usize,
-    /// The chunks in the text.
-    pub chunks: usize,
-}
-
-/// Cuts the text into chunks of `context` tokens, drops the remainder, starts each with BOS if the
-/// model wants one, and scores the second half of each. `progress` sees the figure after each chunk.
-pub fn perplexity(
-    model: &Model,
-    text: &str,
-    context: usize,
-    mut progress: impl FnMut(Perplexity),
-) -> Result<Perplexity> {
-    if !(3..=model.context()).contains(&context) {
-        return Err(Error::invalid(
-            "context",
-            format!("must be from 3 to {}, not {context}", model.context()),
-        ));
-    }
-    let mut ids: Vec<_> = model.bos().into_iter().chain(model.tokenize(text)?).collect();
-    let mut result =
-        Perplexity { value: 0.0, tokens: 0, chunks_done: 0, chunks: ids.len() / context };
-    if result.chunks == 0 {
-        return Err(Error::invalid(
-            "the text",
-            format!("has {} tokens, fewer than one context of {context}", ids.len()),
-        ));
-    }
-    let mut surprise = 0.0;
-    for chunk in ids.chunks_exact_mut(context) {
-        chunk[0] = model.bos().unwrap_or(chunk[0]);
-        model.sequence().append(&chunk[..context - 1], context / 2, |position, logits| {
-            surprise += log_sum_exp(logits) - f64::from(logits[chunk[position + 1] as usize]);
-            result.tokens += 1;
-        })?;
-        result.value = libm::exp(surprise / result.tokens as f64);
-        result.chunks_done += 1;
-        progress(result);
-    }
-    Ok(result)
-}
 
 /// One timed run.
 #[derive(Clone, Debug)]
@@ -146,12 +88,27 @@ impl<'a> Bench<'a> {
         (mix(self.drawn) % self.engine.model.config.vocabulary as u64) as u32
     }
 
+    /// The scheduler makes requests wait for memory. Here all sequences must fit at once.
+    fn check_room(&self, tokens: usize) -> Result<()> {
+        self.engine.check_fits(tokens)?;
+        let (each, room) = (self.engine.new_cache().bytes_for(tokens), self.engine.budget.caches);
+        if each.saturating_mul(self.tracks.len()) <= room {
+            return Ok(());
+        }
+        let problem = format!(
+            "must be at most {} with {tokens} tokens each, since caches may take {} MB",
+            room / each,
+            room / 1_000_000
+        );
+        Err(Error::invalid("sequences", problem))
+    }
+
     fn timed(
         &mut self,
         tokens: usize,
         run: impl FnOnce(&mut Self, &mut Machine, &mut Work) -> Result<()>,
     ) -> Result<Speed> {
-        self.engine.check_fits(self.depth.saturating_add(tokens))?;
+        self.check_room(self.depth.saturating_add(tokens))?;
         self.tracks.iter_mut().for_each(|track| track.cache.truncate(self.depth));
         let (machine, mut work) = (&mut *self.engine.machine(), Work::default());
         machine.crew.profile.take();
@@ -165,6 +122,16 @@ impl<'a> Bench<'a> {
     }
 }
 
+impl fmt::Debug for Bench<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut bench = f.debug_struct("Bench");
+        bench
+            .field("sequences", &self.tracks.len())
+            .field("depth", &self.depth)
+            .finish_non_exhaustive()
+    }
+}
+
 fn pass(
     engine: &Engine,
     machine: &mut Machine,
@@ -174,14 +141,7 @@ fn pass(
     machine.run(&engine.model, tracks, engine.may_screen(TOP_K), &|| false)?;
     let (top, mut best) = (Adjustments::top(TOP_K), Vec::new());
     for row in 0..tracks.iter().map(|track| track.wanted).sum() {
-        machine.head.best(
-            row,
-            &engine.model.weights.head,
-            &mut machine.crew,
-            &top,
-            work,
-            &mut best,
-        )?;
+        machine.best(&engine.model, row, &top, work, &mut best)?;
     }
     tracks.iter().for_each(|track| work.add(&track.work));
     Ok(())

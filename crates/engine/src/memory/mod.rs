@@ -1,0 +1,30 @@
+//! The system's memory: how much the process may use, and large blocks of it.
+
+#[cfg(not(any(target_os = "macos", windows)))]
+mod linux;
+
+use memmap2::MmapMut;
+
+/// Zeros that take up memory only once they are written, and go back to the system when dropped.
+pub(crate) fn fresh(bytes: usize) -> crate::Result<MmapMut> {
+    let block = MmapMut::map_anon(bytes).map_err(crate::Error::System)?;
+    // Huge pages make reads faster and faults rarer, where the system grants them.
+    #[cfg(target_os = "linux")]
+    let _ = block.advise(memmap2::Advice::HugePage);
+    Ok(block)
+}
+
+/// The memory that is free or reclaimable, within every cgroup limit above this process.
+#[cfg(not(any(target_os = "macos", windows)))]
+pub(crate) fn available() -> Option<usize> {
+    linux::available(std::path::Path::new("/"))
+}
+
+/// The installed memory. These systems compress and swap to make room, so what is free at the
+/// moment would refuse models that run well.
+#[cfg(any(target_os = "macos", windows))]
+pub(crate) fn available() -> Option<usize> {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+    usize::try_from(system.total_memory()).ok().filter(|&bytes| bytes > 0)
+}
