@@ -15,7 +15,7 @@ use crate::head::Head;
 use crate::machine::Machine;
 use crate::profile::Profile;
 use crate::repack::repack;
-use crate::{Constraint, Error, Isa, ModelOptions, Result, memory};
+use crate::{Constraint, Error, Isa, ModelOptions, Result, available_memory};
 
 /// What every handle on a model shares.
 pub(crate) struct Engine {
@@ -47,7 +47,7 @@ impl Engine {
             return Err(Error::invalid("threads", problem));
         }
 
-        let available = memory::available().unwrap_or(usize::MAX);
+        let available = available_memory().unwrap_or(usize::MAX);
         let mut files = LoadOptions::default();
         (files.tokenizer, files.kernel_config) =
             (options.tokenizer.clone(), options.kernel_config.clone());

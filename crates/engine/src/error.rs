@@ -48,7 +48,7 @@ pub enum Error {
     /// The weights and one full cache would not fit.
     #[error(
         "the model needs {} MB with a context of {context} tokens, but {} MB are available; {}",
-        needed / 1_000_000,
+        needed.div_ceil(1_000_000),
         available / 1_000_000,
         memory_advice(*fitting_context)
     )]

@@ -59,6 +59,7 @@ pub use generate::{
 };
 pub use info::{Info, Shape};
 pub use logprobs::Logprobs;
+pub use memory::available_memory;
 pub use model::{LazyModel, Model};
 pub use options::{ModelOptions, Template, TernaryKernel};
 pub use prompt::{Conversation, Prompt};

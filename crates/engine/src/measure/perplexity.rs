@@ -3,6 +3,9 @@
 use crate::logprobs::log_sum_exp;
 use crate::{Error, Model, Result};
 
+/// A shorter chunk has no prediction to score.
+const MIN_CONTEXT: usize = 3;
+
 /// How well a model predicts a text.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -25,10 +28,16 @@ pub fn perplexity(
     context: usize,
     mut progress: impl FnMut(Perplexity),
 ) -> Result<Perplexity> {
-    if !(3..=model.context()).contains(&context) {
+    if context < MIN_CONTEXT {
         return Err(Error::invalid(
             "context",
-            format!("must be from 3 to {}, not {context}", model.context()),
+            format!("must be at least {MIN_CONTEXT}, not {context}"),
+        ));
+    }
+    if context > model.context() {
+        return Err(Error::invalid(
+            "context",
+            format!("must be at most {}, not {context}", model.context()),
         ));
     }
     let mut ids: Vec<_> = model.bos().into_iter().chain(model.tokenize(text)?).collect();
@@ -37,7 +46,7 @@ pub fn perplexity(
     if result.chunks == 0 {
         return Err(Error::invalid(
             "the text",
-            format!("has {} tokens, fewer than one context of {context}", ids.len()),
+            format!("fills only {} of the {context} tokens of one context", ids.len()),
         ));
     }
     let mut surprise = 0.0;

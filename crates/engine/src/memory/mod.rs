@@ -14,17 +14,19 @@ pub(crate) fn fresh(bytes: usize) -> crate::Result<MmapMut> {
     Ok(block)
 }
 
-/// The memory that is free or reclaimable, within every cgroup limit above this process.
-#[cfg(not(any(target_os = "macos", windows)))]
-pub(crate) fn available() -> Option<usize> {
+/// The bytes that a model may take if it is loaded now, where the system says.
+///
+/// On Linux, that is what is free or reclaimable within every cgroup limit above this process; the
+/// mapped files of models that are loaded already count as reclaimable. On macOS and Windows it is
+/// the installed memory: they compress and swap to make room, so what is free at one moment would
+/// refuse models that run well.
+pub fn available_memory() -> Option<usize> {
+    #[cfg(any(target_os = "macos", windows))]
+    {
+        let mut system = sysinfo::System::new();
+        system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+        usize::try_from(system.total_memory()).ok().filter(|&bytes| bytes > 0)
+    }
+    #[cfg(not(any(target_os = "macos", windows)))]
     linux::available(std::path::Path::new("/"))
-}
-
-/// The installed memory. These systems compress and swap to make room, so what is free at the
-/// moment would refuse models that run well.
-#[cfg(any(target_os = "macos", windows))]
-pub(crate) fn available() -> Option<usize> {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
-    usize::try_from(system.total_memory()).ok().filter(|&bytes| bytes > 0)
 }

@@ -94,3 +94,29 @@ fn a_refusal_is_one_short_line_with_its_cause() {
         assert_eq!(message.lines().count(), 1);
     }
 }
+
+#[test]
+fn a_number_that_would_be_rounded_is_refused_and_not_changed() {
+    let odd = (1u64 << 53) + 1;
+    for schema in [
+        json!({ "const": odd }),
+        json!({ "properties": { "id": { "enum": [1, { "inner": [odd] }] } } }),
+        json!({ "type": "integer", "minimum": odd }),
+        json!({ "type": "integer", "maximum": odd + 2 }),
+        json!({ "type": "integer", "multipleOf": 4_000_000_007u64 }),
+        json!({ "type": "number", "multipleOf": 1e-9 }),
+    ] {
+        let grammar = Constraint::Lark(format!("start: json\njson: %json {schema}\n"));
+        for constraint in [grammar, Constraint::JsonSchema(schema)] {
+            let message = constrained(constraint).unwrap_err().to_string();
+            assert!(message.contains("has too many digits"), "{message}");
+        }
+    }
+    for schema in [
+        json!({ "const": odd - 1, "examples": [odd] }),
+        json!({ "type": "integer", "minimum": 0, "maximum": u64::MAX }),
+        json!({ "type": "number", "multipleOf": 0.01 }),
+    ] {
+        constrained(Constraint::JsonSchema(schema)).unwrap();
+    }
+}

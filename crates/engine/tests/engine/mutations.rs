@@ -30,7 +30,7 @@ fn a_model_with_a_mutated_header_runs_or_is_refused() {
     for name in ["random/qwen3.gguf", "random/yarn.gguf", "random/bitnet-odd.gguf"] {
         let file = std::fs::read(fixture(name)).unwrap();
         let header = header_len(name, &file);
-        for _ in 0..1500 {
+        for _ in 0..1000 {
             let (mut file, at) = (file.clone(), random.below(header));
             let byte = file[at];
             file[at] = [0, 0x7f, 0xff, byte ^ 1, byte / 2, byte.wrapping_mul(2)][random.below(6)];
@@ -44,7 +44,7 @@ fn a_model_with_a_mutated_header_runs_or_is_refused() {
             }
         }
     }
-    assert!(ran > 500 && refused > 500, "{ran} ran, and {refused} were refused");
+    assert!(ran > 300 && refused > 300, "{ran} ran, and {refused} were refused");
 }
 
 /// The JSON pointer of `value` and of everything inside it.

@@ -1,5 +1,7 @@
 //! Output that must match a schema or a grammar, through llguidance.
 
+mod numbers;
+
 use std::sync::Arc;
 use std::thread;
 
@@ -112,6 +114,7 @@ impl Compiler {
         if bytes > limit {
             return Err(refused(format!("it has {bytes} bytes, over the limit of {limit}")));
         }
+        numbers::check(constraint)?;
         let builder = thread::Builder::new()
             .name("trefoil-grammar".to_owned())
             .stack_size(BASE_STACK + bytes * STACK_PER_SOURCE_BYTE);
