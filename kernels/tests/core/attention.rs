@@ -52,7 +52,8 @@ impl History {
                 .map(|query| Query { visible: (query.visible - index * PAGE).min(PAGE), ..*query })
                 .collect();
             let mut partials = vec![[blank; LANES]; within.len() * len];
-            (kernels.attend.run)(page, &within, &mut partials, &mut scratch);
+            let page = guarded(page.as_flattened());
+            (kernels.attend.run)(page.as_ref().as_chunks().0, &within, &mut partials, &mut scratch);
             if index == 0 {
                 totals = partials;
             } else {

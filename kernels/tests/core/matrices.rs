@@ -168,14 +168,13 @@ fn bytes_that_are_no_matrix_are_refused() {
     }
 }
 
-#[cfg(unix)]
 #[test]
 fn nothing_is_read_past_the_weights() {
     let mut random = Random(3);
     for layout in LAYOUTS {
         for (rows, cols) in [(1, 1), (3, 17), (16, 128), (5, 256), (17, 300), (64, 33)] {
             let weights = Weights::random(layout, rows, cols, &mut random);
-            let bytes = guard::Guarded::new(weights.matrix.data());
+            let bytes = guarded(weights.matrix.data());
             let guarded = Matrix::new(layout, rows, cols, weights.matrix.scale(), bytes).unwrap();
             for tokens in [1, 3] {
                 let values = random.activations(tokens, cols);

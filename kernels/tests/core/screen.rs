@@ -45,7 +45,8 @@ fn bounds(rows: &[f32], inputs: &[f32], cols: usize, offset: f32) -> Vec<f32> {
             })
             .collect();
         let mut out = vec![[f32::NAN; LANES]; probes.len() * count];
-        (kernels.screen.run)(&rotation, &panels, &probes, &mut out);
+        let panels = guarded(panels.as_flattened());
+        (kernels.screen.run)(&rotation, panels.as_ref().as_chunks().0, &probes, &mut out);
         out.into_flattened()
     })
 }

@@ -1,11 +1,10 @@
 //! Block formats. Expected weights come from `fixtures/blocks`, or from the format's definition.
 
 use half::f16;
-use trefoil_kernels::{Isa, Layout, Matrix, MatrixError, MatrixView, Scratch};
+use trefoil_kernels::{Isa, Layout, Matrix, MatrixError, Scratch};
 
-use crate::support::{
-    Random, WIDEST, announce_kernels, assert_products, kernels, multiply, prepare,
-};
+use crate::products::*;
+use crate::support::Random;
 
 /// Blocks, and the weights that they stand for.
 struct Sample {
@@ -82,19 +81,6 @@ impl Sample {
     }
 }
 
-fn scalar_product(
-    matrix: &MatrixView,
-    rows: std::ops::Range<usize>,
-    tokens: &[Vec<f32>],
-) -> Vec<f32> {
-    let inputs = prepare(Isa::Scalar, matrix.layout(), tokens);
-    let (gemv, scratch) = (kernels(Isa::Scalar, matrix.layout()).gemv, &mut Scratch::default());
-    inputs
-        .chunks(1)
-        .flat_map(|input| multiply(&gemv, matrix, rows.clone(), input, scratch))
-        .collect()
-}
-
 /// Checks `found` against the dot product in f64, with activations rounded in blocks of 32.
 fn assert_near_formula(layout: Layout, found: f32, weights: &[f32], token: &[f32]) {
     let (mut sum, mut size) = (0.0, 0.0);
@@ -137,8 +123,7 @@ fn products_follow_the_formula_for_any_rows() {
     for sample in samples() {
         let cols = 512 + sample.layout.block().unwrap().0;
         let (matrix, values) = sample.matrix(53, cols);
-        let mut random = Random(3);
-        let tokens: Vec<_> = (0..3).map(|_| random.activations(cols)).collect();
+        let tokens = random_tokens(3, cols, 3);
         for rows in [0..53, 5..53, 7..40, 52..53, 9..9] {
             let expected = scalar_product(&matrix.view(), rows.clone(), &tokens);
             for (index, &found) in expected.iter().enumerate() {
@@ -155,8 +140,7 @@ fn batches_of_1_to_70_equal_single_tokens() {
     for sample in samples() {
         let cols = sample.layout.block().unwrap().0;
         let (matrix, _) = sample.matrix(18, cols);
-        let mut random = Random(4);
-        let tokens: Vec<_> = (0..70).map(|_| random.activations(cols)).collect();
+        let tokens = random_tokens(70, cols, 4);
         let expected = scalar_product(&matrix.view(), 0..18, &tokens);
         assert_products(&matrix.view(), 0..18, &tokens, 1..=70, &expected);
         announce_kernels(sample.layout);
@@ -167,8 +151,7 @@ fn batches_of_1_to_70_equal_single_tokens() {
 fn large_batches_carry_their_sums_along_long_rows() {
     for sample in samples() {
         let (matrix, _) = sample.matrix(2, 4352);
-        let mut random = Random(6);
-        let tokens: Vec<_> = (0..25).map(|_| random.activations(4352)).collect();
+        let tokens = random_tokens(25, 4352, 6);
         let expected = scalar_product(&matrix.view(), 0..2, &tokens);
         assert_products(&matrix.view(), 0..2, &tokens, [25].into_iter(), &expected);
     }

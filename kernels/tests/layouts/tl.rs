@@ -6,9 +6,8 @@ use trefoil_kernels::{
     Isa, Layout, LutIndexError, Matrix, MatrixError, Scratch, Tiling, i2s, lut_index, ternary,
 };
 
-use crate::support::{
-    Random, WIDEST, announce_kernels, assert_products, kernels, multiply, prepare,
-};
+use crate::products::*;
+use crate::support::Random;
 
 const SCALE: f32 = 0.37;
 
@@ -32,9 +31,7 @@ pub(crate) fn pack(layout: Layout, cols: usize, scale: f32, trits: &[i8]) -> Mat
 }
 
 fn random(rows: usize, cols: usize, tokens: usize) -> (Vec<i8>, Vec<Vec<f32>>) {
-    let mut random = Random(7);
-    let trits = (0..rows * cols).map(|_| random.below(3) as i8 - 1).collect();
-    (trits, (0..tokens).map(|_| random.activations(cols)).collect())
+    (Random(7).trits(rows * cols), random_tokens(tokens, cols, 8))
 }
 
 fn assert_equals_i2s(
@@ -47,9 +44,7 @@ fn assert_equals_i2s(
     let cols = tokens[0].len();
     let (plain, matrix) = (pack(Layout::I2s, cols, SCALE, trits), pack(layout, cols, SCALE, trits));
     assert_eq!(matrix.check_values(), Ok(()));
-    let (gemv, inputs) =
-        (kernels(Isa::Scalar, Layout::I2s).gemv, prepare(Isa::Scalar, layout, tokens));
-    let expected = multiply(&gemv, &plain.view(), rows.clone(), &inputs, &mut Scratch::default());
+    let expected = scalar_product(&plain.view(), rows.clone(), tokens);
     assert_products(&matrix.view(), rows, tokens, counts, &expected);
 }
 

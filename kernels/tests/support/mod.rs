@@ -4,7 +4,7 @@
 #![allow(dead_code)]
 
 #[cfg(unix)]
-pub(crate) mod guard;
+mod guard;
 mod random;
 
 use std::io::Write;
@@ -20,6 +20,14 @@ use trefoil_kernels::{
 
 /// The largest relative error of one rounding to f32.
 pub(crate) const ROUNDING: f64 = f32::EPSILON as f64 / 2.0;
+
+/// A copy of `bytes`. Where the system allows, a read past their end crashes the test.
+pub(crate) fn guarded(bytes: &[u8]) -> impl AsRef<[u8]> + use<> {
+    #[cfg(unix)]
+    return guard::Guarded::new(bytes);
+    #[cfg(not(unix))]
+    bytes.to_vec()
+}
 
 /// The same cases on every run and every CPU, and no files left behind.
 pub(crate) fn seeded(cases: u32) -> Config {
