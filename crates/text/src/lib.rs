@@ -5,6 +5,8 @@
 //! and [`escape_controls`] makes it safe for a terminal.
 //!
 //! The crate reads no files: the loader hands it plain data.
+//!
+//! This crate is internal to Trefoil: only the `trefoil` crate promises a stable API.
 
 #![forbid(unsafe_code)]
 
@@ -16,8 +18,7 @@ mod terminal;
 mod tokenizer;
 
 pub use chat::{
-    BITNET_TEMPLATE, Chat, ChatTemplate, LLAMA3_TEMPLATE, MAX_RENDERED_BYTES, Message,
-    is_broken_bitnet_template,
+    BITNET_TEMPLATE, Chat, ChatTemplate, LLAMA3_TEMPLATE, Message, is_broken_bitnet_template,
 };
 pub use error::Error;
 pub use stop::StopStrings;

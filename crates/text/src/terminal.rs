@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-/// Spells out control characters, as `\u{1b}` or `\r`. Newline and tab are kept.
+/// Spells out control characters, as `\u{1b}` or `\r`, and those that reorder the text after them.
+/// Newline and tab are kept.
 ///
 /// Each character is treated alone, so a stream may be escaped piece by piece.
 pub fn escape_controls(text: &str) -> Cow<'_, str> {
-    let steers = |c: char| c.is_control() && c != '\n' && c != '\t';
     if !text.contains(steers) {
         return Cow::Borrowed(text);
     }
@@ -19,4 +19,13 @@ pub fn escape_controls(text: &str) -> Cow<'_, str> {
         }
     }
     Cow::Owned(escaped)
+}
+
+fn steers(c: char) -> bool {
+    match c {
+        '\n' | '\t' => false,
+        // Unicode's bidirectional embeddings, overrides and isolates.
+        '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}' => true,
+        _ => c.is_control(),
+    }
 }

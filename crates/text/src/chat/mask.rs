@@ -17,7 +17,8 @@ const STANDARD_ROLES: [&str; 6] = ["system", "developer", "user", "assistant", "
 const MAX_TAG_BYTES: usize = 64;
 
 pub(super) struct Mask<'a> {
-    markers: Vec<&'a str>,
+    /// All markers in lower case, a line each.
+    markers: String,
     punctuation: AHashSet<char>,
     /// Tags such as `</think>` that the template may look for in a message, and no marker holds.
     tags: AHashSet<&'a str>,
@@ -36,17 +37,16 @@ impl<'a> Mask<'a> {
             punctuation.extend(own.next().or(marker.chars().next()));
             punctuation.extend(own);
         }
-        let mut tags: AHashSet<_> = (source.match_indices(['<', '[']))
-            .filter_map(|(at, _)| leading_tag(&source[at..]))
-            .collect();
-        tags.retain(|tag| {
-            tokenizer.find_controls(tag).is_empty() && !markers.iter().any(|m| m.contains(tag))
-        });
+        let mut tags: AHashSet<_> = tags_in(source).collect();
+        tags.retain(|tag| tokenizer.find_controls(tag).is_empty());
+        for tag in markers.iter().flat_map(|marker| tags_in(marker)) {
+            tags.remove(tag);
+        }
         let stand_ins = ["~^`#", "¬¦¤¶", "∎∴∵∷", "🂠🂡🂢🂣"].map(|choices| {
             let free = choices.chars().find(|c| !punctuation.contains(c));
             free.unwrap_or('\0')
         });
-        Self { markers, punctuation, tags, stand_ins }
+        Self { markers: markers.join("\n").to_lowercase(), punctuation, tags, stand_ins }
     }
 
     pub(super) fn variables(&self, variables: &Map<String, Value>) -> Map<String, Value> {
@@ -71,9 +71,7 @@ impl<'a> Mask<'a> {
 
     /// A role such as `eot_id` needs no punctuation of its own to become a marker.
     fn role(&self, role: &str) -> String {
-        let word = role.trim().to_lowercase();
-        let names_marker = |marker: &&str| marker.to_lowercase().contains(&word);
-        if STANDARD_ROLES.contains(&role) || !self.markers.iter().any(names_marker) {
+        if STANDARD_ROLES.contains(&role) || !self.markers.contains(&role.trim().to_lowercase()) {
             return self.text(role);
         }
         role.chars().map(|c| self.stand_in(c)).collect()
@@ -98,6 +96,10 @@ impl<'a> Mask<'a> {
     fn stand_in(&self, c: char) -> char {
         self.stand_ins[c.len_utf8() - 1]
     }
+}
+
+fn tags_in(text: &str) -> impl Iterator<Item = &str> {
+    text.match_indices(['<', '[']).filter_map(|(at, _)| leading_tag(&text[at..]))
 }
 
 /// The `<tag>` or `[tag]` with which a text starts.

@@ -3,6 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::sandbox::MAX_DEPTH;
+use crate::Error;
+
 /// One turn of a conversation. A field that is `None` is undefined in the template.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -68,12 +71,28 @@ impl<'a> Chat<'a> {
         Self { messages, tools: &[], variables: Map::new(), add_generation_prompt: true }
     }
 
-    pub(super) fn to_variables(&self) -> Map<String, Value> {
+    pub(super) fn to_variables(&self) -> Result<Map<String, Value>, Error> {
+        // All that follows recurses, so the depth comes first.
+        let calls = self.messages.iter().flat_map(|message| message.tool_calls.iter().flatten());
+        let mut values = calls.chain(self.tools).chain(self.variables.values());
+        if !values.all(|value| nests_within(value, MAX_DEPTH)) {
+            let why = format!("a tool, a call or a variable is over {MAX_DEPTH} levels deep");
+            return Err(Error::Render(why));
+        }
         let tools = (!self.tools.is_empty()).then_some(self.tools);
         let mut variables = self.variables.clone();
         variables.insert("messages".into(), serde_json::json!(self.messages));
         variables.insert("tools".into(), serde_json::json!(tools));
         variables.insert("add_generation_prompt".into(), self.add_generation_prompt.into());
-        variables
+        Ok(variables)
+    }
+}
+
+fn nests_within(value: &Value, levels: usize) -> bool {
+    let fits = |inner| nests_within(inner, levels - 1);
+    match value {
+        Value::Array(items) => levels > 0 && items.iter().all(fits),
+        Value::Object(fields) => levels > 0 && fields.values().all(fits),
+        _ => true,
     }
 }

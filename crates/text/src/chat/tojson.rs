@@ -5,12 +5,11 @@
 use std::fmt::Write;
 
 use minijinja::value::{Kwargs, ValueKind};
-use minijinja::{Error, ErrorKind, Value};
+use minijinja::{Error, Value};
 
-use super::MAX_RENDERED_BYTES;
+use super::dialect;
+use super::sandbox::MAX_VALUE_BYTES;
 
-/// The deepest nesting that is written. A template can build a value that holds itself.
-const MAX_DEPTH: usize = 128;
 const MAX_INDENT: usize = 64;
 
 pub(super) fn tojson(value: &Value, options: Kwargs) -> Result<String, Error> {
@@ -38,7 +37,7 @@ pub(super) fn tojson(value: &Value, options: Kwargs) -> Result<String, Error> {
 }
 
 fn refusal(why: String) -> Error {
-    Error::new(ErrorKind::InvalidOperation, format!("tojson: {why}"))
+    dialect::refusal(format!("tojson: {why}"))
 }
 
 struct Writer {
@@ -52,10 +51,9 @@ struct Writer {
 
 impl Writer {
     fn value(&mut self, value: &Value, depth: usize) -> Result<(), Error> {
-        if depth > MAX_DEPTH || self.json.len() > MAX_RENDERED_BYTES {
-            return Err(refusal(format!(
-                "the value is over {MAX_DEPTH} levels deep or {MAX_RENDERED_BYTES} bytes long"
-            )));
+        // Indents and separators can make a small value long.
+        if self.json.len() > MAX_VALUE_BYTES {
+            return Err(refusal(format!("the text has more than {MAX_VALUE_BYTES} bytes")));
         }
         match value.kind() {
             ValueKind::None => self.json.push_str("null"),

@@ -11,7 +11,7 @@ use super::merges::{self, Merge};
 use super::scheme::{GPT2_WORDS, NUMERAL, PUNCTUATION_RUN, Scheme, SpacePrefix};
 use super::table::{Kind, Token};
 use crate::Error;
-use crate::error::quoted;
+use crate::error::{one_line, quoted};
 
 /// The most ids that may have no token, which bounds what one large id can allocate.
 const MAX_UNUSED_IDS: usize = 1 << 16;
@@ -59,6 +59,21 @@ struct Model<'a> {
     ignore_merges: bool,
     continuing_subword_prefix: Option<String>,
     end_of_word_suffix: Option<String>,
+    dropout: Option<f32>,
+    #[serde(rename = "type")]
+    kind: Option<String>,
+}
+
+/// Only the kind of model, which decides what other fields there are.
+#[derive(Deserialize)]
+struct Outline {
+    model: ModelKind,
+}
+
+#[derive(Deserialize)]
+struct ModelKind {
+    #[serde(rename = "type")]
+    kind: Option<String>,
 }
 
 /// A string that is borrowed from the file unless it has escapes.
@@ -75,14 +90,15 @@ enum MergeJson<'a> {
 impl<'a> TokenizerJson<'a> {
     pub(super) fn parse(json: &'a str) -> Result<Self, Error> {
         let json = json.trim_start_matches('\u{FEFF}');
-        serde_json::from_str(json).map_err(|error| {
-            // Other models have other fields, which is not damage.
-            let file: Value = serde_json::from_str(json).unwrap_or_default();
-            match file["model"]["type"].as_str() {
-                Some(model) if model != "BPE" => Error::unsupported("model", model, "BPE"),
-                _ => Error::InvalidTokenizer(error.to_string()),
-            }
-        })
+        let file = serde_json::from_str::<Self>(json);
+        let kind = match &file {
+            Ok(file) => file.model.kind.clone(),
+            Err(_) => serde_json::from_str(json).ok().and_then(|file: Outline| file.model.kind),
+        };
+        match kind {
+            Some(kind) if kind != "BPE" => Err(Error::unsupported("model", &kind, "BPE")),
+            _ => file.map_err(|error| Error::InvalidTokenizer(one_line(&error.to_string()))),
+        }
     }
 
     pub(super) fn tokens(&self) -> Result<Vec<Token<'_>>, Error> {
@@ -146,6 +162,9 @@ impl<'a> TokenizerJson<'a> {
         let affixes = [&self.model.continuing_subword_prefix, &self.model.end_of_word_suffix];
         if let Some(affix) = affixes.into_iter().flatten().find(|a| !a.is_empty()) {
             return Err(Error::unsupported("word affix", affix, "none"));
+        }
+        if let Some(dropout) = self.model.dropout.filter(|&dropout| dropout != 0.0) {
+            return Err(Error::unsupported("dropout", &dropout.to_string(), "none"));
         }
         let mut scheme = self.normalizer_scheme()?;
         scheme.whole_words = self.model.ignore_merges;

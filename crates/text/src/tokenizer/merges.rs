@@ -1,15 +1,12 @@
 //! Building the `tokenizers` crate's BPE model.
 
-use ahash::{AHashMap, AHashSet};
+use ahash::AHashSet;
 use tokenizers::models::bpe::{BPE, Vocab};
 
 use super::scheme::Scheme;
-use super::table::{Kind, Token};
+use super::table::{Kind, Token, check_length};
 use crate::Error;
 use crate::error::quoted;
-
-/// The longest SentencePiece token. Finding a token's merges is quadratic in its length.
-const MAX_PIECE_BYTES: usize = 512;
 
 pub(super) type Merge<'a> = (&'a str, &'a str);
 
@@ -34,12 +31,9 @@ pub(super) fn from_scores<'a>(
     let known: AHashSet<_> = normal.clone().map(|(token, _)| token.text).collect();
     let mut merges = Vec::new();
     for (&Token { text, .. }, &score) in normal {
-        if text.len() > MAX_PIECE_BYTES {
-            return Err(Error::InvalidTokenizer(format!(
-                "the token {} has {} bytes, and the limit is {MAX_PIECE_BYTES}",
-                quoted(text),
-                text.len()
-            )));
+        check_length(text)?;
+        if score.is_nan() {
+            return Err(Error::InvalidTokenizer(format!("the score of {} is NaN", quoted(text))));
         }
         let cuts = text.char_indices().skip(1).map(|(at, _)| text.split_at(at));
         let cuts = cuts.filter(|(left, right)| known.contains(left) && known.contains(right));
@@ -60,14 +54,16 @@ pub(super) fn model<'a>(
     scheme: &Scheme,
 ) -> Result<BPE, Error> {
     let mut vocab = Vocab::with_capacity(tokens.len());
-    let mut excluded = AHashMap::new();
+    let mut excluded = AHashSet::new();
     for (id, token) in (0..).zip(tokens) {
-        match token.kind {
-            Kind::Control | Kind::Unused => excluded.insert(token.text, id),
-            _ => vocab.insert(token.text.to_owned(), id),
-        };
+        if matches!(token.kind, Kind::Control | Kind::Unused) || token.text.is_empty() {
+            excluded.insert(token.text);
+        } else if let Some(twin) = vocab.insert(token.text.to_owned(), id) {
+            let why = format!("tokens {twin} and {id} are both {}", quoted(token.text));
+            return Err(Error::InvalidTokenizer(why));
+        }
     }
-    excluded.retain(|&text, _| !vocab.contains_key(text));
+    excluded.retain(|&text| !vocab.contains_key(text));
     let longest = vocab.keys().map(String::len).max().unwrap_or(0);
 
     let mut kept = Vec::with_capacity(merges.len());
@@ -76,7 +72,7 @@ pub(super) fn model<'a>(
         let (left, right) = merge?;
         joined.clear();
         joined.extend([left, right]);
-        if [left, right, &joined].iter().any(|&text| excluded.contains_key(text)) {
+        if [left, right, &joined].iter().any(|&text| excluded.contains(text)) {
             continue;
         }
         // The library panics on a result that is longer than every token.

@@ -26,6 +26,7 @@ pub(crate) use self::table::Occurrence;
 use self::table::{Finder, Kind, Table, Token};
 pub use self::vocabulary::Vocabulary;
 use crate::Error;
+use crate::error::quoted;
 
 /// The markers with which model families end a turn or a text.
 const END_OF_TURN: [&str; 10] = [
@@ -209,7 +210,7 @@ impl Tokenizer {
         if let Some(c) = text.chars().find(|&c| !self.can_spell(c)) {
             return Err(Error::Unspellable(c));
         }
-        let mut spelled = String::new();
+        let (mut spelled, first) = (String::new(), ids.len());
         for_each_word(&self.splits, &text, &mut |word| {
             spelled.clear();
             match self.sentencepiece {
@@ -222,7 +223,23 @@ impl Tokenizer {
                 ids.extend(tokens.iter().map(|token| token.id));
                 Ok(())
             })
-        })
+        })?;
+        self.check_spelling(&ids[first..], &text)
+    }
+
+    /// However oddly a vocabulary's tokens, types and merges combine, the ids must mean the text.
+    fn check_spelling(&self, ids: &[u32], text: &str) -> Result<(), Error> {
+        let bytes = ids.iter().flat_map(|&id| self.token_bytes(id)).copied();
+        let is_faithful = match self.sentencepiece {
+            None => bytes.eq(text.bytes()),
+            Some(_) => String::from_utf8(bytes.collect())
+                .is_ok_and(|spelled| spelled.replace(' ', SPACE_SIGN) == text),
+        };
+        if is_faithful {
+            return Ok(());
+        }
+        let why = format!("the tokens that it gives for {} stand for other text", quoted(text));
+        Err(Error::InvalidTokenizer(why))
     }
 
     fn normalize<'t>(&self, text: &'t str, is_first: bool) -> Cow<'t, str> {

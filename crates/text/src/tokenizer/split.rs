@@ -5,22 +5,29 @@
 //! as one word. So they run on finite automata here, and the lookahead is done by hand.
 
 use regex_automata::meta::Regex;
+use regex_automata::util::syntax;
+use regex_syntax::ast::{self, Ast};
+use regex_syntax::hir::Hir;
 
 use crate::Error;
 
 /// A run of whitespace, less its last character if a word follows.
 const WHITESPACE_ENDING: &str = r"|\s+(?!\S)|\s+";
+/// Parsing takes kilobytes for each `\p{L}`.
+const MAX_PATTERN_BYTES: usize = 8 << 10;
 
 pub(super) struct Splitter(Regex);
 
 impl Splitter {
     pub(super) fn new(pattern: &str) -> Result<Self, Error> {
-        let regex = match pattern.strip_suffix(WHITESPACE_ENDING) {
-            Some(words) => Regex::new_many(&[words, r"\s+"]),
-            None => Regex::new(pattern),
+        let parts = match pattern.strip_suffix(WHITESPACE_ENDING) {
+            Some(words) => &[words, r"\s+"][..],
+            None => &[pattern],
         };
-        regex.map(Self).map_err(|_| {
-            let supported = r"regular expressions with no lookaround but a final \s+(?!\S)|\s+";
+        let parts: Option<Vec<_>> = parts.iter().map(|part| parse(part)).collect();
+        let regex = parts.and_then(|parts| Regex::builder().build_many_from_hir(&parts).ok());
+        regex.map(Self).ok_or_else(|| {
+            let supported = r"regular expressions with no empty match, no possessive repeat and no lookaround but a final \s+(?!\S)|\s+";
             Error::unsupported("split pattern", pattern, supported)
         })
     }
@@ -28,7 +35,7 @@ impl Splitter {
     /// The length of the first word of `text`: a match, or the gap before one.
     fn first_word_len(&self, text: &str, start: usize) -> usize {
         let input = regex_automata::Input::new(text).range(start..);
-        let Some(found) = self.0.find_iter(input).find(|found| !found.is_empty()) else {
+        let Some(found) = self.0.find(input) else {
             return text.len() - start;
         };
         if found.start() > start {
@@ -39,6 +46,35 @@ impl Splitter {
             Some((last, _)) if is_whitespace && last > 0 && found.end() < text.len() => last,
             _ => found.len(),
         }
+    }
+}
+
+/// A pattern as Oniguruma reads it, for which it was written, if it means the same here.
+fn parse(pattern: &str) -> Option<Hir> {
+    if pattern.len() > MAX_PATTERN_BYTES {
+        return None;
+    }
+    ast::visit(&ast::parse::Parser::new().parse(pattern).ok()?, NoPossessive).ok()?;
+    let parsed = syntax::parse_with(pattern, &syntax::Config::new().multi_line(true)).ok()?;
+    (parsed.properties().minimum_len() != Some(0)).then_some(parsed)
+}
+
+/// Fails on `a?+`, which would be read here as `(a?)+`.
+struct NoPossessive;
+
+impl ast::Visitor for NoPossessive {
+    type Output = ();
+    type Err = ();
+
+    fn visit_pre(&mut self, node: &Ast) -> Result<(), ()> {
+        match node {
+            Ast::Repetition(outer) if matches!(*outer.ast, Ast::Repetition(_)) => Err(()),
+            _ => Ok(()),
+        }
+    }
+
+    fn finish(self) -> Result<(), ()> {
+        Ok(())
     }
 }
 

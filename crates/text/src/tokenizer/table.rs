@@ -2,10 +2,16 @@
 
 use std::ops::Range;
 
+use ahash::AHashSet;
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 
 use super::alphabet::{self, SPACE_SIGN};
 use crate::Error;
+use crate::error::quoted;
+
+/// The longest token that is added, a control or SentencePiece's. Searching a text for a token,
+/// and a token for its merges, both take time in proportion to its length at each position.
+const MAX_TOKEN_BYTES: usize = 512;
 
 /// A token's role. The values are those of `tokenizer.ggml.token_type`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +31,15 @@ pub(super) struct Token<'a> {
     pub(super) kind: Kind,
     /// Whether an added or control token swallows the whitespace before it, and after it.
     pub(super) strips: (bool, bool),
+}
+
+pub(super) fn check_length(token: &str) -> Result<(), Error> {
+    if token.len() <= MAX_TOKEN_BYTES {
+        return Ok(());
+    }
+    let (len, token) = (token.len(), quoted(token));
+    let why = format!("the token {token} has {len} bytes, and the limit is {MAX_TOKEN_BYTES}");
+    Err(Error::InvalidTokenizer(why))
 }
 
 /// The bytes of all tokens, end to end.
@@ -78,15 +93,19 @@ pub(super) struct Finder {
 }
 
 impl Finder {
-    pub(super) fn new(tokens: &[Token], kind: Kind) -> Result<Self, Error> {
-        let wanted = (0..).zip(tokens);
-        let wanted = wanted.filter(|(_, token)| token.kind == kind && !token.text.is_empty());
+    pub(super) fn new<'t>(tokens: &[Token<'t>], kind: Kind) -> Result<Self, Error> {
+        // Of tokens with one text, the first is found. The rest would only slow the building.
+        let mut seen = AHashSet::from([""]);
+        let is_wanted =
+            |(_, token): &(u32, &Token<'t>)| token.kind == kind && seen.insert(token.text);
+        let wanted: Vec<_> = (0..).zip(tokens).filter(is_wanted).collect();
+        wanted.iter().try_for_each(|(_, token)| check_length(token.text))?;
         let automaton = AhoCorasick::builder()
             .match_kind(MatchKind::LeftmostLongest)
             .kind(Some(AhoCorasickKind::ContiguousNFA))
-            .build(wanted.clone().map(|(_, token)| token.text))
+            .build(wanted.iter().map(|(_, token)| token.text))
             .map_err(|error| Error::InvalidTokenizer(error.to_string()))?;
-        let tokens = wanted.map(|(id, token)| (id, token.strips)).collect();
+        let tokens = wanted.iter().map(|&(id, token)| (id, token.strips)).collect();
         Ok(Self { automaton, tokens })
     }
 

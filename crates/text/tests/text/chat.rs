@@ -107,25 +107,57 @@ fn tojson_is_pythons() {
 }
 
 #[test]
-fn bad_templates_are_stopped_with_the_cause() {
+fn a_templates_own_errors_are_shown_in_one_line() {
     for (source, cause) in [
         ("\n{% if %}", "(line 2)"),
-        ("{{ raise_exception('Roles must alternate') }}", "Roles must alternate"),
-        ("{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}", "steps"),
-        ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "recursion"),
-        ("{% include 'template' %}", "recursion"),
-        ("{% for a in range(99999) %}{{ 'a' * 99999 }}{% endfor %}", "more than 33554432 bytes"),
-        ("{% set n = namespace() %}{% set n.n = n %}{{ n | tojson }}", "levels deep"),
+        ("{{ 'unclosed }}", "unexpected end of string"),
+        (
+            "{{ 2 * 3 }}\n\n{{ raise_exception('Roles must\\nalternate') }}",
+            "Roles must alternate (line 3)",
+        ),
+        ("{{ raise_exception('a' * 99999) }}", "aaa... (line 1)"),
     ] {
         let error = render(source, Value::Null).unwrap_err().to_string();
-        assert!(error.contains(cause), "{error}");
+        assert!(error.contains(cause) && error.len() < 500, "{error}");
     }
 }
 
+/// The sandbox moves every jump and replaces namespaces and views. The answers are Jinja2's.
 #[test]
-fn the_largest_request_is_within_the_limits() {
-    let source = "{% for m in messages %}{{ '<' + m.role + '>' + m.content | trim + '</' + '>' }}{% endfor %}";
-    let messages = vec![Message::new("user", "a".repeat(1024)); 8192];
-    let template = ChatTemplate::new(source, "", "").unwrap();
-    assert_eq!(template.render(&Chat::new(&messages)).unwrap().len(), 8192 * (1024 + 9));
+fn control_flow_and_values_are_jinjas() {
+    for (source, expected) in [
+        ("{% for i in [1, 2, 3][1:] if i * 2 > 4 %}{{ i }}{% else %}no{% endfor %}", "3"),
+        ("{% for i in [1][1:] %}{{ i }}{% else %}no{% endfor %}", "no"),
+        (
+            "{{ [] + [] or 'a' ~ 'b' and 1 < 2 < 3 }} {{ 7 // 2 * 2.0 }} {{ 2 * 'ab' }}",
+            "True 6.0 abab",
+        ),
+        (
+            "{% for i in [[1, [2]], 3] recursive %}{{ loop(i) if i is iterable else i }}{% endfor %}",
+            "123",
+        ),
+        (
+            "{% for i in 'abc' %}{% if i == 'b' %}{% continue %}{% endif %}{{ loop.cycle(1, 2) }}{% endfor %}",
+            "11",
+        ),
+        (
+            "{% macro f(a, b=[1] + [2]) %}{{ a }}{{ b }}{{ caller() }}{% endmacro %}{% call f(*[0]) %}c{% endcall %}",
+            "0[1, 2]c",
+        ),
+        (
+            "{% set n = namespace(l=[]) %}{% for i in range(3) %}{% set n.l = n.l + [i] %}{% endfor %}{{ n.l[::-1] }}",
+            "[2, 1, 0]",
+        ),
+        (
+            "{% set a = namespace(v=1) %}{% set l = [a] %}{% set a.v %}2{% endset %}{{ l[0].v }}",
+            "2",
+        ),
+        ("{{ '{} is {:>3}'.format('a', 1) }}, {{ '%02d' | format(7) }}", "a is   1, 07"),
+        (
+            "{{ messages | selectattr('role', 'ne', 'user') | map(attribute='role') | sort | join('+') }}",
+            "assistant+system",
+        ),
+    ] {
+        assert_eq!(render(source, Value::Null).unwrap(), expected, "{source}");
+    }
 }

@@ -3,6 +3,7 @@
 mod chat;
 mod injection;
 mod public_cases;
+mod sandbox;
 mod stream;
 mod support;
 mod tokenizer;

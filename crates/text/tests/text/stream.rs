@@ -79,5 +79,7 @@ fn many_and_long_stop_strings_cost_no_more_for_each_piece() {
 #[test]
 fn controls_are_escaped() {
     assert_eq!(escape_controls("\x1b[2J\r\u{9b}\x7f"), r"\u{1b}[2J\r\u{9b}\u{7f}");
-    assert!(matches!(escape_controls("é\n\t\\"), Cow::Borrowed("é\n\t\\")));
+    assert_eq!(escape_controls("a\u{202E}b\u{2066}\u{85}"), r"a\u{202e}b\u{2066}\u{85}");
+    // Joiners and direction marks are part of ordinary writing.
+    assert!(matches!(escape_controls("é\n\t\\ 👩\u{200D}🔬 שלום\u{200F}"), Cow::Borrowed(_)));
 }

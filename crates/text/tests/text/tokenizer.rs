@@ -145,6 +145,17 @@ fn a_character_without_tokens_is_an_error() {
     assert!(matches!(build(&json).encode("a\u{4}"), Err(Error::Unspellable('\u{4}'))));
 }
 
+/// The words are those that Python's `tokenizers` gives.
+#[test]
+fn anchors_in_a_split_pattern_match_at_each_line() {
+    let mut json = tiny_json();
+    json["pre_tokenizer"]["pretokenizers"][0]["pattern"]["Regex"] = "^t".into();
+    let tokenizer = build(&json);
+    let words = ["a\n", "t", "he"].map(|word| tokenizer.encode(word).unwrap());
+    assert_eq!(tokenizer.encode("a\nthe").unwrap(), words.concat());
+    assert_eq!(tokenizer.encode("a\nthe").unwrap().len(), 4);
+}
+
 #[test]
 fn bad_files_are_refused_with_the_cause() {
     for (pointer, value, cause) in [
@@ -157,6 +168,11 @@ fn bad_files_are_refused_with_the_cause() {
         ("/normalizer", json!({"type": "Lowercase"}), "Lowercase"),
         ("/pre_tokenizer", json!({"type": "Whitespace"}), "Whitespace"),
         ("/pre_tokenizer/pretokenizers/0/pattern/Regex", json!("(?<=a)b"), "split pattern"),
+        ("/pre_tokenizer/pretokenizers/0/pattern/Regex", json!("a?+b"), "split pattern"),
+        ("/pre_tokenizer/pretokenizers/0/pattern/Regex", json!("a*"), "split pattern"),
+        ("/pre_tokenizer/pretokenizers/0/pattern/Regex", json!("a".repeat(9000)), "split pattern"),
+        ("/model/type", json!("WordPiece"), "model \"WordPiece\" is not supported"),
+        ("/model/dropout", json!(0.1), "dropout \"0.1\""),
         ("/post_processor/special_tokens/<|begin_of_text|>/ids/0", json!(2048), "BOS has id 2048"),
     ] {
         let mut json = tiny_json();

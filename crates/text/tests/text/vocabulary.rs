@@ -1,5 +1,8 @@
 //! GGUF's form of a tokenizer.
 
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{select, subsequence};
 use serde_json::json;
 use trefoil_gguf::Gguf;
 use trefoil_text::{Error, Tokenizer, Vocabulary};
@@ -65,6 +68,50 @@ fn only_llama3_takes_a_known_word_whole_and_never_a_control_token() {
     }
 }
 
+fn add_long_marker(vocabulary: &mut Vocabulary) {
+    vocabulary.tokens.push("a".repeat(513).into());
+    vocabulary.token_types = vec![1, 1, 1, 3];
+}
+
+#[test]
+fn tokens_that_stand_for_other_text_are_an_error() {
+    // The byte 0xC3 is spelled `Ã`, but an added token stands for its own text.
+    let mut vocabulary = small("gpt2", &["Ã", "©"]);
+    vocabulary.token_types = vec![4, 1];
+    let error = Tokenizer::from_vocabulary(vocabulary).unwrap().encode("é").unwrap_err();
+    assert!(error.to_string().contains("for \"é\" stand for other text"), "{error}");
+}
+
+const ODD_TOKENS: [&str; 16] = [
+    "", "a", "b", "ab", "aa", "aab", " ", "Ġ", "Ġa", "▁", "▁a", "é", "Ã", "©", "<0x61>", "<0x61>b",
+];
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 2000, failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn an_odd_vocabulary_gives_an_error_or_the_text(
+        model in select(&["gpt2", "llama"][..]),
+        tokens in subsequence(&ODD_TOKENS[..], 10..=16).prop_shuffle(),
+        types in vec(select(&[1, 1, 1, 1, 1, 1, 2, 3, 4, 5, 6][..]), 16),
+        scores in vec(select(&[0.0, -1.0, f32::INFINITY][..]), 16),
+        merges in vec(select(&["a b", "a a", "aa b", "a ab", "Ġ a", "a ", "<0x61> b"][..]), 1..4),
+        texts in vec("[ab é]{1,5}", 8),
+    ) {
+        let mut vocabulary = small(model, &tokens);
+        vocabulary.token_types = types[..tokens.len()].into();
+        vocabulary.scores = scores[..tokens.len()].into();
+        vocabulary.merges = merges.into_iter().map(Into::into).collect();
+        vocabulary.add_space_prefix = Some(false);
+        let Ok(tokenizer) = Tokenizer::from_vocabulary(vocabulary) else { return Ok(()) };
+        for text in texts {
+            if let Ok(ids) = tokenizer.encode(&text) {
+                prop_assert_eq!(tokenizer.decode(&ids), text);
+            }
+        }
+    }
+}
+
 #[test]
 fn bad_vocabularies_are_refused_with_the_cause() {
     let refusal = |damage: fn(&mut Vocabulary)| {
@@ -85,6 +132,9 @@ fn bad_vocabularies_are_refused_with_the_cause() {
         (refusal(|v| v.merges.push("ab ab".into())), "needs \"abab\""),
         (refusal(|v| v.merges.push("a c".into())), "needs \"c\""),
         (refusal(|v| v.merges.push("".into())), "not two tokens"),
+        (refusal(|v| v.tokens.push("a".into())), "tokens 0 and 3 are both \"a\""),
+        (refusal(|v| (v.model, v.scores) = ("llama", vec![f32::NAN; 3])), "is NaN"),
+        (refusal(add_long_marker), "has 513 bytes, and the limit is 512"),
     ] {
         assert!(error.contains(cause), "{error}");
     }

@@ -1,0 +1,49 @@
+//! What must be settled before a template is compiled.
+
+use minijinja::Error;
+use minijinja::machinery::{Token, tokenize};
+
+use crate::chat::dialect::{self, refusal};
+
+/// The compiler limits nested brackets and blocks, but recurses freely along `a + b + …`.
+const MAX_TAG_TOKENS: usize = 4096;
+/// It also recurses for each `elif`.
+const MAX_ELIFS: usize = 1024;
+/// The compiler works out constant expressions, such as `[1] * 10**8 ~ ''`. A factor of one that
+/// it cannot see through leaves products for the run, where they are checked.
+const UNFOLDED_PRODUCT: &str = "*(1|int)*";
+
+/// The source that is compiled. It has the same meaning, line for line.
+pub(super) fn rewrite(source: &str) -> Result<String, Error> {
+    let (mut rewritten, mut copied) = (String::new(), 0);
+    let (mut tag_tokens, mut elifs, mut opens_block) = (0, 0, false);
+    // The compiler reports a bad token, and reads no further either.
+    for (token, span) in tokenize(source, false, dialect::syntax()).map_while(Result::ok) {
+        tag_tokens += 1;
+        let replacement = match token {
+            Token::BlockStart | Token::VariableStart => {
+                tag_tokens = 0;
+                None
+            }
+            Token::Ident(keyword) if opens_block => {
+                elifs += usize::from(keyword == "elif");
+                dialect::standard_keyword(keyword)
+            }
+            Token::Mul => Some(UNFOLDED_PRODUCT),
+            _ => None,
+        };
+        opens_block = matches!(token, Token::BlockStart);
+        if tag_tokens > MAX_TAG_TOKENS || elifs > MAX_ELIFS {
+            return Err(refusal(format!(
+                "it has over {MAX_TAG_TOKENS} words in one tag, or over {MAX_ELIFS} `elif`s \
+                 (line {})",
+                span.start_line
+            )));
+        }
+        if let Some(replacement) = replacement {
+            rewritten.extend([&source[copied..span.start_offset as usize], replacement]);
+            copied = span.end_offset as usize;
+        }
+    }
+    Ok(rewritten + &source[copied..])
+}
