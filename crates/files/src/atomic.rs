@@ -1,3 +1,5 @@
+//! Writing a file beside its target, and renaming it when it is whole.
+
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufWriter, ErrorKind, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -9,6 +11,8 @@ use crate::FileError;
 /// Names of files that the shell has opened for us. Renaming over the file behind one would
 /// discard what `>>` was to keep.
 const OPEN_DESCRIPTORS: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"];
+/// As many symbolic links in a row as Linux follows.
+const MAX_LINKS: usize = 40;
 
 /// A buffered file that appears whole on [`commit`](Self::commit), or not at all.
 ///
@@ -58,25 +62,42 @@ pub fn write_atomic(path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> Result<(
 }
 
 fn open(path: &Path) -> io::Result<(File, Option<Staging>)> {
+    let target = follow_links(path)?;
     let old = match fs::metadata(path) {
         Ok(old) => old,
         Err(cause) if cause.kind() == ErrorKind::NotFound => {
             if path.to_string_lossy().ends_with(std::path::is_separator) {
                 return Err(ErrorKind::IsADirectory.into());
             }
-            return stage(std::path::absolute(path)?, None);
+            return stage(target, None);
         }
         Err(cause) => return Err(cause),
     };
     if old.is_dir() {
         Err(ErrorKind::IsADirectory.into())
-    } else if !old.is_file() || OPEN_DESCRIPTORS.iter().any(|name| path.starts_with(name)) {
+    } else if !old.is_file() || is_open_descriptor(&target) {
         Ok((File::options().append(true).open(path)?, None))
     } else if old.permissions().readonly() {
         Err(ErrorKind::PermissionDenied.into())
     } else {
-        stage(path.canonicalize()?, Some(old))
+        stage(target, Some(old))
     }
+}
+
+/// Where a write to `path` would land, even if nothing is there yet.
+fn follow_links(path: &Path) -> io::Result<PathBuf> {
+    let mut path = std::path::absolute(path)?;
+    for _ in 0..MAX_LINKS {
+        match fs::read_link(&path) {
+            Ok(next) if !is_open_descriptor(&path) => path = path.with_file_name(next),
+            _ => break,
+        }
+    }
+    Ok(path)
+}
+
+fn is_open_descriptor(path: &Path) -> bool {
+    OPEN_DESCRIPTORS.iter().any(|name| path.starts_with(name))
 }
 
 fn stage(target: PathBuf, old: Option<Metadata>) -> io::Result<(File, Option<Staging>)> {

@@ -1,3 +1,5 @@
+//! What can go wrong with a file.
+
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 

@@ -1,10 +1,12 @@
 //! The one way in which Trefoil touches users' files.
 //!
-//! - [`map`] lends a model file's bytes without copying them.
+//! - [`map()`] lends a model file's bytes without copying them.
 //! - [`read_text`] and [`read_clean_text`] read text, whichever editor saved it.
 //! - [`AtomicFile`] and [`write_atomic`] write a file whole or not at all.
 //!
 //! Every [`FileError`] names the path and the cause in one line.
+//!
+//! This crate is internal to Trefoil: only the `trefoil` crate promises a stable API.
 
 #![deny(unsafe_code)]
 

@@ -1,3 +1,5 @@
+//! Lending a file's bytes without copying them.
+
 use std::fs::{self, File};
 use std::path::Path;
 

@@ -1,3 +1,5 @@
+//! Paths as users type them.
+
 use std::path::{Path, PathBuf};
 
 /// Replaces a leading `~` with the home folder, as a shell would have but for quotes or

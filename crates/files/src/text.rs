@@ -1,3 +1,5 @@
+//! Reading text, whichever editor saved it.
+
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
@@ -21,6 +23,9 @@ pub enum TextError {
     /// A UTF-32 byte-order mark.
     #[error("is UTF-32; save the file as UTF-8")]
     Utf32,
+    /// The first NUL's offset. Most likely this is UTF-16 without a byte-order mark.
+    #[error("has a NUL at byte {0}, so it is UTF-16 or not text; save the file as UTF-8")]
+    Nul(usize),
 }
 
 /// Decodes UTF-8, or UTF-16 that has a byte-order mark. The mark is dropped; line ends are kept.
@@ -30,6 +35,11 @@ pub fn decode_text(bytes: &[u8]) -> Result<String, TextError> {
     }
     let (encoding, mark_len) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
     let body = &bytes[mark_len..];
+    if encoding == UTF_8
+        && let Some(at) = body.iter().position(|&byte| byte == 0)
+    {
+        return Err(TextError::Nul(mark_len + at));
+    }
     match encoding.decode_without_bom_handling_and_without_replacement(body) {
         Some(text) => Ok(text.into_owned()),
         None if encoding == UTF_8 => {
@@ -51,7 +61,8 @@ pub fn clean_text(text: &str) -> String {
 }
 
 /// Reads a text file as [`decode_text`] does; `-` is standard input. More than `max_bytes` is
-/// refused without being read to its end. An empty file is an empty string.
+/// refused without being read to its end. An empty file is an empty string. A named pipe is read
+/// when something writes to it, as `<(command)` needs.
 pub fn read_text(path: impl AsRef<Path>, max_bytes: u64) -> Result<String, FileError> {
     let path = path.as_ref();
     if path.as_os_str() == "-" {

@@ -1,7 +1,12 @@
+//! What can go wrong, and what helps.
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use trefoil_files::FileError;
+
+/// The most files that a message offers.
+const MAX_NAMED_FILES: usize = 50;
 
 /// Why a name gave no model. Each message is complete, and none holds a token or a signed URL.
 #[derive(Debug, thiserror::Error)]
@@ -20,7 +25,7 @@ pub enum HubError {
     NotCached(String),
     #[error("{0} cannot be refreshed offline; unset HF_HUB_OFFLINE")]
     Offline(String),
-    #[error("{repo} has several GGUF files; choose one, as {repo}:FILE\n{}", files.join(", "))]
+    #[error("{repo} has several GGUF files; choose one, as {repo}:FILE\n{}", list(files))]
     Ambiguous { repo: String, files: Vec<String> },
     #[error("{repo} has no GGUF file that matches {choice:?}; {}", offer(files))]
     NoMatch { repo: String, choice: String, files: Vec<String> },
@@ -52,7 +57,14 @@ pub enum HubError {
 fn offer(files: &[String]) -> String {
     match files {
         [] => "it has none, so try its name alone".to_owned(),
-        _ => format!("it has\n{}", files.join(", ")),
+        _ => format!("it has\n{}", list(files)),
+    }
+}
+
+fn list(files: &[String]) -> String {
+    match files.split_at_checked(MAX_NAMED_FILES) {
+        Some((named, rest @ [_, ..])) => format!("{}, and {} more", named.join(", "), rest.len()),
+        _ => files.join(", "),
     }
 }
 

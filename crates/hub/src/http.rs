@@ -117,7 +117,8 @@ impl Client {
             request = request.header("range", format!("bytes={from}-"));
         }
         let (sender, messages) = mpsc::sync_channel(CHUNKS_IN_FLIGHT);
-        thread::spawn(move || {
+        // If no thread can be had, the sender is dropped, which reads as a failed connection.
+        let _ = thread::Builder::new().spawn(move || {
             let response = request.call().map_err(ureq::Error::into_io);
             if let Err(error) = response.and_then(|response| relay(response, &sender)) {
                 let _ = sender.send(Err(error));

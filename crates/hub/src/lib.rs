@@ -4,6 +4,8 @@
 //! resumed if interrupted, checked against the hub's hashes, and appear only when complete.
 //! Nothing is printed: a callback hears of [`Progress`], and can cancel.
 //!
+//! This crate is internal to Trefoil: only the `trefoil` crate promises a stable API.
+//!
 //! ```no_run
 //! use std::ops::ControlFlow;
 //! use trefoil_hub::{Hub, Settings};

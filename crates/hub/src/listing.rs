@@ -9,9 +9,12 @@ use crate::http::Client;
 use crate::progress::Reporter;
 use crate::{HubError, Progress};
 
-pub(crate) const MAX_LISTING_BYTES: usize = 32 << 20;
+/// The most that the pages of a listing may hold together.
+pub(crate) const MAX_LISTING_BYTES: usize = 64 << 20;
 /// The hub lists a thousand files a page.
 const MAX_PAGES: usize = 100;
+/// A split model's name is copied for each of up to 65,535 parts.
+const MAX_PATH_BYTES: usize = 1024;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 /// A repository's files at one commit.
@@ -63,14 +66,16 @@ impl Listing {
         let bad =
             |problem: &str| HubError::BadAnswer { what: repo.into(), problem: problem.into() };
         let url = client.url(&format!("api/models/{repo}/revision/{}", escape(revision)));
-        let (Revision { sha: commit }, _) = get_page(client, repo, &url, reporter)?;
+        let mut room = MAX_LISTING_BYTES;
+        let (Revision { sha: commit }, _) = get_page(client, repo, &url, &mut room, reporter)?;
         if !is_commit(&commit) {
             return Err(bad("named a malformed commit"));
         }
         let mut url = client.url(&format!("api/models/{repo}/tree/{commit}?recursive=true"));
         let mut files = Vec::new();
         for _ in 0..MAX_PAGES {
-            let (entries, next) = get_page::<Vec<TreeEntry>>(client, repo, &url, reporter)?;
+            let (entries, next) =
+                get_page::<Vec<TreeEntry>>(client, repo, &url, &mut room, reporter)?;
             files.extend(entries.into_iter().filter_map(TreeEntry::into_file));
             match next {
                 Some(next) => url = next,
@@ -89,20 +94,20 @@ impl TreeEntry {
     }
 }
 
-/// A page of JSON, and the address of the next page.
+/// A page of JSON, whose bytes are taken from `room`, and the address of the next page.
 fn get_page<T: DeserializeOwned>(
     client: &Client,
     repo: &str,
     url: &str,
+    room: &mut usize,
     reporter: &mut Reporter<'_>,
 ) -> Result<(T, Option<String>), HubError> {
     let response = client.get(repo, url, 0, reporter, Progress::Listing)?;
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk(reporter, Progress::Listing)? {
+        let too_long = || response.bad(format!("sent a list of over {MAX_LISTING_BYTES} bytes"));
+        *room = room.checked_sub(chunk.len()).ok_or_else(too_long)?;
         body.extend(chunk);
-        if body.len() > MAX_LISTING_BYTES {
-            return Err(response.bad(format!("sent a list of over {MAX_LISTING_BYTES} bytes")));
-        }
     }
     let page = serde_json::from_slice(&body)
         .map_err(|_| response.bad("sent something else than a list of files"))?;
@@ -124,7 +129,8 @@ pub(crate) fn escape(segment: &str) -> String {
 /// Whether `path` stays inside the folder that it is joined to, on every system, and is safe to
 /// print. Windows drops a name's last dots and spaces, so they count for nothing.
 pub(crate) fn is_safe_path(path: &str) -> bool {
-    !path.contains(|c: char| c.is_control() || c == '\\' || c == ':')
+    path.len() <= MAX_PATH_BYTES
+        && !path.contains(|c: char| c.is_control() || c == '\\' || c == ':')
         && path.split('/').all(|name| !name.trim_end_matches(['.', ' ']).is_empty())
 }
 

@@ -1,3 +1,5 @@
+//! The ways to name a model on the hub.
+
 use std::fmt;
 use std::path::Path;
 use std::str::FromStr;

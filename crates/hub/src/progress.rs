@@ -1,3 +1,5 @@
+//! Telling the caller what goes on, and waiting between attempts.
+
 use std::ops::ControlFlow;
 use std::thread;
 use std::time::{Duration, Instant};

@@ -1,3 +1,5 @@
+//! From a name to a path: the cache first, then the hub.
+
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::path::PathBuf;

@@ -1,3 +1,5 @@
+//! The settings, and the environment variables that give them.
+
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};

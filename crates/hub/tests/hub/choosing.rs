@@ -132,7 +132,9 @@ fn an_incomplete_repository_says_what_it_lacks() {
 #[test]
 fn hostile_names_in_a_listing_are_never_used() {
     let hostile = ["../../../../x.gguf", "a/../x.gguf", "..\\x.gguf", "C:x.gguf", "\x1b[2J.gguf"];
-    let mock = Mock::new(&[&hostile[..], &["a//x.gguf", "good.gguf"]].concat());
+    let long = "a/".repeat(600) + "x.gguf";
+    let more = ["a//x.gguf", "/x.gguf", ".. /x.gguf", &long, "good.gguf"];
+    let mock = Mock::new(&[hostile, more].concat());
     assert_eq!(mock.resolve("own/repo").unwrap(), mock.snapshot().join("good.gguf"));
     assert_says(mock.resolve("own/repo:x.gguf"), &["it has\ngood.gguf"]);
     assert_eq!(names_in(mock.dir.path()), ["the cache"]);
@@ -153,4 +155,29 @@ fn hostile_hashes_and_commits_are_refused() {
         assert_says(mock.resolve("own/repo"), &[problem]);
         assert!(names_in(mock.dir.path()).is_empty());
     }
+}
+
+#[test]
+fn hostile_sizes_give_no_model() {
+    for (size, problem) in [
+        ("0", "hash"),
+        ("9999", "more than the 9999 bytes"),
+        ("18446744073709551615", "of 18446744073709551615 bytes"),
+        ("-1", "else than a list of files"),
+    ] {
+        let mock = Mock::new(&["m.gguf"]);
+        mock.tamper("/tree/", move |reply| {
+            let body = str::from_utf8(&reply.body).unwrap();
+            reply.body = body.replace("\"size\":10000", &format!("\"size\":{size}")).into();
+        });
+        assert_says(mock.resolve("own/repo"), &[problem]);
+        assert!(!mock.snapshot().exists());
+    }
+}
+
+#[test]
+fn a_long_list_of_files_is_shortened() {
+    let names: Vec<_> = (10..70).map(|n| format!("{n}.gguf")).collect();
+    let mock = Mock::new(&names.iter().map(String::as_str).collect::<Vec<_>>());
+    assert_says(mock.resolve("own/repo"), &["59.gguf, and 10 more"]);
 }

@@ -109,6 +109,8 @@ fn nonsense_from_the_hub_is_refused() {
     refusal("/api/", || Reply::new(302, "").with("location", "again"), "in a loop");
     refusal("/api/", || Reply::new(302, "").with("location", "ftp://127.0.0.1/"), "unusable");
     refusal("/tree/", || Reply::new(200, "[]").with("link", "<x>; rel=\"next\""), "without end");
+    let page = || Reply::new(200, " ".repeat(1 << 20) + "[]").with("link", "<x>; rel=\"next\"");
+    refusal("/tree/", page, "a list of over 67108864 bytes");
     refusal("/data/", || Reply::new(200, vec![0; 10_001]), "more than the 10000 bytes");
     refusal("/data/", || Reply::new(200, ""), "ended at 0 of 10000 bytes");
     assert!(!mock.snapshot().exists());

@@ -4,4 +4,6 @@ mod caching;
 mod choosing;
 mod failures;
 mod mock;
+#[cfg(unix)]
+mod processes;
 mod settings;

@@ -1,5 +1,8 @@
 //! Reading and writing real files in temporary folders.
 
+#[cfg(unix)]
+mod unix;
+
 use std::fs;
 use std::io::{Seek, SeekFrom, Write};
 use std::path::Path;
@@ -50,6 +53,17 @@ fn bad_text_says_where() {
     assert_eq!(decode_text(b"\xff\xfea\0b"), Err(TextError::InvalidUtf16));
     assert_eq!(decode_text(b"\xff\xfe\0\xd8a\0"), Err(TextError::InvalidUtf16));
     assert_eq!(decode_text(b"\xff\xfe\0\0a\0\0\0"), Err(TextError::Utf32));
+    assert_eq!(decode_text(b"H\0i\0"), Err(TextError::Nul(1)));
+    assert_eq!(decode_text(b"\0\xe9\0t"), Err(TextError::Nul(0)));
+}
+
+#[test]
+fn an_error_in_a_text_names_its_file() {
+    let dir = tempdir().unwrap();
+    let path = dir.path().join("prompt.txt");
+    fs::write(&path, b"caf\xe9").unwrap();
+    let expected = format!("{}: invalid UTF-8 at byte 3; save the file as UTF-8", path.display());
+    assert_eq!(read_text(&path, 9).unwrap_err().to_string(), expected);
 }
 
 #[test]
@@ -115,92 +129,4 @@ fn only_a_leading_tilde_is_home() {
     assert_eq!(expand_home("~"), home);
     assert_eq!(expand_home("~a/b"), Path::new("~a/b"));
     assert_eq!(expand_home("a/~/b"), Path::new("a/~/b"));
-}
-
-#[cfg(unix)]
-mod unix {
-    use std::os::fd::AsRawFd;
-    use std::os::unix::fs::{PermissionsExt, symlink};
-
-    use super::*;
-
-    fn mode(path: &Path) -> u32 {
-        path.metadata().unwrap().permissions().mode() & 0o777
-    }
-
-    #[test]
-    fn a_mapping_outlives_the_replacement_of_its_file() {
-        let dir = tempdir().unwrap();
-        let path = dir.path().join("model");
-        write_atomic(&path, "first").unwrap();
-        let tail = map(&path).unwrap().slice(2..);
-        write_atomic(&path, "2").unwrap();
-        assert_eq!(tail, "rst");
-    }
-
-    #[test]
-    fn no_permission_is_named() {
-        let dir = tempdir().unwrap();
-        let path = dir.path().join("secret");
-        fs::write(&path, "x").unwrap();
-        fs::set_permissions(&path, fs::Permissions::from_mode(0o000)).unwrap();
-        assert!(matches!(write_atomic(&path, "y"), Err(FileError::Denied(_))));
-        if fs::File::open(&path).is_ok() {
-            eprintln!("skipped the reads: this user may read any file");
-            return;
-        }
-        assert!(matches!(map(&path), Err(FileError::Denied(_))));
-        assert!(matches!(read_text(&path, 9), Err(FileError::Denied(_))));
-    }
-
-    #[test]
-    fn permissions_are_the_usual_or_the_old_ones() {
-        let dir = tempdir().unwrap();
-        let [plain, ours] = ["plain", "ours"].map(|name| dir.path().join(name));
-        fs::write(&plain, "").unwrap();
-        write_atomic(&ours, "").unwrap();
-        assert_eq!(mode(&ours), mode(&plain));
-        fs::set_permissions(&ours, fs::Permissions::from_mode(0o604)).unwrap();
-        write_atomic(&ours, "again").unwrap();
-        assert_eq!(mode(&ours), 0o604);
-    }
-
-    #[test]
-    fn links_are_followed() {
-        let dir = tempdir().unwrap();
-        let [file, soft, hard, none] = ["f", "s", "h", "n"].map(|name| dir.path().join(name));
-        fs::write(&file, "old").unwrap();
-        symlink(&file, &soft).unwrap();
-        fs::hard_link(&file, &hard).unwrap();
-        assert!(same_file(&file, &soft) && same_file(&file, &hard));
-        assert!(!same_file(&file, dir.path()) && !same_file(&none, &none));
-        write_atomic(&soft, "new").unwrap();
-        assert!(soft.is_symlink());
-        assert_eq!(fs::read_to_string(&file).unwrap(), "new");
-    }
-
-    #[test]
-    fn an_endless_stream_is_read_only_to_the_limit() {
-        let error = read_text("/dev/zero", 1000).unwrap_err();
-        assert_eq!(error.to_string(), "/dev/zero: is over the limit of 1000 bytes");
-        assert!(matches!(map("/dev/zero"), Err(FileError::NotRegular(_))));
-    }
-
-    #[test]
-    fn an_open_descriptor_is_appended_to() {
-        let dir = tempdir().unwrap();
-        let path = dir.path().join("log");
-        fs::write(&path, "one ").unwrap();
-        let log = fs::File::options().append(true).open(&path).unwrap();
-        write_atomic(format!("/dev/fd/{}", log.as_raw_fd()), "two").unwrap();
-        assert_eq!(fs::read_to_string(&path).unwrap(), "one two");
-    }
-
-    #[test]
-    fn a_pipe_is_written_directly() {
-        let (reader, writer) = std::io::pipe().unwrap();
-        write_atomic(format!("/dev/fd/{}", writer.as_raw_fd()), "through").unwrap();
-        drop(writer);
-        assert_eq!(std::io::read_to_string(reader).unwrap(), "through");
-    }
 }
