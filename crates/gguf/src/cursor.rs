@@ -1,3 +1,5 @@
+//! Reading a header's fields in turn.
+
 use bytes::Bytes;
 
 use crate::Fault;

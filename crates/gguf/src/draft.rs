@@ -1,3 +1,5 @@
+//! Building or editing a file in memory.
+
 use std::io::Write;
 
 use bytes::Bytes;

@@ -1,3 +1,5 @@
+//! Why a file is refused.
+
 use std::fmt;
 use std::path::PathBuf;
 
@@ -103,8 +105,16 @@ pub enum TensorFault {
 
 impl TensorFault {
     pub(crate) fn of(self, name: &str) -> Fault {
-        Fault::Tensor { name: name.to_owned(), fault: self }
+        Fault::Tensor { name: shortened(name), fault: self }
     }
+}
+
+/// The most characters of a file's own text that a message repeats.
+const MAX_QUOTED_CHARS: usize = 80;
+
+/// As much of a name as [`Quoted`] needs, so that an error never copies megabytes.
+pub(crate) fn shortened(name: &str) -> String {
+    name.chars().take(MAX_QUOTED_CHARS + 1).collect()
 }
 
 /// Text from a file, made fit for a message: quoted, control characters escaped, and short.
@@ -112,8 +122,7 @@ pub(crate) struct Quoted<'a>(pub &'a str);
 
 impl fmt::Display for Quoted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const MAX_CHARS: usize = 80;
-        match self.0.char_indices().nth(MAX_CHARS) {
+        match self.0.char_indices().nth(MAX_QUOTED_CHARS) {
             Some((end, _)) => write!(f, "{:?}...", &self.0[..end]),
             None => write!(f, "{:?}", self.0),
         }

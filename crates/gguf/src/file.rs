@@ -1,4 +1,6 @@
-use std::collections::HashMap;
+//! Opening a model: its parts' headers become one list of tensors.
+
+use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,10 +18,8 @@ pub struct Gguf(Arc<Contents>);
 
 #[derive(Debug)]
 struct Contents {
-    version: u32,
     metadata: Metadata,
     tensors: Vec<Tensor>,
-    index_by_name: HashMap<String, usize>,
     parts: Vec<Part>,
 }
 
@@ -44,11 +44,6 @@ impl Gguf {
         Self::assemble(Parsed::new(Part { path: None, bytes })?)
     }
 
-    /// The format's version: 2 or 3.
-    pub fn version(&self) -> u32 {
-        self.0.version
-    }
-
     /// The keys and their values.
     pub fn metadata(&self) -> &Metadata {
         &self.0.metadata
@@ -59,9 +54,9 @@ impl Gguf {
         &self.0.tensors
     }
 
-    /// Finds a tensor, in constant time.
+    /// Searches the tensors for one.
     pub fn tensor(&self, name: &str) -> Option<&Tensor> {
-        self.0.index_by_name.get(name).map(|&index| &self.0.tensors[index])
+        self.0.tensors.iter().find(|tensor| tensor.name == name)
     }
 
     /// The model's files in order: one, unless it is split.
@@ -71,31 +66,46 @@ impl Gguf {
 
     fn assemble(file: Parsed) -> Result<Self, GgufError> {
         let mut files = split::gather(file)?;
+        let count = count_tensors(&files)?;
         let resolver = TypeResolver::new(files.iter().map(|file| &file.header));
-        let (mut tensors, mut index_by_name) = (Vec::new(), HashMap::new());
-        for file in &files {
-            let found = (tensors.len() + file.header.entries.len()) as u64;
-            if found > MAX_TENSORS {
-                let (inside, what) = ("the split model".to_owned(), "tensors");
-                return Err(file.fault(Fault::OverLimit {
-                    inside,
-                    what,
-                    found,
-                    limit: MAX_TENSORS,
-                }));
-            }
-            for tensor in file.tensors(&resolver).map_err(|fault| file.fault(fault))? {
-                if index_by_name.insert(tensor.name.clone(), tensors.len()).is_some() {
-                    return Err(file.fault(TensorFault::Repeated.of(&tensor.name)));
-                }
-                tensors.push(tensor);
-            }
-        }
-        let version = files[0].header.version;
         let mut metadata = std::mem::take(&mut files[0].header.metadata);
         split::remove_keys(&mut metadata);
-        let parts = files.into_iter().map(|file| file.part).collect();
-        Ok(Self(Arc::new(Contents { version, metadata, tensors, index_by_name, parts })))
+
+        let (mut tensors, mut parts) = (Vec::with_capacity(count), Vec::new());
+        for Parsed { part, header } in files {
+            let placed = header.into_tensors(&part.bytes, &resolver);
+            tensors.extend(placed.map_err(|fault| part.fault(fault))?);
+            parts.push(part);
+        }
+        Ok(Self(Arc::new(Contents { metadata, tensors, parts })))
+    }
+}
+
+/// The tensors of all parts together, which must be within the limit and have different names.
+fn count_tensors(files: &[Parsed]) -> Result<usize, GgufError> {
+    let count = files.iter().map(|file| file.header.entries.len()).sum();
+    let (found, limit) = (count as u64, MAX_TENSORS);
+    if found > limit {
+        let inside = "the split model".to_owned();
+        return Err(files[0].part.fault(Fault::OverLimit {
+            inside,
+            what: "tensors",
+            found,
+            limit,
+        }));
+    }
+    let mut names = HashSet::with_capacity(count);
+    for Parsed { part, header } in files {
+        if let Some(twin) = header.entries.iter().find(|entry| !names.insert(&entry.name)) {
+            return Err(part.fault(TensorFault::Repeated.of(&twin.name)));
+        }
+    }
+    Ok(count)
+}
+
+impl Part {
+    pub(crate) fn fault(&self, fault: impl Into<Fault>) -> GgufError {
+        GgufError::Invalid { path: self.path.clone(), fault: fault.into() }
     }
 }
 
@@ -117,20 +127,7 @@ impl Parsed {
     }
 
     fn new(part: Part) -> Result<Self, GgufError> {
-        match Header::parse(&part.bytes) {
-            Ok(header) => Ok(Self { part, header }),
-            Err(fault) => Err(GgufError::Invalid { path: part.path, fault }),
-        }
-    }
-
-    pub(crate) fn fault(&self, fault: impl Into<Fault>) -> GgufError {
-        GgufError::Invalid { path: self.part.path.clone(), fault: fault.into() }
-    }
-
-    fn tensors(&self, resolver: &TypeResolver) -> Result<Vec<Tensor>, Fault> {
-        let types = self.header.entries.iter().map(|entry| {
-            resolver.resolve(entry, self.header.alignment).map_err(|fault| fault.of(&entry.name))
-        });
-        self.header.tensors(&self.part.bytes, &types.collect::<Result<Vec<_>, _>>()?)
+        let header = Header::parse(&part.bytes).map_err(|fault| part.fault(fault))?;
+        Ok(Self { part, header })
     }
 }

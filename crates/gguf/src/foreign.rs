@@ -1,3 +1,5 @@
+//! Telling what a file is, when it is no GGUF that we read.
+
 use crate::MAGIC;
 
 /// A file that people mistake for a usable model. Each message says how to get one, and is

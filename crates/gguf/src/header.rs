@@ -2,8 +2,9 @@
 
 use bytes::Bytes;
 
+use crate::clash::TypeResolver;
 use crate::cursor::{Cursor, Place};
-use crate::error::Quoted;
+use crate::error::{Quoted, shortened};
 use crate::limits::{MAX_KEYS, MAX_RANK, MAX_TENSORS};
 use crate::{Fault, MAGIC, Metadata, Tensor, TensorFault, TensorType, Value, ValueType, recognize};
 
@@ -14,7 +15,6 @@ const MIN_KEY_BYTES: u64 = 8 + 4 + 1;
 const MIN_ENTRY_BYTES: u64 = 8 + 4 + 4 + 8;
 
 pub(crate) struct Header {
-    pub version: u32,
     pub metadata: Metadata,
     pub entries: Vec<Entry>,
     /// Indices into `entries`, in the order of the tensors' bytes.
@@ -59,23 +59,26 @@ impl Header {
         let mut entries = entries.collect::<Result<Vec<_>, _>>()?;
         let data_start = (cursor.position() as u64).next_multiple_of(alignment);
         let by_offset = measure_spans(&mut entries, data_start, file.len() as u64)?;
-        Ok(Self { version, metadata, entries, by_offset, alignment })
+        Ok(Self { metadata, entries, by_offset, alignment })
     }
 
-    /// Checks that every tensor, given its type, lies within the file and apart from the others.
-    pub(crate) fn tensors(&self, file: &Bytes, types: &[TensorType]) -> Result<Vec<Tensor>, Fault> {
-        let ends = self
-            .entries
-            .iter()
-            .zip(types)
-            .map(|(entry, &ty)| entry.end(ty).map_err(|fault| fault.of(&entry.name)));
-        let ends = ends.collect::<Result<Vec<u64>, _>>()?;
+    /// Gives each tensor its type, and checks that it lies within the file and apart from the rest.
+    pub(crate) fn into_tensors(
+        self,
+        file: &Bytes,
+        resolver: &TypeResolver,
+    ) -> Result<impl Iterator<Item = Tensor>, Fault> {
+        let placed = self.entries.iter().map(|entry| {
+            let ty = resolver.resolve(entry, self.alignment);
+            ty.and_then(|ty| Ok((ty, entry.end(ty)?))).map_err(|fault| fault.of(&entry.name))
+        });
+        let (types, ends): (Vec<TensorType>, Vec<u64>) = placed.collect::<Result<_, _>>()?;
 
         for pair in self.by_offset.windows(2) {
             let (entry, next) = (&self.entries[pair[0]], &self.entries[pair[1]]);
             let (size, span) = (ends[pair[0]] - entry.offset, entry.span);
             if size > span {
-                let next = next.name.clone();
+                let next = shortened(&next.name);
                 return Err(TensorFault::Overlaps { next, size, span }.of(&entry.name));
             }
         }
@@ -85,11 +88,14 @@ impl Header {
             let needed = ends.into_iter().fold(0, u64::max);
             return Err(Fault::Truncated { inside, needed, found });
         }
-        let tensors = self.entries.iter().zip(types).zip(ends).map(|((entry, &ty), end)| {
-            let data = file.slice(entry.offset as usize..end as usize);
-            Tensor::new(&entry.name, ty, &*entry.shape, data)
-        });
-        Ok(tensors.collect())
+        Ok(self.entries.into_iter().zip(types).zip(ends).map(|((entry, ty), end)| {
+            Tensor::new(
+                entry.name,
+                ty,
+                entry.shape,
+                file.slice(entry.offset as usize..end as usize),
+            )
+        }))
     }
 }
 
@@ -116,7 +122,7 @@ fn read_metadata(cursor: &mut Cursor<'_>, keys: u64) -> Result<Metadata, Fault> 
         cursor.place = Place::Key(key);
         let ty = ValueType::read(cursor)?;
         if metadata.set(key, Value::read(cursor, ty)?).is_some() {
-            return Err(Fault::RepeatedKey(key.to_owned()));
+            return Err(Fault::RepeatedKey(shortened(key)));
         }
     }
     Ok(metadata)

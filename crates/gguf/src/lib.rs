@@ -4,6 +4,8 @@
 //! [`Gguf`] checks the header and lends out everything large as slices of the mapped file.
 //! [`Writer`] streams a new file; [`Draft`] builds or edits one in memory.
 //!
+//! This crate is internal to Trefoil: only the `trefoil` crate promises a stable API.
+//!
 //! ```
 //! use trefoil_gguf::{Draft, Gguf, Tensor, TensorType};
 //!
@@ -19,6 +21,7 @@
 
 #![forbid(unsafe_code)]
 
+mod array;
 mod clash;
 mod cursor;
 mod draft;
@@ -26,7 +29,7 @@ mod error;
 mod file;
 mod foreign;
 mod header;
-pub mod limits;
+mod limits;
 mod metadata;
 mod split;
 mod tensor;
@@ -34,16 +37,18 @@ mod tensor_type;
 mod value;
 mod writer;
 
+pub use array::{Array, Strings};
 pub use bytes::Bytes;
 pub use draft::Draft;
 pub use error::{Fault, GgufError, TensorFault};
 pub use file::{Gguf, Part};
 pub use foreign::{Foreign, recognize};
+pub use limits::MAX_TENSORS;
 pub use metadata::{FromValue, KeyError, Metadata};
-pub use split::split_names;
+pub use split::{first_split_name, split_names};
 pub use tensor::{Tensor, TensorInfo};
-pub use tensor_type::TensorType;
-pub use value::{Array, Strings, Value, ValueType};
+pub use tensor_type::{SCALE_TRAILER_BYTES, TensorType};
+pub use value::{Value, ValueType};
 pub use writer::{WriteError, Writer};
 
 const MAGIC: &[u8] = b"GGUF";

@@ -1,3 +1,5 @@
+//! Keys, and their values as the types that callers want.
+
 use indexmap::IndexMap;
 
 use crate::error::Quoted;

@@ -1,3 +1,5 @@
+//! A tensor, with and without its bytes.
+
 use std::fmt;
 
 use bytes::Bytes;

@@ -1,3 +1,5 @@
+//! The types of tensors: their ids, names and sizes.
+
 use std::fmt;
 
 use crate::TensorFault;
@@ -33,7 +35,7 @@ pub enum TensorType {
 }
 
 /// What follows the codes of I2_S, TL1 and TL2: the tensor's one f32 scale, and padding.
-const SCALE_TRAILER: usize = 32;
+pub const SCALE_TRAILER_BYTES: usize = 32;
 
 impl TensorType {
     /// Every supported type.
@@ -75,7 +77,7 @@ impl TensorType {
     }
 
     /// The number that stands for this type in the files that we write.
-    pub const fn id(self) -> u32 {
+    pub(crate) const fn id(self) -> u32 {
         self.facts().0
     }
 
@@ -111,14 +113,14 @@ impl TensorType {
             }
             None if self == Self::I2_S => {
                 require(weights.is_multiple_of(128), format_args!("a multiple of 128 weights"))?;
-                Some(weights / 4 + SCALE_TRAILER)
+                Some(weights / 4 + SCALE_TRAILER_BYTES)
             }
             None => {
                 let rows = weights / row_len;
                 let tiles = shape.len() == 2 && rows.is_multiple_of(32);
                 require(tiles, format_args!("a matrix with a multiple of 32 rows"))?;
                 match self {
-                    Self::TL1 => Some(weights / 4 + SCALE_TRAILER),
+                    Self::TL1 => Some(weights / 4 + SCALE_TRAILER_BYTES),
                     _ => tl2_size(row_len, rows),
                 }
             }
@@ -136,7 +138,7 @@ impl TensorType {
 /// 5·M·(K - 256)/24 + 64·M, which is M·(5·K + 256)/24.
 fn tl2_size(row_len: usize, rows: usize) -> Option<usize> {
     let codes = row_len.checked_mul(5)?.checked_add(256)?.checked_mul(rows)? / 24;
-    Some(codes.next_multiple_of(32) + SCALE_TRAILER)
+    Some(codes.next_multiple_of(32) + SCALE_TRAILER_BYTES)
 }
 
 fn unsupported_name(id: u32) -> Option<&'static str> {

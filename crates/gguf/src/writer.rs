@@ -1,3 +1,5 @@
+//! Writing a file.
+
 use std::collections::{HashSet, VecDeque};
 use std::io::{self, Read, Write};
 

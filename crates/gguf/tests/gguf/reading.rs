@@ -47,7 +47,6 @@ fn version_2_and_a_directory_out_of_order_are_read() {
     let mut bytes = raw.bytes(40);
     bytes[4] = 2;
     let gguf = Gguf::from_bytes(bytes.into()).unwrap();
-    assert_eq!(gguf.version(), 2);
     assert_eq!(gguf.tensors()[0].data, [32, 33, 34, 35, 36, 37, 38, 39][..]);
     assert_eq!(gguf.tensor("scalar").unwrap().data, [0, 1, 2, 3][..]);
     assert_eq!(gguf.tensor("c"), None);
