@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use half::f16;
 use half::slice::HalfFloatSliceExt;
-use trefoil_gguf::WriteError;
+use trefoil_gguf::{SCALE_TRAILER_BYTES, WriteError};
 use trefoil_kernels::{Layout, i2s, quantize, ternary};
 use trefoil_load::{Problem, Weight};
 
@@ -16,8 +16,6 @@ use crate::target::{is_float, is_ternary};
 
 /// The most that rounding to f16 changes a number within its normal range.
 const MAX_SCALE_ERROR: f32 = 1.0 / 2048.0;
-/// I2_S, TL1 and TL2 tensors end in this many bytes, which start with the scale.
-const TRAILER_BYTES: usize = 32;
 
 /// Takes the next piece of a tensor.
 pub(crate) type Emit<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), WriteError>;
@@ -141,14 +139,14 @@ fn with_one_scale(job: &Job, weight: &Weight, emit: Emit) -> Result<(), Failure>
     let name = job.weight.name().to_owned();
     let mut bytes = packed.map_err(|cause| Failure::Damaged(Problem::Matrix { name, cause }))?;
     // The scale is known only now that every row has been seen.
-    let trailer = bytes.len() - TRAILER_BYTES;
+    let trailer = bytes.len() - SCALE_TRAILER_BYTES;
     bytes[trailer..][..size_of::<f32>()].copy_from_slice(&shared.0.unwrap_or(0.0).to_le_bytes());
     Ok(emit(&bytes)?)
 }
 
 /// In a file, unlike in memory, runs straddle rows.
 fn pack_i2s(rows: usize, cols: usize, mut fill: impl FnMut(usize, &mut [i8])) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(rows * cols / 4 + TRAILER_BYTES);
+    let mut bytes = Vec::with_capacity(rows * cols / 4 + SCALE_TRAILER_BYTES);
     let mut pending = Vec::new();
     for row in 0..rows {
         let start = pending.len();
@@ -158,7 +156,7 @@ fn pack_i2s(rows: usize, cols: usize, mut fill: impl FnMut(usize, &mut [i8])) ->
         i2s::pack(&pending[..whole], &mut bytes);
         pending.drain(..whole);
     }
-    bytes.extend([0; TRAILER_BYTES]);
+    bytes.extend([0; SCALE_TRAILER_BYTES]);
     bytes
 }
 

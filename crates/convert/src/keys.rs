@@ -2,14 +2,12 @@
 
 use trefoil_gguf::{Metadata, Value};
 use trefoil_kernels::Activation;
-use trefoil_load::{Checkpoint, Config, LazyWeight, Rope, RopeScaling, SamplingDefaults};
+use trefoil_load::{Checkpoint, Config, LazyWeight, Rope, RopeScaling, SamplingDefaults, Yarn};
 
 use crate::Target;
 
 /// The revision of ggml's block layouts.
 const QUANTIZATION_VERSION: u32 = 2;
-/// The only values of YaRN's `beta_fast` and `beta_slow` that llama.cpp uses.
-const USUAL_BETAS: (f64, f64) = (32.0, 1.0);
 /// Keys that describe the old file, not its model.
 const STALE_KEYS: [&str; 2] = ["general.alignment", "general.quantized_by"];
 
@@ -98,10 +96,9 @@ fn rope(rope: &Rope, mut set: impl FnMut(&str, Value), notes: &mut Vec<String>) 
             set("rope.scaling.original_context_length", (yarn.original_context as u32).into());
             if let Some(magnitude) = yarn.attention_factor {
                 // llama.cpp multiplies the usual magnitude by this key.
-                let usual = 1.0 + 0.1 * libm::log(yarn.factor.max(1.0));
-                set("rope.scaling.attn_factor", float(magnitude / usual));
+                set("rope.scaling.attn_factor", float(magnitude / yarn.usual_magnitude()));
             }
-            if (yarn.beta_fast, yarn.beta_slow) != USUAL_BETAS {
+            if (yarn.beta_fast, yarn.beta_slow) != (Yarn::BETA_FAST, Yarn::BETA_SLOW) {
                 set("rope.scaling.yarn_beta_fast", float(yarn.beta_fast));
                 set("rope.scaling.yarn_beta_slow", float(yarn.beta_slow));
                 notes.push("llama.cpp ignores this model's YaRN beta_fast and beta_slow.".into());

@@ -4,6 +4,8 @@
 //! shapes and types rule out. [`Conversion::write`] then reads each matrix by rows (`rows`) and
 //! encodes it (`encode`), and refuses what its values rule out.
 //!
+//! This crate is internal to Trefoil: only the `trefoil` crate promises a stable API.
+//!
 //! ```no_run
 //! use trefoil_convert::{Conversion, Target};
 //! use trefoil_load::{LoadOptions, Source};

@@ -175,18 +175,11 @@ impl Planner<'_> {
             trefoil_load::preset_tiling(&self.shapes, ty, shape)
                 .unwrap_or_else(|| own(shape.0, shape.1))
         };
-        match ty {
-            _ if ty == weight.tensor_type() => weight.layout(),
-            TensorType::I2_S => Layout::I2s,
-            TensorType::TL1 => Layout::Tl1(tiling(ternary::tl1_tiling)),
-            TensorType::TL2 => Layout::Tl2(tiling(ternary::tl2_tiling)),
-            TensorType::TQ1_0 => Layout::Tq1_0,
-            TensorType::TQ2_0 => Layout::Tq2_0,
-            TensorType::Q2_0 => Layout::Q2_0,
-            TensorType::F16 => Layout::F16,
-            TensorType::Q8_0 => Layout::Q8_0,
-            TensorType::Q4_0 => Layout::Q4_0,
-            _ => unreachable!("{ty} is no target"),
+        match trefoil_load::untiled_layout(ty) {
+            Some(layout) => layout,
+            None if ty == weight.tensor_type() => weight.layout(),
+            None if ty == TensorType::TL1 => Layout::Tl1(tiling(ternary::tl1_tiling)),
+            None => Layout::Tl2(tiling(ternary::tl2_tiling)),
         }
     }
 }

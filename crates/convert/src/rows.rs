@@ -1,8 +1,8 @@
 //! Reads a matrix a row at a time, as floats or as trits.
 
-use half::{bf16, f16};
+use half::f16;
 use trefoil_kernels::{Layout, ternary};
-use trefoil_load::Weight;
+use trefoil_load::{Weight, float_decoder};
 
 use crate::Refusal;
 
@@ -101,20 +101,11 @@ pub(crate) fn stored_row(weight: &Weight, row: usize) -> &[u8] {
 
 /// Reads a row of F32, F16 or BF16, which must be finite.
 pub(crate) fn read_floats(weight: &Weight, row: usize, out: &mut [f32]) -> Result<(), Refusal> {
-    let (bytes, scale) = (stored_row(weight, row), weight.scale());
-    match weight.layout() {
-        Layout::F16 => decode(bytes, out, |x| f16::from_le_bytes(x).to_f32_const() * scale),
-        Layout::Bf16 => decode(bytes, out, |x| bf16::from_le_bytes(x).to_f32() * scale),
-        _ => decode(bytes, out, |x| f32::from_le_bytes(x) * scale),
-    }
+    let decode = float_decoder(weight.layout()).expect("the layout is a float's");
+    decode(stored_row(weight, row), 0, out);
+    out.iter_mut().for_each(|value| *value *= weight.scale());
     match out.iter().find(|weight| !weight.is_finite()) {
         Some(&weight) => Err(Refusal::NotFinite { row, weight }),
         None => Ok(()),
-    }
-}
-
-fn decode<const N: usize>(bytes: &[u8], out: &mut [f32], convert: impl Fn([u8; N]) -> f32) {
-    for (out, &bytes) in out.iter_mut().zip(bytes.as_chunks().0) {
-        *out = convert(bytes);
     }
 }

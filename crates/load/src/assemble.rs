@@ -4,89 +4,23 @@ use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
 use safetensors::Dtype;
-use trefoil_gguf::TensorType;
+use trefoil_gguf::{SCALE_TRAILER_BYTES, TensorType};
 use trefoil_kernels::ternary::tl_scale_offset;
 use trefoil_kernels::{Layout, MatrixError, i2s};
 
-use crate::architecture::Architecture;
-use crate::lazy::{Form, LazyWeight, Repack, TRAILER_BYTES};
+use crate::encoding::{Encoding, untiled_layout};
+use crate::lazy::{Form, LazyWeight, Repack};
+use crate::limits::MAX_DIMENSION;
+use crate::names::*;
+use crate::plan::{Format, Plan, Presence, Projections};
 use crate::shape::{Shape, Size};
-use crate::stored::{Encoding, Stored};
+use crate::stored::Stored;
 use crate::ternary::TRITS_PER_BYTE;
-use crate::tiling::Tilings;
 use crate::{Layer, Linear, Problem, Weights};
 
 /// A gain below this cannot survive rounding to int8, and its products may be subnormal, which is
 /// slow on some CPUs.
 const MIN_GAIN: f32 = 1e-20;
-
-/// A module's name in GGUF, then its names in safetensors.
-type Name = (&'static str, &'static [&'static str]);
-
-const EMBEDDING: Name = ("token_embd", &["model.embed_tokens"]);
-const FINAL_NORM: Name = ("output_norm", &["model.norm"]);
-const HEAD: Name = ("output", &["lm_head"]);
-
-const BLOCK: Name = ("blk", &["model.layers"]);
-const ATTENTION_NORM: Name = ("attn_norm", &["input_layernorm"]);
-const QUERY: Name = ("attn_q", &["self_attn.q_proj"]);
-const KEY: Name = ("attn_k", &["self_attn.k_proj"]);
-const VALUE: Name = ("attn_v", &["self_attn.v_proj"]);
-const QUERY_NORM: Name = ("attn_q_norm", &["self_attn.q_norm"]);
-const KEY_NORM: Name = ("attn_k_norm", &["self_attn.k_norm"]);
-const ATTENTION_SUB_NORM: Name =
-    ("attn_sub_norm", &["self_attn.attn_sub_norm", "self_attn.inner_attn_ln"]);
-const OUTPUT: Name = ("attn_output", &["self_attn.o_proj"]);
-const FFN_NORM: Name = ("ffn_norm", &["post_attention_layernorm"]);
-const GATE: Name = ("ffn_gate", &["mlp.gate_proj"]);
-const UP: Name = ("ffn_up", &["mlp.up_proj"]);
-const FFN_SUB_NORM: Name = ("ffn_sub_norm", &["mlp.ffn_sub_norm", "mlp.ffn_layernorm"]);
-const DOWN: Name = ("ffn_down", &["mlp.down_proj"]);
-
-/// Whether a model has a tensor, according to its metadata.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Presence {
-    Required,
-    Optional,
-    Absent,
-}
-
-impl Presence {
-    pub(crate) fn declared(present: bool) -> Self {
-        if present { Self::Required } else { Self::Absent }
-    }
-}
-
-/// How a checkpoint stores the projections in its blocks.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Projections {
-    /// As their tensors' types say.
-    Typed,
-    /// Four trits to a byte, with a `weight_scale`.
-    Packed { scale_divides: bool },
-    /// As floats that are still to be rounded to trits.
-    Masters,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Format {
-    Gguf,
-    Safetensors,
-}
-
-/// What the metadata says of the tensors.
-pub(crate) struct Plan {
-    pub(crate) format: Format,
-    pub(crate) architecture: Architecture,
-    pub(crate) shape: Shape,
-    pub(crate) projections: Projections,
-    pub(crate) tilings: Tilings,
-    pub(crate) query_key_value_biases: Presence,
-    pub(crate) output_bias: Presence,
-    pub(crate) ffn_biases: Presence,
-    /// Without one of its own, the head is the embedding.
-    pub(crate) head: Presence,
-}
 
 /// Returns the weights, and how many of their bytes were repacked. Every tensor must find a place.
 pub(crate) fn assemble<W: Form>(
@@ -125,6 +59,10 @@ impl<W: Form> Assembler<'_, W> {
             Some(declared) => declared.clone(),
             None => {
                 let [value, _] = tensor.dimensions()?;
+                if value > MAX_DIMENSION {
+                    let fault = format!("has {value} rows, over the limit of {MAX_DIMENSION}");
+                    return Err(tensor.fault(fault));
+                }
                 Size { value, origin: format!("the number of rows in {}", tensor.name) }
             }
         };
@@ -233,7 +171,7 @@ impl<W: Form> Assembler<'_, W> {
             let cause = MatrixError::Tiling { layout, tiling, rows, cols };
             return Err(Problem::Matrix { name: tensor.name, cause });
         }
-        let mut scale = match tensor.data.last_chunk::<TRAILER_BYTES>() {
+        let mut scale = match tensor.data.last_chunk::<SCALE_TRAILER_BYTES>() {
             Some(&[a, b, c, d, ..]) if ty.block().is_none() => f32::from_le_bytes([a, b, c, d]),
             _ => 1.0,
         };
@@ -248,29 +186,10 @@ impl<W: Form> Assembler<'_, W> {
     }
 
     fn layout(&self, ty: TensorType, rows: usize, cols: usize) -> Result<Layout, Problem> {
-        Ok(match ty {
-            TensorType::F32 => Layout::F32,
-            TensorType::F16 => Layout::F16,
-            TensorType::BF16 => Layout::Bf16,
-            TensorType::I2_S => Layout::I2s,
-            TensorType::TL1 => Layout::Tl1(self.plan.tilings.get(ty, rows, cols)?),
-            TensorType::TL2 => Layout::Tl2(self.plan.tilings.get(ty, rows, cols)?),
-            TensorType::TQ1_0 => Layout::Tq1_0,
-            TensorType::TQ2_0 => Layout::Tq2_0,
-            TensorType::Q1_0 => Layout::Q1_0,
-            TensorType::Q2_0 => Layout::Q2_0,
-            TensorType::PQ2_0 => Layout::Pq2_0,
-            TensorType::Q4_0 => Layout::Q4_0,
-            TensorType::Q4_1 => Layout::Q4_1,
-            TensorType::Q5_0 => Layout::Q5_0,
-            TensorType::Q5_1 => Layout::Q5_1,
-            TensorType::Q8_0 => Layout::Q8_0,
-            TensorType::IQ4_NL => Layout::Iq4_Nl,
-            TensorType::Q2_K => Layout::Q2_K,
-            TensorType::Q3_K => Layout::Q3_K,
-            TensorType::Q4_K => Layout::Q4_K,
-            TensorType::Q5_K => Layout::Q5_K,
-            TensorType::Q6_K => Layout::Q6_K,
+        Ok(match untiled_layout(ty) {
+            Some(layout) => layout,
+            None if ty == TensorType::TL1 => Layout::Tl1(self.plan.tilings.get(ty, rows, cols)?),
+            None => Layout::Tl2(self.plan.tilings.get(ty, rows, cols)?),
         })
     }
 

@@ -8,6 +8,8 @@ use trefoil_kernels::MatrixError;
 
 /// The most characters of a file's own text that a message repeats.
 const MAX_QUOTED_CHARS: usize = 100;
+/// The most files that a message names.
+const MAX_LISTED_NAMES: usize = 8;
 
 /// Why a model does not load. Each message is one line, and starts with the file.
 #[derive(Debug, thiserror::Error)]
@@ -139,5 +141,9 @@ pub(crate) fn quoted(text: &str) -> String {
 }
 
 fn list(names: &[String]) -> String {
-    names.iter().map(|name| printable(name)).collect::<Vec<_>>().join(", ")
+    let shown: Vec<_> = names.iter().take(MAX_LISTED_NAMES).map(|name| printable(name)).collect();
+    match names.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
 }

@@ -3,15 +3,13 @@
 
 use std::path::PathBuf;
 
-use trefoil_gguf::{Gguf, TensorType};
+use trefoil_gguf::{Gguf, SCALE_TRAILER_BYTES, TensorType};
 use trefoil_kernels::{Layout, Matrix, i2s};
 
-use crate::stored::{Encoding, Stored};
+use crate::encoding::Encoding;
+use crate::stored::Stored;
 use crate::ternary::{self, TRITS_PER_BYTE};
 use crate::{Checkpoint, Problem, Weight};
-
-/// I2_S, TL1 and TL2 tensors end in this many bytes, which start with the scale.
-pub(crate) const TRAILER_BYTES: usize = 32;
 
 /// A model whose metadata and shapes are checked, but whose matrices are not yet read.
 pub struct LazyCheckpoint {
@@ -97,7 +95,7 @@ impl LazyWeight {
     /// The memory that loading it takes.
     pub(crate) fn repacked_bytes(&self) -> usize {
         let row_bytes = self.cols.next_multiple_of(i2s::RUN) / TRITS_PER_BYTE;
-        self.repack.map_or(0, |_| self.rows * row_bytes + TRAILER_BYTES)
+        self.repack.map_or(0, |_| self.rows * row_bytes + SCALE_TRAILER_BYTES)
     }
 }
 

@@ -1,9 +1,11 @@
 //! Reads GGUF files and Hugging Face folders into checked, typed weights.
 //!
-//! Each format has a reader (`gguf`, `folder`) that turns its keys into a plan. From there on the
+//! Each format has a reader (`gguf`, `folder`) that turns its keys into a `plan`. From there on the
 //! code is shared: `assemble` finds and checks the tensors. Readers *take* the keys and tensors that
 //! they use, so whatever is left at the end is something that we would have ignored, and unless it
 //! is known to be harmless it stops the load.
+//!
+//! This crate is internal to Trefoil: only the `trefoil` crate promises a stable API.
 
 #![forbid(unsafe_code)]
 
@@ -11,11 +13,15 @@ mod architecture;
 mod assemble;
 mod checkpoint;
 mod config;
+mod encoding;
 mod error;
+mod files;
 mod folder;
 mod gguf;
 mod lazy;
-pub mod limits;
+mod limits;
+mod names;
+mod plan;
 mod rope;
 mod sampling;
 mod settings;
@@ -29,6 +35,7 @@ mod weights;
 
 pub use checkpoint::{Checkpoint, LoadOptions, TensorSummary};
 pub use config::Config;
+pub use encoding::{float_decoder, untiled_layout};
 pub use error::{LoadError, Problem};
 pub use gguf::Repair;
 pub use lazy::{LazyCheckpoint, LazyWeight, Origin};

@@ -1,12 +1,13 @@
 //! The largest values that a model's files may hold.
 
 /// A count of layers, heads, tokens or positions, or a width.
-pub const MAX_DIMENSION: usize = 1 << 24;
+pub(crate) const MAX_DIMENSION: usize = 1 << 24;
 /// The values in an attention head.
-pub const MAX_HEAD_SIZE: usize = 4096;
+pub(crate) const MAX_HEAD_SIZE: usize = 4096;
 /// A `config.json` or the like, a chat template, a kernel configuration or a safetensors header.
-pub const MAX_CONFIG_BYTES: u64 = 32 << 20;
+/// Parsed, JSON can take some 50 times its size.
+pub(crate) const MAX_CONFIG_BYTES: u64 = 8 << 20;
 /// A `tokenizer.json`.
-pub const MAX_TOKENIZER_BYTES: u64 = 128 << 20;
+pub(crate) const MAX_TOKENIZER_BYTES: u64 = 128 << 20;
 /// How many times its size a ternary tensor may become when its rows are padded to whole runs.
-pub const MAX_REPACK_GROWTH: usize = 16;
+pub(crate) const MAX_REPACK_GROWTH: usize = 16;

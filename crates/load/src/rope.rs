@@ -67,8 +67,15 @@ pub struct Yarn {
 }
 
 impl Yarn {
-    pub(crate) const BETA_FAST: f64 = 32.0;
-    pub(crate) const BETA_SLOW: f64 = 1.0;
+    /// The usual `beta_fast`.
+    pub const BETA_FAST: f64 = 32.0;
+    /// The usual `beta_slow`.
+    pub const BETA_SLOW: f64 = 1.0;
+
+    /// The magnitude, unless `attention_factor` replaces it.
+    pub fn usual_magnitude(&self) -> f64 {
+        1.0 + 0.1 * libm::log(self.factor.max(1.0))
+    }
 
     /// From 0 for a fast pair to 1 for a slow one.
     fn slowness(&self, pair: usize, base: f64, head_size: f64) -> f64 {
@@ -88,7 +95,7 @@ impl Yarn {
     }
 
     fn magnitude(&self) -> f64 {
-        self.attention_factor.unwrap_or_else(|| 1.0 + 0.1 * libm::log(self.factor.max(1.0)))
+        self.attention_factor.unwrap_or_else(|| self.usual_magnitude())
     }
 }
 

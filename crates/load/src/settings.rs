@@ -7,10 +7,10 @@ use trefoil_gguf::KeyError;
 
 use crate::error::{At, printable};
 use crate::limits::{MAX_CONFIG_BYTES, MAX_DIMENSION};
-use crate::{LoadError, Problem};
+use crate::{LoadError, Problem, files};
 
 /// The keys that nobody has taken yet. A null counts as absent.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(crate) struct Settings {
     /// What precedes a key in its full name.
     prefix: String,
@@ -22,23 +22,23 @@ impl Settings {
         Self { prefix: String::new(), values: values.into_iter().collect() }
     }
 
-    /// Parses a JSON object.
-    pub(crate) fn parse(text: &str) -> Result<Self, Problem> {
-        let values: Map<_, _> = serde_json::from_str(text)
-            .map_err(|cause| Problem::Malformed { format: "JSON", cause: cause.to_string() })?;
-        Ok(Self::new(values))
+    /// Reads a file that holds a JSON object.
+    pub(crate) fn read(path: &Path) -> Result<Self, LoadError> {
+        let text = trefoil_files::read_text(path, MAX_CONFIG_BYTES)?;
+        let values = serde_json::from_str(&text).map_err(|cause| {
+            files::failed_download(&text)
+                .unwrap_or_else(|| Problem::Malformed { format: "JSON", cause: cause.to_string() })
+        });
+        Ok(Self { prefix: String::new(), values: values.at(path)? })
     }
 
-    /// Reads a JSON file that need not exist.
+    /// As [`Self::read`], for a file that need not exist.
     pub(crate) fn read_optional(path: &Path) -> Result<Self, LoadError> {
-        if !path.exists() {
-            return Ok(Self::default());
-        }
-        Self::parse(&trefoil_files::read_text(path, MAX_CONFIG_BYTES)?).at(path)
+        if files::is_listed(path) { Self::read(path) } else { Ok(Self::default()) }
     }
 
-    pub(crate) fn entries(&self) -> Vec<(String, Value)> {
-        self.values.clone().into_iter().collect()
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.values.iter()
     }
 
     pub(crate) fn full_name(&self, key: &str) -> String {
@@ -112,8 +112,13 @@ impl Settings {
 
     /// Takes a JSON object.
     pub(crate) fn object(&mut self, key: &str) -> Result<Option<Self>, Problem> {
-        let values = self.take_as(key, "an object", |value| value.as_object().cloned())?;
-        Ok(values.map(|values| Self { prefix: self.full_name(key) + ".", values }))
+        match self.take(key) {
+            Some(Value::Object(values)) => {
+                Ok(Some(Self { prefix: self.full_name(key) + ".", values }))
+            }
+            Some(other) => Err(self.unusable(key, &other, "an object")),
+            None => Ok(None),
+        }
     }
 
     /// Takes all the keys that start with `prefix`.

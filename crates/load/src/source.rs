@@ -1,15 +1,14 @@
 //! Finds the model that a path means.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use trefoil_files::FileError;
-use trefoil_gguf::{Gguf, GgufError, split_names};
+use trefoil_gguf::{Gguf, GgufError, first_split_name};
 
 use crate::gguf::GgufFile;
-use crate::{LoadError, Problem, folder};
+use crate::{LoadError, Problem, files, folder};
 
 /// Where a model is.
 #[derive(Clone, Debug)]
@@ -65,19 +64,7 @@ fn locate_path(path: PathBuf) -> Result<Located, LoadError> {
 
 /// The GGUF files in a folder. A split model is listed once, by its first part.
 fn gguf_models(folder: &Path) -> Result<BTreeSet<String>, FileError> {
-    let names = file_names(folder)?.into_iter();
+    let names = files::names_in(folder)?.into_iter();
     let models = names.filter(|name| name.to_ascii_lowercase().ends_with(".gguf"));
-    let first_part = |name: &str| split_names(name)?.into_iter().next();
-    Ok(models.map(|name| first_part(&name).unwrap_or(name)).collect())
-}
-
-/// The names in a folder, but for hidden ones such as macOS's `._model.gguf`.
-pub(crate) fn file_names(folder: &Path) -> Result<Vec<String>, FileError> {
-    let failed = |cause| FileError::reading(folder, cause);
-    let mut names = Vec::new();
-    for entry in fs::read_dir(folder).map_err(failed)? {
-        names.push(entry.map_err(failed)?.file_name().to_string_lossy().into_owned());
-    }
-    names.retain(|name| !name.starts_with('.'));
-    Ok(names)
+    Ok(models.map(|name| first_split_name(&name).unwrap_or(name)).collect())
 }

@@ -1,31 +1,10 @@
 //! A tensor as either format stores it.
 
-use std::fmt;
-
 use bytes::Bytes;
-use half::{bf16, f16};
-use trefoil_gguf::TensorType;
 
 use crate::Problem;
+use crate::encoding::{Decode, Encoding, float_decoder, untiled_layout};
 use crate::shape::Size;
-
-/// How a tensor's values are stored.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Encoding {
-    /// One of GGUF's types. Its floats are those of safetensors too.
-    Typed(TensorType),
-    /// A type that only safetensors has.
-    Other(safetensors::Dtype),
-}
-
-impl fmt::Display for Encoding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Typed(ty) => ty.fmt(f),
-            Self::Other(dtype) => dtype.fmt(f),
-        }
-    }
-}
 
 /// A tensor whose bytes are known to fit its shape.
 #[derive(Clone)]
@@ -36,9 +15,6 @@ pub(crate) struct Stored {
     pub(crate) shape: Vec<usize>,
     pub(crate) data: Bytes,
 }
-
-/// Fills a slice with the floats that start at the given index of a tensor's bytes.
-pub(crate) type Decode = fn(&[u8], usize, &mut [f32]);
 
 impl Stored {
     pub(crate) fn fault(&self, fault: String) -> Problem {
@@ -63,18 +39,11 @@ impl Stored {
     }
 
     pub(crate) fn decoder(&self) -> Result<Decode, Problem> {
-        Ok(match self.encoding {
-            Encoding::Typed(TensorType::F32) => {
-                |data, first, out| decode(data, first, out, f32::from_le_bytes)
-            }
-            Encoding::Typed(TensorType::F16) => |data, first, out| {
-                decode(data, first, out, |bytes| f16::from_le_bytes(bytes).to_f32_const())
-            },
-            Encoding::Typed(TensorType::BF16) => |data, first, out| {
-                decode(data, first, out, |bytes| bf16::from_le_bytes(bytes).to_f32())
-            },
-            _ => return Err(self.wrong_type("F32, F16 or BF16")),
-        })
+        let decoder = match self.encoding {
+            Encoding::Typed(ty) => untiled_layout(ty).and_then(float_decoder),
+            Encoding::Other(_) => None,
+        };
+        decoder.ok_or_else(|| self.wrong_type("F32, F16 or BF16"))
     }
 
     /// The values of a vector.
@@ -102,16 +71,5 @@ impl Stored {
             }
             None => Ok(values),
         }
-    }
-}
-
-fn decode<const N: usize>(
-    data: &[u8],
-    first: usize,
-    out: &mut [f32],
-    convert: impl Fn([u8; N]) -> f32,
-) {
-    for (out, &bytes) in out.iter_mut().zip(&data.as_chunks().0[first..]) {
-        *out = convert(bytes);
     }
 }

@@ -9,7 +9,7 @@ use crate::error::At;
 use crate::lazy::Form;
 use crate::limits::MAX_TOKENIZER_BYTES;
 use crate::settings::Settings;
-use crate::{LoadError, Problem, Weights};
+use crate::{LoadError, Problem, Weights, files};
 
 pub(crate) const TOKENIZER_FILE: &str = "tokenizer.json";
 
@@ -42,7 +42,8 @@ pub fn read_tokenizer_json(path: &Path) -> Result<(PathBuf, String), LoadError> 
 
 pub(crate) fn read_tokenizer(path: &Path) -> Result<Tokenizer, LoadError> {
     let (path, json) = read_tokenizer_json(path)?;
-    Tokenizer::from_json(&json).at(&path)
+    let tokenizer = Tokenizer::from_json(&json);
+    tokenizer.map_err(|cause| files::failed_download(&json).unwrap_or(cause.into())).at(&path)
 }
 
 /// Takes a key's token ids, which must be among `tokens`.

@@ -17,7 +17,7 @@ pub struct Linear<W = Weight> {
 
 /// One transformer block. A norm is its gains.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
+#[allow(missing_docs, reason = "the names are those of the papers")]
 pub struct Layer<W = Weight> {
     pub attention_norm: Vec<f32>,
     pub query: Linear<W>,

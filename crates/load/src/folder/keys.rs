@@ -4,7 +4,7 @@ use serde_json::Value;
 use trefoil_kernels::{Activation, RopePairing};
 
 use crate::architecture::{self, BITNET, BITNET_B158, LLAMA, QWEN2, QWEN3};
-use crate::assemble::{Format, Plan, Presence, Projections};
+use crate::plan::{Format, Plan, Presence, Projections};
 use crate::rope::DEFAULT_BASE;
 use crate::settings::{Settings, equals, window_is_open};
 use crate::shape::{Shape, ShapeKeys};

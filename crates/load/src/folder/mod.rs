@@ -6,14 +6,15 @@ mod tokenizer;
 
 use std::path::Path;
 
+use trefoil_gguf::MAX_TENSORS;
+
 use crate::assemble::assemble;
 use crate::error::At;
 use crate::lazy::Form;
-use crate::limits::MAX_CONFIG_BYTES;
 use crate::settings::Settings;
 use crate::stored::Stored;
 use crate::{Checkpoint, LoadError, LoadOptions, Problem, SamplingDefaults, TensorSummary};
-use crate::{source, text};
+use crate::{files, text};
 use keys::Model;
 
 pub(crate) use shards::has_weights;
@@ -27,11 +28,11 @@ pub(crate) fn load<W: Form>(
     options: &LoadOptions,
 ) -> Result<Checkpoint<W>, LoadError> {
     if !has_weights(folder) {
-        return Err(without_weights(&source::file_names(folder)?).at(folder));
+        return Err(without_weights(&files::names_in(folder)?).at(folder));
     }
     let path = folder.join(CONFIG);
-    let keys = Settings::parse(&trefoil_files::read_text(&path, MAX_CONFIG_BYTES)?).at(&path)?;
-    let metadata = keys.entries();
+    let keys = Settings::read(&path)?;
+    let metadata = keys.iter().map(|(key, value)| (key.clone(), value.clone())).collect();
     let Model { plan, activation, rope } = Model::read(keys).at(&path)?;
     let sampling = sampling(&folder.join(GENERATION_CONFIG))?;
 
@@ -41,6 +42,11 @@ pub(crate) fn load<W: Form>(
         let bytes = trefoil_files::map(&path)?;
         tensors.extend(shards::tensors(&bytes).at(&path)?);
         files.push((path, bytes));
+        if tensors.len() as u64 > MAX_TENSORS {
+            let found = tensors.len();
+            let message = format!("has {found} tensors or more, over the limit of {MAX_TENSORS}");
+            return Err(Problem::Inconsistent(message).at(folder));
+        }
     }
     let summaries = tensors.iter().map(summary).collect();
     // Old checkpoints saved RoPE's frequencies. transformers too works them out afresh.

@@ -6,41 +6,43 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use safetensors::Dtype;
 use safetensors::tensor::Metadata;
-use trefoil_gguf::TensorType;
+use trefoil_gguf::{Foreign, TensorType, recognize};
 
+use crate::encoding::Encoding;
 use crate::error::{At, quoted};
+use crate::files::is_listed;
 use crate::limits::MAX_CONFIG_BYTES;
 use crate::settings::Settings;
-use crate::stored::{Encoding, Stored};
+use crate::stored::Stored;
 use crate::{LoadError, Problem};
 
 const WHOLE: &str = "model.safetensors";
 pub(super) const INDEX: &str = "model.safetensors.index.json";
 
 pub(crate) fn has_weights(folder: &Path) -> bool {
-    folder.join(WHOLE).exists() || folder.join(INDEX).exists()
+    is_listed(&folder.join(WHOLE)) || is_listed(&folder.join(INDEX))
 }
 
 /// The one file, or the shards in the order of their names.
 pub(super) fn paths(folder: &Path) -> Result<Vec<PathBuf>, LoadError> {
     let (whole, index) = (folder.join(WHOLE), folder.join(INDEX));
-    if whole.exists() {
+    if is_listed(&whole) {
         return Ok(vec![whole]);
     }
-    let names = shard_names(Settings::read_optional(&index)?).at(&index)?;
+    let names = shard_names(Settings::read(&index)?).at(&index)?;
     Ok(names.iter().map(|name| folder.join(name)).collect())
 }
 
 fn shard_names(mut index: Settings) -> Result<BTreeSet<String>, Problem> {
     let map = index.require("weight_map", Settings::object)?;
     let mut names = BTreeSet::new();
-    for (tensor, file) in map.entries() {
+    for (tensor, file) in map.iter() {
         // A model's files must not lead us out of its folder.
         let is_plain = |name: &&str| {
             Path::new(name).file_name() == Some(name.as_ref()) && !name.contains(char::is_control)
         };
         let name = file.as_str().filter(is_plain);
-        let name = name.ok_or_else(|| map.unusable(&tensor, &file, "a file in the same folder"))?;
+        let name = name.ok_or_else(|| map.unusable(tensor, file, "a file in the same folder"))?;
         names.insert(name.to_owned());
     }
     Ok(names)
@@ -56,7 +58,8 @@ pub(super) fn tensors(file: &Bytes) -> Result<Vec<Stored>, Problem> {
     if length > MAX_CONFIG_BYTES {
         let cause =
             format!("its header claims {length} bytes, over the limit of {MAX_CONFIG_BYTES}");
-        return Err(trefoil_gguf::recognize(file).map_or(malformed(cause), Problem::Foreign));
+        let foreign = recognize(file).filter(|&kind| kind != Foreign::Safetensors);
+        return Err(foreign.map_or(malformed(cause), Problem::Foreign));
     }
     let header = rest.get(..length as usize).ok_or(truncated(8 + length))?;
     let header: Metadata =

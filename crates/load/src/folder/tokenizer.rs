@@ -7,6 +7,7 @@ use trefoil_text::Tokenizer;
 
 use super::{CONFIG, GENERATION_CONFIG};
 use crate::error::At;
+use crate::files::is_listed;
 use crate::limits::MAX_CONFIG_BYTES;
 use crate::settings::Settings;
 use crate::text::{self, TOKENIZER_FILE};
@@ -15,8 +16,8 @@ use crate::{LoadError, LoadOptions, Problem, Text};
 pub(crate) fn load_text(folder: &Path, options: &LoadOptions) -> Result<Text, LoadError> {
     let tokenizer = match &options.tokenizer {
         Some(path) => text::read_tokenizer(path)?,
-        None if folder.join(TOKENIZER_FILE).exists() => text::read_tokenizer(folder)?,
-        None if folder.join("tokenizer.model").exists() => {
+        None if is_listed(&folder.join(TOKENIZER_FILE)) => text::read_tokenizer(folder)?,
+        None if is_listed(&folder.join("tokenizer.model")) => {
             return Err(Problem::OnlySentencePiece.at(folder));
         }
         None => return Err(Problem::NoTokenizer.at(folder)),
@@ -41,7 +42,7 @@ pub(crate) fn load_text(folder: &Path, options: &LoadOptions) -> Result<Text, Lo
         None => tokenizer.added_bos().is_some(),
     };
     let template = match folder.join("chat_template.jinja") {
-        own_file if own_file.exists() => {
+        own_file if is_listed(&own_file) => {
             Some(trefoil_files::read_text(own_file, MAX_CONFIG_BYTES)?)
         }
         _ => listed_template(&mut keys).at(&path)?,

@@ -5,7 +5,7 @@ use trefoil_gguf::{KeyError, Metadata, Value};
 use trefoil_kernels::Activation;
 
 use crate::architecture::{self, Architecture};
-use crate::assemble::{Format, Plan, Presence, Projections};
+use crate::plan::{Format, Plan, Presence, Projections};
 use crate::rope::DEFAULT_BASE;
 use crate::settings::{Settings, equals, window_is_open};
 use crate::shape::{Shape, ShapeKeys, Size};

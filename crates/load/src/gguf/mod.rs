@@ -11,10 +11,11 @@ use trefoil_gguf::{Gguf, Tensor};
 pub use repairs::Repair;
 
 use crate::assemble::assemble;
+use crate::encoding::Encoding;
 use crate::error::At;
 use crate::lazy::Form;
 use crate::settings::Settings;
-use crate::stored::{Encoding, Stored};
+use crate::stored::Stored;
 use crate::tiling::Tilings;
 use crate::{Checkpoint, LoadError, LoadOptions, TensorSummary, Text, text};
 use keys::Model;

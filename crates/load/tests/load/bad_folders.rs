@@ -25,22 +25,43 @@ fn an_incomplete_folder_says_what_it_lacks() {
 }
 
 #[test]
+fn a_failed_download_of_any_file_is_called_by_its_name() {
+    let mut folder = Folder::copy(QWEN2);
+    for file in [WEIGHTS, "config.json", "tokenizer.json"] {
+        let whole = folder.read(file);
+        let cuts = (1..400).chain([whole.trim_ascii_end().len() - 1]);
+        for len in cuts {
+            folder = folder.write(file, &whole[..len]);
+            refused(folder.load(), &[file, "truncated", &format!(" {len} were found")]);
+        }
+        let pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n";
+        for (contents, kind) in [(pointer, "git lfs pull"), ("<!doctype html>", "a web page")] {
+            folder = folder.write(file, contents);
+            refused(folder.load(), &[file, kind]);
+        }
+        folder = folder.write(file, whole);
+    }
+    refused(folder.write(WEIGHTS, "").load(), &[WEIGHTS, "is empty"]);
+}
+
+#[test]
+fn a_folder_has_the_limit_on_tensors_too() {
+    let empty = |n| (format!("t{n}"), Dtype::F32, vec![0], Vec::new());
+    let folder = Folder::copy(QWEN2).tensors(|tensors| *tensors = (0..65_537).map(empty).collect());
+    refused(folder.load(), &["65537 tensors", "limit of 65536"]);
+}
+
+#[test]
 fn damaged_files_are_named() {
     let with = |file, contents: &[u8]| Folder::copy(QWEN2).write(file, contents).load();
     let whole = Folder::copy(QWEN2).read(WEIGHTS);
-    for len in [3, 100, whole.len() - 1] {
-        refused(
-            with(WEIGHTS, &whole[..len]),
-            &[WEIGHTS, "truncated", &format!("{len} were found")],
-        );
-    }
-    let pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n";
-    refused(with(WEIGHTS, pointer), &[WEIGHTS, "LFS"]);
+    let too_long = [&(9u64 << 20).to_le_bytes(), &whole[8..]].concat();
+    refused(with(WEIGHTS, &too_long), &[WEIGHTS, "claims 9437184 bytes", "over the limit"]);
     refused(with(WEIGHTS, &[0xfd; 64]), &[WEIGHTS, "over the limit"]);
     let header = br#"{"x":{"dtype":"F32","shape":[4294967296,4294967296],"data_offsets":[0,4]}}"#;
     let file = [&(header.len() as u64).to_le_bytes()[..], header, &[0; 4]].concat();
     refused(with(WEIGHTS, &file), &[WEIGHTS, "overflow"]);
-    refused(with("config.json", b"{\"a\": "), &["config.json", "JSON", "line 1"]);
+    refused(with("config.json", b"{\"a\": }"), &["config.json", "JSON", "line 1"]);
     refused(with("tokenizer.json", b"[]"), &["tokenizer.json"]);
 }
 

@@ -9,8 +9,10 @@ const LLAMA: &str = "random/llama.gguf";
 const TERNARY: &str = "random/llama-ternary.gguf";
 
 #[test]
-fn a_missing_or_cut_file_is_named() {
+fn a_missing_empty_or_cut_file_is_named() {
     refused(load_path(fixture("absent.gguf")), &["absent.gguf", "no such file"]);
+    let folder = Folder::empty().write("empty.gguf", "");
+    refused(folder.load(), &["empty.gguf", "is empty"]);
     let bytes = draft(LLAMA).to_bytes().unwrap().slice(..100_000);
     let source = Source::Bytes { name: "cut.gguf".into(), bytes };
     refused(load(&source, &LoadOptions::default()), &["cut.gguf", "truncated", "100000"]);
@@ -159,6 +161,33 @@ fn code_3_is_refused_in_place_and_when_realigned() {
 }
 
 #[test]
+fn a_block_scale_that_is_not_finite_is_named() {
+    const NAME: &str = "blk.2.attn_v.weight";
+    for (scale, shown) in [(half::f16::NAN, "NaN"), (half::f16::INFINITY, "inf")] {
+        // The second block of 18 bytes starts with its scale.
+        let damage = |draft: &mut _| overwrite(draft, NAME, 18, &scale.to_le_bytes());
+        refused(edited("tiny/silu-q2_0.gguf", damage), &[NAME, "byte 18", shown]);
+    }
+}
+
+#[test]
+fn exactly_the_unused_table_indices_are_refused() {
+    const NAME: &str = "blk.3.ffn_down.weight";
+    for (model, first_unused) in [("tiny/silu-tl1", 9), ("tiny/silu-tl2", 14)] {
+        let kernel_config = Some(fixture(&format!("{model}.ini")));
+        let options = LoadOptions { kernel_config, tokenizer: None };
+        for (index, shift) in (first_unused - 1..16u8).flat_map(|index| [(index, 0), (index, 4)]) {
+            let mut draft = draft(&format!("{model}.gguf"));
+            overwrite(&mut draft, NAME, 777, &[index << shift]);
+            match load(&in_memory(&draft), &options) {
+                loaded if index < first_unused => _ = loaded.unwrap(),
+                loaded => refused(loaded, &[NAME, "byte 777", &format!("code {index},")]),
+            }
+        }
+    }
+}
+
+#[test]
 fn the_embedding_may_be_padded_but_not_short() {
     let with_rows = |rows: usize| {
         edited("random/qwen2.gguf", |draft| {
@@ -168,6 +197,14 @@ fn the_embedding_may_be_padded_but_not_short() {
     };
     assert_eq!(with_rows(320).unwrap().config.vocabulary, 320);
     refused(with_rows(299), &["300 tokens", "299 rows"]);
+
+    let rows = (1 << 24) + 1;
+    let endless = Tensor::new("token_embd.weight", TensorType::F16, [1, rows], vec![0; 2 * rows]);
+    let loaded = edited("random/qwen2.gguf", |draft| {
+        draft.metadata.remove("qwen2.vocab_size");
+        *draft.tensor_mut("token_embd.weight").unwrap() = endless;
+    });
+    refused(loaded, &["token_embd.weight", "16777217 rows", "limit"]);
 }
 
 #[test]

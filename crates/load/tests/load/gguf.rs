@@ -97,7 +97,10 @@ fn a_folder_with_one_gguf_model_will_do() {
     let bytes = fs::read(fixture(LLAMA)).unwrap();
     let folder = Folder::empty().write("a model.gguf", &bytes).write("config.json", "{}");
     assert_eq!(folder.load().unwrap().files[0].0, folder.0.path().join("a model.gguf"));
-    refused(folder.write("b.gguf", &bytes).load(), &["several", "a model.gguf, b.gguf"]);
+    let folder = folder.write("b.gguf", &bytes);
+    refused(folder.load(), &["several", "(a model.gguf, b.gguf)"]);
+    let many = (10..30).fold(folder, |folder, n| folder.write(&format!("c{n}.gguf"), ""));
+    refused(many.load(), &["c15.gguf and 14 more"]);
 }
 
 #[test]

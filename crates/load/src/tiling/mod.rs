@@ -1,6 +1,9 @@
 //! How TL1 and TL2 matrices are tiled. bitnet.cpp does not put that in the file, and a wrong
 //! tiling gives valid but shuffled weights, so it is never guessed.
 
+mod kernel_config;
+mod presets;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -8,42 +11,17 @@ use bytes::Bytes;
 use trefoil_gguf::{Gguf, TensorType, Value};
 use trefoil_kernels::Tiling;
 
-use crate::error::{At, quoted};
+use crate::error::At;
 use crate::limits::{MAX_CONFIG_BYTES, MAX_DIMENSION};
-use crate::{LoadError, Problem};
+use crate::{LoadError, Problem, files};
+
+pub use presets::preset_tiling;
 
 const KEY_PREFIX: &str = "trefoil.tl.";
 const FILE_NAME: &str = "kernel_config.ini";
 
 /// Rows and columns.
 type Dimensions = (usize, usize);
-
-/// For each matrix of a model: its rows and columns, then BM, BK and bm for TL1 and for TL2.
-type Preset = &'static [(Dimensions, [usize; 3], [usize; 3])];
-
-/// The tilings that bitnet.cpp's `setup_env.py` gives its code generator. Some in its
-/// `preset_kernels` folder differ, but the generator overwrites those before anything is converted.
-const PRESETS: [Preset; 3] = [
-    // 1bitLLM large
-    &[
-        ((1536, 4096), [256, 128, 32], [256, 96, 32]),
-        ((1536, 1536), [128, 64, 64], [128, 192, 32]),
-        ((4096, 1536), [256, 128, 32], [256, 96, 32]),
-    ],
-    // 1bitLLM 3B
-    &[
-        ((3200, 8640), [160, 64, 32], [160, 96, 32]),
-        ((3200, 3200), [320, 128, 64], [320, 96, 32]),
-        ((8640, 3200), [320, 64, 32], [320, 96, 32]),
-    ],
-    // Llama3 8B
-    &[
-        ((14336, 4096), [256, 128, 32], [256, 96, 32]),
-        ((4096, 14336), [128, 64, 64], [128, 96, 32]),
-        ((1024, 4096), [256, 128, 32], [256, 96, 32]),
-        ((4096, 4096), [128, 64, 64], [128, 96, 32]),
-    ],
-];
 
 /// The GGUF key and value that record the tiling of a file's matrices of one type and shape, such
 /// as `trefoil.tl.tl2.768x256 = [256, 96, 32]`.
@@ -97,9 +75,9 @@ impl Tilings {
         let beside = || Some(gguf.parts().first()?.path.as_ref()?.with_file_name(FILE_NAME));
         let path = given.map(trefoil_files::expand_home);
         let mut listed = None;
-        if let Some(path) = path.or_else(|| beside().filter(|path| path.exists())) {
+        if let Some(path) = path.or_else(|| beside().filter(|path| files::is_listed(path))) {
             let text = trefoil_files::read_text(&path, MAX_CONFIG_BYTES)?;
-            listed = Some(parse_kernel_config(&text).at(&path)?);
+            listed = Some(kernel_config::parse(&text).at(&path)?);
             this.file = Some((path, text.into()));
         }
         for (ty, shape) in unrecorded {
@@ -133,47 +111,6 @@ fn recorded(gguf: &Gguf, key: &str) -> Result<Option<Tiling>, Problem> {
     }
 }
 
-/// bitnet.cpp's tiling for one of a model's shapes, each as rows and columns. A preset applies
-/// only to a model that has all of its shapes and no other.
-pub fn preset_tiling(
-    model: &BTreeSet<Dimensions>,
-    ty: TensorType,
-    shape: Dimensions,
-) -> Option<Tiling> {
-    let shapes = |preset: Preset| preset.iter().map(|entry| entry.0).collect::<BTreeSet<_>>();
-    let preset = PRESETS.into_iter().find(|preset| shapes(preset) == *model)?;
-    let &(_, tl1, tl2) = preset.iter().find(|entry| entry.0 == shape)?;
-    Some(tiling(if ty == TensorType::TL1 { tl1 } else { tl2 }))
-}
-
-/// Each section is one shape. Where two have the same shape, bitnet.cpp takes the first.
-fn parse_kernel_config(text: &str) -> Result<BTreeMap<Dimensions, Tiling>, Problem> {
-    let malformed = |cause| Problem::Malformed { format: "kernel configuration", cause };
-    let mut sections: Vec<(&str, BTreeMap<String, &str>)> = Vec::new();
-    for (number, line) in (1..).zip(text.lines().map(str::trim)) {
-        if line.starts_with('[') {
-            sections.push((line, BTreeMap::new()));
-        } else if !(line.is_empty() || line.starts_with(['#', ';'])) {
-            let (Some((key, value)), Some((_, values))) =
-                (line.split_once(['=', ':']), sections.last_mut())
-            else {
-                return Err(malformed(format!("line {number} is no `key = value` of a section")));
-            };
-            values.insert(key.trim().to_ascii_lowercase(), value.trim());
-        }
-    }
-    let mut tilings = BTreeMap::new();
-    for (title, values) in sections {
-        let size = |key: &str| {
-            let size = values.get(key).and_then(|value| value.parse().ok()).filter(is_size);
-            size.ok_or_else(|| malformed(format!("{} needs a size as `{key}`", quoted(title))))
-        };
-        let found = tiling([size("bm")?, size("bk")?, size("bmm")?]);
-        tilings.entry((size("m")?, size("k")?)).or_insert(found);
-    }
-    Ok(tilings)
-}
-
 #[cfg(test)]
 mod tests {
     use std::fs;
@@ -205,27 +142,5 @@ mod tests {
         };
         assert_eq!(recording(value).unwrap(), tiling([256, 96, 32]));
         assert!(recording(vec![256u32, 0, 32].into()).unwrap_err().to_string().contains(&key));
-    }
-
-    #[test]
-    fn a_preset_needs_exactly_its_shapes() {
-        let mut model = BTreeSet::from([(1536, 4096), (1536, 1536), (4096, 1536)]);
-        let square = |model: &BTreeSet<_>, ty| preset_tiling(model, ty, (1536, 1536));
-        assert_eq!(square(&model, TensorType::TL1), Some(tiling([128, 64, 64])));
-        assert_eq!(square(&model, TensorType::TL2), Some(tiling([128, 192, 32])));
-        model.insert((512, 1536));
-        assert_eq!(square(&model, TensorType::TL1), None);
-        assert_eq!(square(&BTreeSet::from([(1536, 1536)]), TensorType::TL1), None);
-    }
-
-    #[test]
-    fn a_kernel_configuration_is_read_as_python_would() {
-        let text =
-            "; note\r\n[Kernels_0]\r\nM = 256\r\nk: 768\r\nbm=128\r\nbk = 96\r\nbmm = 32\r\n";
-        let expected = BTreeMap::from([((256, 768), tiling([128, 96, 32]))]);
-        assert_eq!(parse_kernel_config(text).unwrap(), expected);
-        let error = |text: &str| parse_kernel_config(text).unwrap_err().to_string();
-        assert!(error(&text.replace("96", "0")).contains("\"[Kernels_0]\" needs a size as `bk`"));
-        assert!(error("m = 1").contains("line 1"));
     }
 }

@@ -1,0 +1,39 @@
+//! The files around the weights: which are there, and why one is not the JSON that it should be.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use serde_json::Value;
+use trefoil_files::FileError;
+use trefoil_gguf::{Foreign, recognize};
+
+use crate::Problem;
+
+/// False only if there is surely no such file. A broken link, or a file that we may not look at,
+/// must get its error and not be passed over.
+pub(crate) fn is_listed(path: &Path) -> bool {
+    !fs::symlink_metadata(path).is_err_and(|cause| cause.kind() == ErrorKind::NotFound)
+}
+
+/// The names in a folder, but for hidden ones such as macOS's `._model.gguf`.
+pub(crate) fn names_in(folder: &Path) -> Result<Vec<String>, FileError> {
+    let failed = |cause| FileError::reading(folder, cause);
+    let mut names = Vec::new();
+    for entry in fs::read_dir(folder).map_err(failed)? {
+        names.push(entry.map_err(failed)?.file_name().to_string_lossy().into_owned());
+    }
+    names.retain(|name| !name.starts_with('.'));
+    Ok(names)
+}
+
+/// A better reason than a parser's, if a JSON file's download failed.
+pub(crate) fn failed_download(text: &str) -> Option<Problem> {
+    let found = text.len() as u64;
+    match recognize(text.as_bytes()) {
+        Some(foreign @ (Foreign::LfsPointer | Foreign::Html)) => Some(foreign.into()),
+        _ => serde_json::from_str::<Value>(text)
+            .is_err_and(|cause| cause.is_eof())
+            .then_some(Problem::Truncated { needed: found + 1, found }),
+    }
+}
