@@ -1,12 +1,11 @@
-"""`trefoil serve` as a process: its flags, its messages and its signals."""
+"""`trefoil serve` as a process: its names, and its replies beside `infer`'s."""
 
 import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import pytest
-from serving import PATIENCE, ROOT, TRUTH, fetch, run, serve
+from serving import PATIENCE, ROOT, fetch, run, serve
 
 TINY = ROOT / "fixtures/tiny"
 
@@ -39,28 +38,10 @@ def test_concurrent_requests_get_what_infer_gives_and_replay(tmp_path: Path) -> 
         assert check.returncode == 0, check.stderr
 
 
-def test_sigterm_finishes_what_is_running_and_exits_0() -> None:
-    with serve("--parallel", "1") as server:
-        ask = {"prompt": TRUTH, "max_tokens": 300, "n": 4, "seed": 1, "stream": True}
-        stream = fetch(f"{server.url}/v1/completions", ask)
-        assert server.metric("requests_waiting") > 0
-        server.process.terminate()
-        text = stream.read().decode()
-        assert text.count('"ended_by"') == 4 and text.endswith("data: [DONE]\n\n")
-        assert server.process.wait(PATIENCE) == 0
-
-
 def test_ctrl_c_exits_130() -> None:
     with serve() as server:
         server.process.send_signal(signal.SIGINT)
         assert server.process.wait(PATIENCE) == 130
-
-
-def test_listening_beyond_loopback_without_a_key_warns() -> None:
-    # The missing model ends the run after the warning, so that nothing ever listens.
-    flags = ["serve", "--host", "0.0.0.0", "--model", "/nowhere/x.gguf"]
-    assert "warning: anyone" in run(*flags).stderr
-    assert "warning" not in run(*flags, "--api-key", "k").stderr
 
 
 def test_models_are_named_after_their_files() -> None:
@@ -72,20 +53,3 @@ def test_models_are_named_after_their_files() -> None:
         assert loaded == [("silu-i2_s", True), ("relu2-hf", False)]
         taken = run("serve", "--port", server.url.rsplit(":", 1)[1])
         assert taken.returncode == 1 and "--port" in taken.stderr
-
-
-@pytest.mark.parametrize(
-    ("flags", "status", "words"),
-    [
-        (["--api-key", ""], 2, "--api-key"),
-        (["--parallel", "0"], 2, "--parallel"),
-        (["--alias", "a", "--alias", "b"], 2, "--alias"),
-        (["-m", "built-in", "-m", "built-in"], 1, "--alias"),
-        (["-m", "built-in", "-m", "/nowhere/x.gguf"], 1, "x.gguf"),
-        (["-m", str(TINY / "heldout.txt")], 1, "heldout.txt"),
-        (["--memory", "1"], 1, "--memory"),
-    ],
-)
-def test_bad_flags_are_named(flags: list[str], status: int, words: str) -> None:
-    result = run("serve", "--port", "0", *flags)
-    assert result.returncode == status and words in result.stderr, result.stderr

@@ -67,7 +67,7 @@ def conversation_on(replica: Server, url: str) -> str:
 def test_a_stream_is_not_buffered(tmp_path: Path) -> None:
     with cluster(tmp_path) as (url, first, second), fetch(url, LONG) as stream:
         assert stream.readline().startswith(b"data: ")
-        assert first.metric("requests_waiting") + second.metric("requests_waiting") > 0
+        assert first.metric("replies_waiting") + second.metric("replies_waiting") > 0
 
 
 def test_a_conversation_stays_on_its_replica(tmp_path: Path) -> None:
@@ -99,10 +99,10 @@ def test_stopping_a_replica_loses_no_request(
     with cluster(tmp_path) as (url, first, _), ThreadPoolExecutor(24) as clients:
         name = conversation_on(first, url)
         with fetch(f"{first.url}/v1/completions", LONG):
-            eventually(lambda: first.metric("requests_waiting") > 24)
+            eventually(lambda: first.metric("replies_waiting") > 24)
             waiting = [clients.submit(text, url, name, i % 2 == 0) for i in range(24)]
             # Beyond 32, some of these are surely in the queue of the replica that stops.
-            eventually(lambda: first.metric("requests_waiting") > 40)
+            eventually(lambda: first.metric("replies_waiting") > 40)
             first.process.send_signal(how)
         later = [text(url, str(i), i % 2 == 0) for i in range(8)]
         for reply in [request.result() for request in waiting] + later:

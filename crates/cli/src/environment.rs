@@ -6,8 +6,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use trefoil::ModelOptions;
 
-use crate::flags::MAX_THREADS;
 use crate::process::usage;
 
 const DETERMINISTIC_SEED: u64 = 42;
@@ -31,8 +31,8 @@ pub(crate) fn strict() -> Result<bool> {
 
 /// The threads to use without `--threads`.
 pub(crate) fn threads() -> Result<Option<NonZeroUsize>> {
-    let expected = format!("a whole number from 0 to {MAX_THREADS}");
-    let count = |text: &str| text.parse().ok().filter(|&count| count <= MAX_THREADS);
+    let expected = format!("a whole number from 0 to {}", ModelOptions::MAX_THREADS);
+    let count = |text: &str| text.parse().ok().filter(|&count| count <= ModelOptions::MAX_THREADS);
     Ok(parse("RAYON_NUM_THREADS", &expected, count)?.and_then(NonZeroUsize::new))
 }
 

@@ -1,31 +1,45 @@
 //! The files that users type or save, and their limits.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::de::IgnoredAny;
 use serde_json::Value;
+use trefoil::{Constraint, Template};
 use trefoil_files::{read_clean_text, read_text};
+use trefoil_text::ChatTemplate;
 
-/// The largest prompt, text, list of ids, schema, template, receipt or saved chat. Tokenizing
-/// takes about a hundred times a text's size in memory.
+use crate::process::usage;
+
+/// The largest prompt, text, list of ids, receipt or saved chat.
 pub(crate) const MAX_INPUT_BYTES: u64 = 16 << 20;
+/// The largest schema or template. Parsed, either can take a hundred times its size.
+const MAX_SOURCE_BYTES: u64 = 1 << 20;
 /// The most characters of a bad word that a message repeats.
 const MAX_QUOTED_CHARS: usize = 40;
 
+pub(crate) fn is_standard_input(path: &Path) -> bool {
+    ["-", "/dev/stdin", "/dev/fd/0"].iter().any(|name| path.as_os_str() == *name)
+}
+
+/// Gives standard input to one reader. A second would find it empty, and not know why.
+fn claim(path: &Path) -> Result<&Path> {
+    static IS_TAKEN: AtomicBool = AtomicBool::new(false);
+    match is_standard_input(path) && IS_TAKEN.swap(true, Relaxed) {
+        true => Err(usage("another flag reads standard input already; give one of them a file")),
+        false => Ok(path),
+    }
+}
+
 /// A text with its line ends as they are.
 pub(crate) fn exact_text(path: &Path) -> Result<String> {
-    Ok(read_text(path, MAX_INPUT_BYTES)?)
+    Ok(read_text(claim(path)?, MAX_INPUT_BYTES)?)
 }
 
 /// A text without what editors add.
 pub(crate) fn clean_text(path: &Path) -> Result<String> {
-    Ok(read_clean_text(path, MAX_INPUT_BYTES)?)
-}
-
-/// A JSON document.
-pub(crate) fn json(path: &Path) -> Result<Value> {
-    let text = clean_text(path)?;
-    serde_json::from_str(&text).with_context(|| format!("{}: is not valid JSON", path.display()))
+    Ok(read_clean_text(claim(path)?, MAX_INPUT_BYTES)?)
 }
 
 /// Token ids, separated by white space or commas, in any brackets.
@@ -48,4 +62,42 @@ pub(crate) fn ids(path: &Path) -> Result<Vec<u32>> {
         bail!("{}: holds no token ids", path.display());
     }
     Ok(ids)
+}
+
+/// What `--template` names.
+pub(crate) fn template(choice: &Path) -> Result<Template> {
+    let name = choice.display();
+    let source = match choice.to_str() {
+        Some("auto") => return Ok(Template::Auto),
+        Some("raw") => return Ok(Template::Raw),
+        Some("llama3-chat") => return Ok(Template::Llama3),
+        _ if choice.exists() || choice.as_os_str() == "-" => {
+            read_clean_text(claim(choice)?, MAX_SOURCE_BYTES)?
+        }
+        _ => return Err(usage(format!("{name} is not auto, raw, llama3-chat or a file"))),
+    };
+    ensure!(
+        serde_json::from_str::<IgnoredAny>(&source).is_err(),
+        "{name}: is JSON, not Jinja; save the text of its \"chat_template\" to a file of its own"
+    );
+    ChatTemplate::new(&source, "", "").with_context(|| name.to_string())?;
+    // Any text is valid Jinja, and the wrong file would silently take the prompt's place.
+    ensure!(
+        source.contains("messages") && (source.contains("{{") || source.contains("{%")),
+        "{name}: is not a chat template: it must be Jinja that lays out `messages`"
+    );
+    Ok(Template::Jinja(source))
+}
+
+/// A JSON Schema.
+pub(crate) fn schema(path: &Path) -> Result<Constraint> {
+    let text = read_clean_text(claim(path)?, MAX_SOURCE_BYTES)?;
+    let schema: Value = serde_json::from_str(&text)
+        .with_context(|| format!("{}: is not valid JSON", path.display()))?;
+    ensure!(
+        schema.is_object() || schema.is_boolean(),
+        "{}: is not a JSON Schema, which is an object such as {{\"type\": \"string\"}}",
+        path.display()
+    );
+    Ok(Constraint::JsonSchema(schema))
 }

@@ -55,5 +55,5 @@ fn main() -> ExitCode {
 
 fn run() -> anyhow::Result<()> {
     process::catch_signals()?;
-    Cli::try_parse().map_err(process::refuse_arguments)?.command.run()
+    flags::parse::<Cli>()?.map_or(Ok(()), |cli| cli.command.run())
 }

@@ -113,8 +113,9 @@ pub(crate) fn limit_met(model: &Model, finish: &Finish) -> Option<String> {
     })
 }
 
-/// Completes `file` with the reply's receipt.
-pub(crate) fn write_receipt(mut file: Output, finish: &Finish) -> Result<()> {
+/// Completes `file`, if there is one, with the reply's receipt.
+pub(crate) fn write_receipt(file: Option<Output>, finish: &Finish) -> Result<()> {
+    let Some(mut file) = file else { return Ok(()) };
     let receipt = finish.receipt().context("--receipt: no token was chosen, so there is none")?;
     file.write(receipt.to_json().as_bytes())?;
     file.commit()

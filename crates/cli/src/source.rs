@@ -65,7 +65,7 @@ impl ModelSource {
     }
 
     /// Loads the model, and warns of whatever will make it slower or shorter than expected.
-    pub(crate) fn load(&self, options: &ModelOptions) -> Result<Model> {
+    pub(crate) fn load(&self, options: &ModelOptions) -> trefoil::Result<Model> {
         let model = match self {
             Self::BuiltIn => options.load_bytes(BUILT_IN_NAME, &BUILT_IN.0)?,
             Self::Path(path) => options.load(path)?,

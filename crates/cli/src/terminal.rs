@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Error, Result, anyhow};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::Value;
 use trefoil_text::escape_controls;
@@ -15,10 +15,15 @@ use crate::process::Ending;
 
 /// Writes to stdout at once.
 pub(crate) fn print(text: &str) -> Result<()> {
-    write(io::stdout().lock(), text).map_err(|cause| match cause.kind() {
+    write(io::stdout().lock(), text).map_err(output_failure)
+}
+
+/// What a failed write to stdout means.
+pub(crate) fn output_failure(cause: io::Error) -> Error {
+    match cause.kind() {
         ErrorKind::BrokenPipe => Ending::OutputClosed.into(),
         _ => anyhow!("standard output cannot be written: {cause}"),
-    })
+    }
 }
 
 /// Writes a line to stdout.

@@ -7,7 +7,6 @@ use trefoil::{Model, ModelOptions};
 
 /// A server's settings. The defaults suit one machine's own programs.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Config {
     /// Where to listen. Port 0 takes any free one.
     pub address: SocketAddr,
@@ -17,12 +16,14 @@ pub struct Config {
     pub allowed_hosts: Vec<String>,
     /// The origins of other sites' pages that may call the API. `*` allows all.
     pub allowed_origins: Vec<String>,
-    /// How each model is loaded. `parallel` and `max_waiting` bound its requests.
+    /// How each model is loaded.
     pub options: ModelOptions,
+    /// The replies that may wait for each model, beyond those that it runs together.
+    pub max_waiting: usize,
     /// The seed of requests that give none. By default each gets a random one.
     pub seed: Option<u64>,
-    /// The bytes for the weights and caches of all loaded models together.
-    pub memory_bytes: Option<usize>,
+    /// For the weights and caches of all loaded models together.
+    pub memory: Memory,
     /// A model that nobody has used for this long is unloaded.
     pub idle_timeout: Option<Duration>,
     /// The time for a request, its wait in the queue included.
@@ -31,18 +32,34 @@ pub struct Config {
     pub client_timeout: Duration,
 }
 
+/// The bytes within which idle models are unloaded to make room for another.
+#[derive(Clone, Copy)]
+pub enum Memory {
+    /// What the system had free at the start. It cannot be asked later, because it counts mapped
+    /// weights as free. Caches count as they are now, and no model is refused.
+    Available(usize),
+    /// The user's limit. Caches count as large as they may grow, and a model beyond it is refused.
+    Budget(usize),
+}
+
+impl Config {
+    /// Whether only this machine can connect.
+    pub fn is_on_loopback(&self) -> bool {
+        self.address.ip().to_canonical().is_loopback()
+    }
+}
+
 impl Default for Config {
     fn default() -> Self {
-        let mut options = ModelOptions::default();
-        options.max_waiting = 64;
         Self {
             address: (Ipv4Addr::LOCALHOST, 8080).into(),
             api_key: None,
             allowed_hosts: Vec::new(),
             allowed_origins: Vec::new(),
-            options,
+            options: ModelOptions::default(),
+            max_waiting: 64,
             seed: None,
-            memory_bytes: None,
+            memory: Memory::Available(trefoil::available_memory().unwrap_or(usize::MAX)),
             idle_timeout: Some(Duration::from_secs(900)),
             request_timeout: Duration::from_secs(600),
             client_timeout: Duration::from_secs(30),

@@ -7,10 +7,9 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-/// Why a server did not start.
+/// Why a server did not start, or a model did not load.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-#[allow(missing_docs)]
+#[allow(missing_docs, reason = "the messages explain the fields")]
 pub enum Error {
     #[error("cannot listen on {address}: {cause}; choose another --host or --port")]
     Listen { address: SocketAddr, cause: io::Error },
@@ -18,9 +17,17 @@ pub enum Error {
     NoModel,
     #[error("two models are named {0:?}; give each its own name with --alias")]
     SameName(String),
-    /// The first model did not load.
-    #[error("{0}")]
-    Load(String),
+    #[error(transparent)]
+    Load(#[from] trefoil::Error),
+    #[error(
+        "{name} needs {needed_mb} MB with its caches, but --memory is {budget_mb} MB; raise that, \
+         or lower --cache-memory"
+    )]
+    OverBudget { name: String, needed_mb: usize, budget_mb: usize },
+    #[error(
+        "{name} needs {needed_mb} MB with its caches, which busy models hold; try again shortly"
+    )]
+    MemoryInUse { name: String, needed_mb: usize },
     #[error("the system refused a resource: {0}")]
     System(io::Error),
 }
@@ -31,7 +38,7 @@ pub(crate) struct ApiError {
     status: StatusCode,
     code: &'static str,
     param: Option<String>,
-    pub(crate) message: String,
+    message: String,
 }
 
 pub(crate) type ApiResult<T> = Result<T, ApiError>;
@@ -65,6 +72,15 @@ impl ApiError {
         Self::field("unsupported_parameter", param, problem.as_ref())
     }
 
+    pub(crate) fn too_large(message: String) -> Self {
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message)
+    }
+
+    pub(crate) fn timed_out() -> Self {
+        let message = "the server's --request-timeout passed before the first token";
+        Self::new(StatusCode::GATEWAY_TIMEOUT, "request_timeout", message)
+    }
+
     pub(crate) fn internal(cause: impl ToString) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", cause.to_string())
     }
@@ -81,7 +97,6 @@ impl ApiError {
             E::Text(_) | E::EmptyPrompt | E::UnknownToken { .. } => ("invalid_value", param),
             E::Constraint(_) => ("invalid_schema", param),
             E::Invalid { name, .. } => ("invalid_value", *name),
-            E::Busy { .. } => return Self::unavailable("queue_full", error.to_string()),
             _ => return Self::internal(error),
         };
         Self::new(StatusCode::BAD_REQUEST, code, error.to_string()).about(param)
@@ -96,9 +111,20 @@ impl ApiError {
     }
 }
 
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        let (status, code) = match error {
+            Error::MemoryInUse { .. } => (StatusCode::SERVICE_UNAVAILABLE, "no_memory"),
+            Error::OverBudget { .. } => (StatusCode::INTERNAL_SERVER_ERROR, "no_memory"),
+            _ => (StatusCode::INTERNAL_SERVER_ERROR, "model_not_loaded"),
+        };
+        Self::new(status, code, error.to_string())
+    }
+}
+
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let mut response = (self.status, json_response(&self.to_json())).into_response();
+        let mut response = (self.status, json_response(self.to_json())).into_response();
         let (name, value) = match self.status {
             StatusCode::SERVICE_UNAVAILABLE => (header::RETRY_AFTER, "1"),
             StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Bearer"),
@@ -109,8 +135,8 @@ impl IntoResponse for ApiError {
     }
 }
 
-pub(crate) fn json_response(value: &Value) -> Response {
-    ([(header::CONTENT_TYPE, "application/json")], value.to_string()).into_response()
+pub(crate) fn json_response(json: impl ToString) -> Response {
+    ([(header::CONTENT_TYPE, "application/json")], json.to_string()).into_response()
 }
 
 /// Runs work that may take a while off the runtime's one thread.

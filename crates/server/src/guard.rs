@@ -59,12 +59,12 @@ fn text<'a>(headers: &'a HeaderMap, name: &HeaderName) -> &'a str {
 }
 
 fn is_listed(list: &[String], name: &str) -> bool {
-    list.iter().any(|entry| entry == "*" || entry.trim_end_matches('/').eq_ignore_ascii_case(name))
+    list.iter().any(|entry| entry == "*" || entry.eq_ignore_ascii_case(name))
 }
 
 fn check_host(config: &Config, headers: &HeaderMap) -> ApiResult<()> {
     // Beyond loopback, we know our names only if we were told them. Browsers always send one.
-    let knows_names = config.address.ip().is_loopback() || !config.allowed_hosts.is_empty();
+    let knows_names = config.is_on_loopback() || !config.allowed_hosts.is_empty();
     if !knows_names || !headers.contains_key(header::HOST) {
         return Ok(());
     }

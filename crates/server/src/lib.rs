@@ -1,12 +1,11 @@
 //! The OpenAI API over [`trefoil`]. This crate is HTTP only: batching, caches and sampling are the
-//! engine's.
+//! engine's. It is internal to Trefoil: only the `trefoil` crate promises a stable Rust API.
 //!
 //! ```no_run
 //! use trefoil_server::{Config, ServedModel, Server};
 //!
 //! let model = ServedModel::new("bitnet", |options| options.load("bitnet.gguf"));
 //! let server = Server::bind(Config::default(), vec![model])?;
-//! server.stop_on_sigterm()?;
 //! server.run(|| eprintln!("ready"))?;
 //! # Ok::<(), trefoil_server::Error>(())
 //! ```
@@ -27,6 +26,6 @@ mod pool;
 mod reply;
 mod routes;
 
-pub use config::{Config, ServedModel};
+pub use config::{Config, Memory, ServedModel};
 pub use error::Error;
 pub use listen::{Server, Stopper};

@@ -1,4 +1,4 @@
-//! The socket, its connections, and the server's life from warm-up to SIGTERM.
+//! The socket, its connections, and the server's life from warm-up to its stop.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -72,28 +72,13 @@ impl Server {
         self.stopper.clone()
     }
 
-    /// From now on, SIGTERM acts as [`Stopper::stop`]. Systems without signals are unaffected.
-    pub fn stop_on_sigterm(&self) -> Result<(), Error> {
-        #[cfg(unix)]
-        {
-            use tokio::signal::unix::{SignalKind, signal};
-            let (_context, stopper) = (self.runtime.enter(), self.stopper());
-            let mut signals = signal(SignalKind::terminate()).map_err(Error::System)?;
-            self.runtime.spawn(async move {
-                signals.recv().await;
-                stopper.stop();
-            });
-        }
-        Ok(())
-    }
-
     /// Serves until it is stopped. Meanwhile it warms up the first model, and then calls `on_ready`.
     pub fn run(self, on_ready: impl FnOnce()) -> Result<(), Error> {
         let Self { listener, app, stopper, runtime, .. } = self;
         let outcome = runtime.block_on(async {
             let connections = GracefulShutdown::new();
             let look_after_models = async {
-                app.pool.lease(None, 0).await.map_err(|error| Error::Load(error.message))?;
+                app.pool.warm(&app.pool.entries[0]).await?;
                 app.ready.store(true, Relaxed);
                 on_ready();
                 app.pool.unload_idle_models().await
@@ -106,7 +91,7 @@ impl Server {
             connections.shutdown().await;
             Ok(())
         });
-        // A model that is still loading or downloading is of no use to anybody now.
+        // A model that is still loading is of no use to anybody now.
         runtime.shutdown_background();
         outcome
     }
@@ -126,13 +111,9 @@ async fn accept(listener: TcpListener, app: &Arc<App>, connections: &GracefulShu
     http.timer(TokioTimer::new()).header_read_timeout(app.config.client_timeout);
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(place) = Arc::clone(&places).acquire_owned().await {
-        let socket = match listener.accept().await {
-            Ok((socket, _)) => socket,
-            Err(error) => {
-                tracing::warn!(%error, "a connection could not be accepted");
-                tokio::time::sleep(ACCEPT_PAUSE).await;
-                continue;
-            }
+        let Ok((socket, _)) = listener.accept().await else {
+            tokio::time::sleep(ACCEPT_PAUSE).await;
+            continue;
         };
         // Each token is a small write, which must not wait for the next.
         let _ = socket.set_nodelay(true);
@@ -141,9 +122,8 @@ async fn accept(listener: TcpListener, app: &Arc<App>, connections: &GracefulShu
         let connection = http.serve_connection(TokioIo::new(Box::pin(socket)), service.clone());
         let connection = connections.watch(connection);
         tokio::spawn(async move {
-            if let Err(error) = connection.await {
-                tracing::debug!(%error, "a connection ended early");
-            }
+            // An error here is a client that left, stalled or spoke no HTTP.
+            let _ = connection.await;
             drop(place);
         });
     }

@@ -56,8 +56,8 @@ impl Metrics {
             generated_tokens: add(registry, "generated_tokens", "Tokens of replies"),
             kernel_calls: add(registry, "kernel_calls", "Calls, once for each reply served"),
             loaded: add(registry, "model_loaded", "1 if the model is in memory"),
-            running: add(registry, "requests_running", "Replies that hold a slot"),
-            waiting: add(registry, "requests_waiting", "Replies that wait for a slot"),
+            running: add(registry, "replies_running", "Replies that hold a slot"),
+            waiting: add(registry, "replies_waiting", "Replies that wait for a slot"),
             cache_bytes: add(registry, "cache_bytes", "Memory in KV caches, at most"),
         }
     }

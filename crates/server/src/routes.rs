@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
 use axum::Router;
+use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, Request, State};
 use axum::http::{Method, StatusCode, Uri, header};
 use axum::middleware::from_fn_with_state;
@@ -13,10 +14,10 @@ use axum::routing::{get, post};
 use prometheus_client::registry::Registry;
 use serde_json::{Value, json};
 
-use crate::api::{self, Ask, Fields};
+use crate::api::{self, Ask, BodyReader, Fields};
 use crate::error::{ApiError, ApiResult, blocking, json_response};
 use crate::metrics::Metrics;
-use crate::pool::{Entry, Pool};
+use crate::pool::{Entry, Lease, Pool};
 use crate::{Config, Error, ServedModel, guard, page, reply};
 
 /// What all requests share.
@@ -25,6 +26,7 @@ pub(crate) struct App {
     pub(crate) pool: Arc<Pool>,
     /// The first model has been warmed up.
     pub(crate) ready: AtomicBool,
+    bodies: BodyReader,
     registry: Registry,
     started: u64,
 }
@@ -33,11 +35,19 @@ impl App {
     pub(crate) fn new(config: Config, models: Vec<ServedModel>) -> Result<Self, Error> {
         let mut registry = Registry::with_prefix("trefoil");
         let pool = Arc::new(Pool::new(&config, models, &Metrics::register(&mut registry))?);
-        Ok(Self { config, pool, ready: false.into(), registry, started: reply::unix_time() })
+        let (bodies, started) = (BodyReader::new(config.client_timeout), reply::unix_time());
+        Ok(Self { config, pool, ready: false.into(), bodies, registry, started })
+    }
+
+    /// Waiting for a model to load counts against the request's time.
+    async fn lease(&self, model: Option<&str>, replies: usize) -> ApiResult<Lease> {
+        let lease = self.pool.lease(model, replies);
+        let in_time = tokio::time::timeout(self.config.request_timeout, lease).await;
+        in_time.unwrap_or_else(|_| Err(ApiError::timed_out()))
     }
 
     fn describe(&self, entry: &Entry) -> Value {
-        let traits = entry.traits.get();
+        let traits = entry.traits();
         json!({
             "id": entry.name(), "object": "model", "created": self.started, "owned_by": "trefoil",
             "loaded": entry.is_loaded(),
@@ -60,17 +70,20 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .route_layer(from_fn_with_state(Arc::clone(&app), guard::check_key))
         .route("/health", get(health))
         .merge(page::router())
-        .fallback(|method, uri| no_route(StatusCode::NOT_FOUND, method, uri))
-        .method_not_allowed_fallback(|method, uri| {
-            no_route(StatusCode::METHOD_NOT_ALLOWED, method, uri)
-        })
+        .fallback(no_route)
+        .method_not_allowed_fallback(wrong_method)
         .layer(from_fn_with_state(Arc::clone(&app), guard::check_site))
         .with_state(app)
 }
 
-async fn no_route(status: StatusCode, method: Method, uri: Uri) -> ApiError {
-    let message = format!("there is no {method} {}; see GET /v1/models", uri.path());
-    ApiError::new(status, "unknown_url", message)
+async fn no_route(uri: Uri) -> ApiError {
+    let message = format!("there is no {}; see GET /v1/models", uri.path());
+    ApiError::new(StatusCode::NOT_FOUND, "unknown_url", message)
+}
+
+async fn wrong_method(method: Method, uri: Uri) -> ApiError {
+    let message = format!("{} does not take {method}; see the Allow header", uri.path());
+    ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
 }
 
 async fn generate(
@@ -78,40 +91,44 @@ async fn generate(
     request: Request,
     parse: fn(Fields) -> ApiResult<Ask>,
 ) -> ApiResult<Response> {
-    let body = api::read_body(request, app.config.client_timeout).await?;
+    let body = app.bodies.read(request).await?;
     let arrived = Instant::now();
-    let ask = blocking(move || parse(Fields::parse(&body)?)).await?;
-    let lease = app.pool.lease(ask.model.as_deref(), ask.replies()).await?;
+    let ask = blocking(move || parse(body.parse()?)).await?;
+    let lease = app.lease(ask.model.as_deref(), ask.replies()).await?;
     let (plan, lease) =
         blocking(move || Ok((ask.plan(&lease, &app.config, arrived)?, lease))).await?;
     reply::respond(plan, lease, arrived).await
 }
 
 async fn tokenize(State(app): Shared, request: Request) -> ApiResult<Response> {
-    let body = api::read_body(request, app.config.client_timeout).await?;
-    let ask = blocking(move || api::Tokenize::parse(Fields::parse(&body)?)).await?;
-    let lease = app.pool.lease(ask.model.as_deref(), 1).await?;
+    let body = app.bodies.read(request).await?;
+    let ask = blocking(move || api::Tokenize::parse(body.parse()?)).await?;
+    let lease = app.lease(ask.model.as_deref(), 1).await?;
     blocking(move || {
         // All of the lease moves here, so that it lasts even if the client leaves.
         let lease = lease;
         let tokens = ask.run(&lease.model)?;
-        Ok(json_response(&json!({ "count": tokens.len(), "tokens": tokens })))
+        Ok(json_response(json!({ "count": tokens.len(), "tokens": tokens })))
     })
     .await
 }
 
 async fn models(State(app): Shared) -> Response {
     let data: Vec<_> = app.pool.entries.iter().map(|entry| app.describe(entry)).collect();
-    json_response(&json!({ "object": "list", "data": data }))
+    json_response(json!({ "object": "list", "data": data }))
 }
 
-async fn model(State(app): Shared, Path(name): Path<String>) -> ApiResult<Response> {
-    Ok(json_response(&app.describe(app.pool.find(Some(&name))?)))
+async fn model(
+    State(app): Shared,
+    name: Result<Path<String>, PathRejection>,
+) -> ApiResult<Response> {
+    let Path(name) = name.map_err(|_| ApiError::invalid("model", "is not UTF-8"))?;
+    Ok(json_response(app.describe(app.pool.find(Some(&name))?)))
 }
 
 async fn health(State(app): Shared) -> ApiResult<Response> {
     match app.ready.load(Relaxed) {
-        true => Ok(json_response(&json!({ "status": "ok" }))),
+        true => Ok(json_response(json!({ "status": "ok" }))),
         false => Err(ApiError::unavailable("warming_up", "the model is loading and warming up")),
     }
 }

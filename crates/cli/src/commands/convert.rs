@@ -6,9 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Error, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use trefoil_convert::{Conversion, Target};
-use trefoil_load::LoadOptions;
 
-use crate::flags::{ModelFlag, path};
+use crate::flags::{LoadFlags, ModelFlag, path};
 use crate::output::Output;
 use crate::terminal::{megabytes, note, progress_bar};
 
@@ -29,12 +28,8 @@ pub(crate) struct Args {
     /// The type of the projections; all but f16, q8_0 and q4_0 need a ternary model
     #[arg(long = "type", value_name = "TYPE", ignore_case = true, value_parser = target())]
     target: Target,
-    /// A tokenizer.json to write instead of the model's own
-    #[arg(long, value_name = "FILE", value_parser = path())]
-    tokenizer: Option<PathBuf>,
-    /// bitnet.cpp's kernel_config.ini, with the tiling of a TL1 or TL2 input
-    #[arg(long, value_name = "FILE", value_parser = path())]
-    kernel_config: Option<PathBuf>,
+    #[command(flatten)]
+    load: LoadFlags,
 }
 
 fn target() -> impl TypedValueParser<Value = Target> {
@@ -45,14 +40,12 @@ fn target() -> impl TypedValueParser<Value = Target> {
 }
 
 pub(super) fn run(args: Args) -> Result<()> {
-    let Args { model, out: path, target, tokenizer, kernel_config } = args;
+    let Args { model, out: path, target, load } = args;
     let out = Output::create("--out", &path)?;
-    out.spare(tokenizer.iter().chain(&kernel_config))?;
-    out.spare(tokenizer.iter().map(|folder| folder.join("tokenizer.json")))?;
+    out.spare(load.files())?;
     let source = model.locate()?;
     out.spare(inputs(source.files()))?;
-    let options = LoadOptions { tokenizer, kernel_config };
-    let conversion = Conversion::new(&source.for_loader(), &options, target)?;
+    let conversion = Conversion::new(&source.for_loader(), &load.options(), target)?;
 
     let bar = progress_bar("Converting", conversion.tensor_bytes(), "{percent}%");
     let mut sink = Sink { out, bytes: 0, failure: None };

@@ -38,13 +38,16 @@ pub(super) fn run(args: Args) -> Result<()> {
     let finish = model.sequence().generate(request, |event| view.show(event));
     let (shown, finish) = (view.close(true), finish?);
     // A reader that left early has cancelled the reply, and the receipt says so.
-    receipt.map(|file| reply::write_receipt(file, &finish)).transpose()?;
-    shown?;
-
-    match settings.format {
-        Format::Json => reply::print_as_json(&model, &text, &finish)?,
-        Format::Human => note(reply::summary(&model, &finish)),
-    }
+    let recorded = reply::write_receipt(receipt, &finish);
+    let shown = shown.and_then(|()| match settings.format {
+        Format::Json => reply::print_as_json(&model, &text, &finish),
+        Format::Human => {
+            note(reply::summary(&model, &finish));
+            Ok(())
+        }
+    });
+    // Only now, so that a receipt that cannot be written does not cost the reply.
+    recorded.and(shown)?;
     if is_constrained && finish.reason == FinishReason::Length {
         note("warning: the reply was cut short, so it may not match --json-schema");
     }

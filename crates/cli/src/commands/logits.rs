@@ -33,7 +33,7 @@ pub(crate) struct Args {
 pub(super) fn run(args: Args) -> Result<()> {
     let options = args.run.options()?;
     let mut out = Output::create("--out", &args.out)?;
-    out.spare(args.run.files().chain([args.ids_file.clone()]))?;
+    out.spare(args.run.load.files().chain([args.ids_file.clone()]))?;
     let ids = input::ids(&args.ids_file).context("--ids-file")?;
     let source = args.model.locate()?;
     out.spare(source.files())?;

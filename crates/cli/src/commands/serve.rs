@@ -7,13 +7,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use trefoil_server::{Config, ServedModel, Server};
+use clap::builder::NonEmptyStringValueParser;
+use trefoil_files::FileError;
+use trefoil_server::{Config, Memory, ServedModel, Server};
 
-use crate::environment;
-use crate::flags::{RunFlags, count, path, read_template, up_to};
-use crate::process::usage;
+use crate::flags::{RunFlags, count, path, up_to};
+use crate::process::{on_sigterm, usage};
 use crate::source::{BUILT_IN_NAME, ModelSource};
 use crate::terminal::note;
+use crate::{environment, input};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,7 +36,7 @@ pub(crate) struct Args {
     model: Vec<PathBuf>,
     /// What requests call a model, one for each --model in order [default: its file, folder or hub
     /// name]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     alias: Vec<String>,
     /// auto (each model's own, if any), raw (none), llama3-chat, or a Jinja file
     #[arg(long, value_name = "NAME|FILE", default_value = "auto", value_parser = path())]
@@ -49,10 +51,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "KEY")]
     api_key: Option<String>,
     /// A name that the Host header may have, besides localhost; may be repeated, or *
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = host_name)]
     allow_host: Vec<String>,
     /// Another site whose pages may call, such as https://app.example; may be repeated, or *
-    #[arg(long, value_name = "ORIGIN")]
+    #[arg(long, value_name = "ORIGIN", value_parser = origin)]
     allow_origin: Vec<String>,
     /// The most replies that a model writes together
     #[arg(long, value_name = "N", value_parser = up_to::<MAX_PARALLEL>)]
@@ -60,13 +62,14 @@ pub(crate) struct Args {
     parallel: NonZeroUsize,
     /// The most replies that wait for a model; the next request gets 503
     #[arg(long, value_name = "N", value_parser = count)]
-    #[arg(default_value_t = Config::default().options.max_waiting)]
+    #[arg(default_value_t = Config::default().max_waiting)]
     max_waiting: usize,
     /// Memory for each model's KV caches and remembered prefixes [default: --parallel contexts,
     /// within half of what is free]
     #[arg(long, value_name = "MB", value_parser = megabytes)]
     cache_memory: Option<usize>,
     /// Memory for all loaded models and their caches; idle ones are unloaded to stay within it
+    /// [default: what is free at the start]
     #[arg(long, value_name = "MB", value_parser = megabytes)]
     memory: Option<usize>,
     /// Unload a model that has been idle for this long; 0 never does
@@ -92,42 +95,66 @@ fn host(text: &str) -> Result<IpAddr, &'static str> {
     }
 }
 
+/// Refuses what no `Host` header could match.
+fn host_name(text: &str) -> Result<String, &'static str> {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._:[]".contains(&byte);
+    match text == "*" || (!text.is_empty() && text.bytes().all(is_plain)) {
+        true => Ok(text.to_owned()),
+        false => Err("must be one name, such as llm.example or llm.example:8080, or *"),
+    }
+}
+
+/// Refuses what no `Origin` header could match.
+fn origin(text: &str) -> Result<String, &'static str> {
+    let text = text.strip_suffix('/').unwrap_or(text);
+    let is_site = |(_, site): (_, &str)| site != "*" && host_name(site).is_ok();
+    // A page from a file has the origin `null`.
+    match matches!(text, "*" | "null") || text.split_once("://").is_some_and(is_site) {
+        true => Ok(text.to_owned()),
+        false => Err("must be one scheme and host, such as http://localhost:3000, or *"),
+    }
+}
+
 fn megabytes(text: &str) -> Result<usize, &'static str> {
     Ok(crate::flags::positive(text)?.get().saturating_mul(1_000_000))
 }
 
 pub(super) fn run(args: Args) -> Result<()> {
     let config = args.config()?;
-    if config.api_key.is_none() && !args.host.is_loopback() {
+    if config.api_key.is_none() && !config.is_on_loopback() {
         note("warning: anyone who can reach this --host can use the server; set --api-key");
     }
     let models = args.models()?;
     let names: Vec<_> = models.iter().map(|(name, _)| name.clone()).collect();
     let server = Server::bind(config, models.into_iter().map(serve).collect())?;
-    server.stop_on_sigterm()?;
+    let stopper = server.stopper();
+    on_sigterm(move || stopper.stop());
     note(format!("Listening on http://{}", server.address()));
-    Ok(server.run(|| note(format!("Ready, with {}", names.join(", "))))?)
+    server.run(|| note(format!("Ready, with {}", names.join(", ")))).map_err(|error| match error {
+        // Bare, so that a flag that caused it is named.
+        trefoil_server::Error::Load(cause) => cause.into(),
+        other => other.into(),
+    })
 }
 
 impl Args {
     fn config(&self) -> Result<Config> {
-        let mut config = Config::default();
-        config.address = SocketAddr::new(self.host, self.port);
-        config.api_key = self.api_key()?;
-        config.allowed_hosts.clone_from(&self.allow_host);
-        config.allowed_origins.clone_from(&self.allow_origin);
-        config.options = self.run.options()?;
-        config.options.template = read_template(&self.template).context("--template")?;
-        config.options.parallel = self.parallel;
-        config.options.max_waiting = self.max_waiting;
-        config.options.cache_bytes = self.cache_memory;
-        config.seed = environment::seed()?;
-        config.memory_bytes = self.memory;
-        config.idle_timeout =
-            (self.idle_timeout > 0).then(|| Duration::from_secs(self.idle_timeout));
-        config.request_timeout = Duration::from_secs(self.request_timeout.into());
-        config.client_timeout = Duration::from_secs(self.client_timeout.into());
-        Ok(config)
+        let mut options = self.run.options()?;
+        options.template = input::template(&self.template).context("--template")?;
+        (options.parallel, options.cache_bytes) = (self.parallel, self.cache_memory);
+        Ok(Config {
+            address: SocketAddr::new(self.host, self.port),
+            api_key: self.api_key()?,
+            allowed_hosts: self.allow_host.clone(),
+            allowed_origins: self.allow_origin.clone(),
+            options,
+            max_waiting: self.max_waiting,
+            seed: environment::seed()?,
+            memory: self.memory.map_or_else(|| Config::default().memory, Memory::Budget),
+            idle_timeout: (self.idle_timeout > 0).then(|| Duration::from_secs(self.idle_timeout)),
+            request_timeout: Duration::from_secs(self.request_timeout.into()),
+            client_timeout: Duration::from_secs(self.client_timeout.into()),
+        })
     }
 
     /// An empty key is a mistake, such as an unset shell variable, and must not open the server.
@@ -156,7 +183,7 @@ impl Args {
         let locate = |(index, model): (usize, &Option<PathBuf>)| {
             let source = ModelSource::or_default(model.as_deref())?;
             if let ModelSource::Path(path) = &source {
-                path.metadata().with_context(|| format!("--model {}", path.display()))?;
+                path.metadata().map_err(|cause| FileError::reading(path, cause))?;
             }
             let alias = self.alias.get(index).cloned();
             Ok((alias.unwrap_or_else(|| default_name(model.as_deref())), source))
@@ -174,9 +201,5 @@ fn default_name(model: Option<&Path>) -> String {
 }
 
 fn serve((name, source): (String, ModelSource)) -> ServedModel {
-    ServedModel::new(name, move |options| {
-        let typed = |error: anyhow::Error| error.downcast::<trefoil::Error>();
-        let model = source.load(options).map_err(typed);
-        model.map_err(|error| error.unwrap_or_else(|other| trefoil::Error::Load(other.into())))
-    })
+    ServedModel::new(name, move |options| source.load(options))
 }

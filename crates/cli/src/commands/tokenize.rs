@@ -46,5 +46,5 @@ pub(super) fn run(args: Args) -> Result<()> {
 
     let bos = model.bos.filter(|_| model.add_bos && !args.no_bos);
     let ids = bos.into_iter().chain(model.tokenizer.encode(&text)?);
-    print_line(ids.map(|id| id.to_string()).collect::<Vec<_>>().join(" "))
+    print_line(ids.map(|id| format!("{id} ")).collect::<String>().trim_end())
 }

@@ -1,6 +1,7 @@
 //! The groups of flags that commands share, and the parsers of their values.
 
 mod model;
+mod parse;
 mod reply;
 mod sampling;
 
@@ -10,11 +11,9 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 
-pub(crate) use self::model::{ModelFlag, RunFlags};
-pub(crate) use self::reply::{ReplyFlags, ReplySettings, read_template};
-
-/// The library's own limit, checked here before anything is downloaded.
-pub(crate) const MAX_THREADS: usize = 1024;
+pub(crate) use self::model::{LoadFlags, ModelFlag, RunFlags};
+pub(crate) use self::parse::parse;
+pub(crate) use self::reply::{ReplyFlags, ReplySettings};
 
 /// Whom the output is for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]

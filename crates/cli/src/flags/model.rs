@@ -7,8 +7,9 @@ use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum};
 use trefoil::{Isa, ModelOptions, TernaryKernel};
+use trefoil_load::LoadOptions;
 
-use super::{MAX_THREADS, path, positive, up_to};
+use super::{path, positive, up_to};
 use crate::environment;
 use crate::source::ModelSource;
 
@@ -28,12 +29,35 @@ impl ModelFlag {
     }
 }
 
+/// The files that complete a model.
+#[derive(Args)]
+pub(crate) struct LoadFlags {
+    /// A tokenizer.json to use instead of the model's own
+    #[arg(long, value_name = "FILE", value_parser = path())]
+    tokenizer: Option<PathBuf>,
+    /// bitnet.cpp's kernel_config.ini, with the tiling of a TL1 or TL2 file
+    #[arg(long, value_name = "FILE", value_parser = path())]
+    kernel_config: Option<PathBuf>,
+}
+
+impl LoadFlags {
+    pub(crate) fn options(&self) -> LoadOptions {
+        LoadOptions { tokenizer: self.tokenizer.clone(), kernel_config: self.kernel_config.clone() }
+    }
+
+    /// The files that these flags name.
+    pub(crate) fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let in_folder = self.tokenizer.iter().map(|folder| folder.join("tokenizer.json"));
+        self.tokenizer.iter().chain(&self.kernel_config).cloned().chain(in_folder)
+    }
+}
+
 /// The flags of every command that runs a model.
 #[derive(Args)]
 #[command(next_help_heading = "Running the model")]
 pub(crate) struct RunFlags {
     /// Threads that compute [default: one for each physical core]
-    #[arg(short, long, value_name = "N", value_parser = up_to::<MAX_THREADS>)]
+    #[arg(short, long, value_name = "N", value_parser = up_to::<{ ModelOptions::MAX_THREADS }>)]
     threads: Option<NonZeroUsize>,
     /// The most tokens in a sequence [default: the model's, lowered to fit memory]
     #[arg(long, value_name = "N", value_parser = positive)]
@@ -42,9 +66,6 @@ pub(crate) struct RunFlags {
     #[arg(long, value_name = "N", value_parser = positive)]
     #[arg(default_value_t = ModelOptions::default().batch)]
     batch: NonZeroUsize,
-    /// A tokenizer.json to use instead of the model's own
-    #[arg(long, value_name = "FILE", value_parser = path())]
-    tokenizer: Option<PathBuf>,
     /// The instruction set; all give the same bits
     #[arg(long, default_value = "auto", ignore_case = true, value_parser = isa_names())]
     isa: String,
@@ -54,12 +75,11 @@ pub(crate) struct RunFlags {
     /// The kernels for ternary weights; all give the same bits
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     kernel: Kernel,
-    /// bitnet.cpp's kernel_config.ini, with the tiling of a TL1 or TL2 file
-    #[arg(long, value_name = "FILE", value_parser = path())]
-    kernel_config: Option<PathBuf>,
     /// Fail unless a quantized kernel serves every projection
     #[arg(long)]
     strict: bool,
+    #[command(flatten)]
+    pub(crate) load: LoadFlags,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -73,7 +93,7 @@ enum Kernel {
 }
 
 fn isa_names() -> PossibleValuesParser {
-    PossibleValuesParser::new(["auto"].into_iter().chain(Isa::ALL.map(Isa::name)))
+    PossibleValuesParser::new(["auto"].into_iter().chain(Isa::all().map(Isa::name)))
 }
 
 impl RunFlags {
@@ -83,8 +103,8 @@ impl RunFlags {
         options.threads = self.threads.or(environment::threads()?);
         options.context = self.ctx.map(NonZeroUsize::get);
         options.batch = self.batch;
-        options.tokenizer.clone_from(&self.tokenizer);
-        options.isa = Isa::ALL.into_iter().find(|isa| self.isa.eq_ignore_ascii_case(isa.name()));
+        options.tokenizer.clone_from(&self.load.tokenizer);
+        options.isa = Isa::all().find(|isa| self.isa.eq_ignore_ascii_case(isa.name()));
         options.exact_head = self.exact_head;
         options.kernel = match self.kernel {
             Kernel::Auto => TernaryKernel::Auto,
@@ -92,17 +112,11 @@ impl RunFlags {
             Kernel::Tl1 => TernaryKernel::Tl1,
             Kernel::Tl2 => TernaryKernel::Tl2,
         };
-        options.kernel_config.clone_from(&self.kernel_config);
+        options.kernel_config.clone_from(&self.load.kernel_config);
         options.strict = environment::strict()? || self.strict;
         match options.isa.filter(|isa| !isa.is_supported()) {
             Some(isa) => Err(trefoil::Error::UnsupportedIsa(isa)).context("--isa"),
             None => Ok(options),
         }
-    }
-
-    /// The files that these flags name.
-    pub(crate) fn files(&self) -> impl Iterator<Item = PathBuf> {
-        let in_folder = self.tokenizer.iter().map(|folder| folder.join("tokenizer.json"));
-        self.tokenizer.iter().chain(&self.kernel_config).cloned().chain(in_folder)
     }
 }

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Error, Result, anyhow, bail};
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
-use trefoil::{Constraint, Model, Prompt, Request, Sampling, Template};
-use trefoil_text::ChatTemplate;
+use trefoil::{Constraint, Model, ModelOptions, Prompt, Request, Sampling, Template};
+use trefoil_files::FileError;
 
 use super::sampling::SamplingFlags;
 use super::{Format, ModelFlag, RunFlags, count, path};
@@ -81,14 +81,16 @@ impl ReplyFlags {
     pub(crate) fn prepare(self, defaults: fn(&Model) -> Sampling) -> Result<ReplySettings> {
         self.sampling.over(Sampling::default())?;
         let mut options = self.run.options()?;
-        options.template = read_template(&self.template).context("--template")?;
+        options.template = input::template(&self.template).context("--template")?;
         if self.system.is_some() && options.template == Template::Raw {
             return Err(usage("--system needs a chat template, which --template raw turns off"));
         }
-        let schema = self.json_schema.as_deref().map(read_schema);
+        let schema = self.json_schema.as_deref().map(input::schema);
         let constraint = schema.transpose().context("--json-schema")?;
-        let from_file = self.prompt_file.as_deref().map(input::clean_text);
-        let prompt = from_file.transpose().context("--prompt-file")?.or(self.prompt);
+        let from_file = self.prompt_file.as_deref().map(input::clean_text).transpose();
+        let from_file =
+            from_file.map_err(|error| self.in_tokens(&error, &options).unwrap_or(error));
+        let prompt = from_file.context("--prompt-file")?.or(self.prompt);
         let first_receipt = start_receipt(self.receipt.as_deref())?;
 
         let source = self.model.locate()?;
@@ -96,7 +98,7 @@ impl ReplyFlags {
             let is_file = matches!(options.template, Template::Jinja(_));
             receipt.spare(is_file.then_some(&self.template))?;
             receipt.spare(self.prompt_file.iter().chain(&self.json_schema))?;
-            receipt.spare(self.run.files().chain(source.files()))?;
+            receipt.spare(self.run.load.files().chain(source.files()))?;
         }
         let model = source.load(&options)?;
         if self.system.is_some() && model.chat_template().is_none() {
@@ -118,6 +120,19 @@ impl ReplyFlags {
             receipt_path: self.receipt,
             first_receipt,
             model,
+        })
+    }
+
+    /// Restates the refusal of a prompt that was too large to read in terms of the model's context.
+    fn in_tokens(&self, error: &Error, options: &ModelOptions) -> Option<Error> {
+        let FileError::TooLarge { size, limit, .. } = error.downcast_ref()? else { return None };
+        let source = self.model.locate().ok()?;
+        let tokenizer = source.load_text(&self.run.load.options()).ok()?.tokenizer;
+        // The file may be UTF-16, which halves at best.
+        let tokens = tokenizer.min_tokens((size.unwrap_or(*limit) / 2).try_into().ok()?);
+        let context = source.load(options).ok()?.context();
+        (tokens > context).then(|| {
+            anyhow!("{error}\nThat is at least {tokens} tokens, but the context holds {context}; shorten it")
         })
     }
 }
@@ -146,36 +161,4 @@ impl ReplySettings {
 
 fn start_receipt(path: Option<&Path>) -> Result<Option<Output>> {
     path.map(|path| Output::create("--receipt", path)).transpose()
-}
-
-pub(crate) fn read_template(choice: &Path) -> Result<Template> {
-    let name = choice.display();
-    let source = match choice.to_str() {
-        Some("auto") => return Ok(Template::Auto),
-        Some("raw") => return Ok(Template::Raw),
-        Some("llama3-chat") => return Ok(Template::Llama3),
-        _ if choice.exists() || choice.as_os_str() == "-" => input::clean_text(choice)?,
-        _ => return Err(usage(format!("{name} is not auto, raw, llama3-chat or a file"))),
-    };
-    ensure!(
-        serde_json::from_str::<serde_json::Value>(&source).is_err(),
-        "{name}: is JSON, not Jinja; save the text of its \"chat_template\" to a file of its own"
-    );
-    ChatTemplate::new(&source, "", "").with_context(|| name.to_string())?;
-    // Any text is valid Jinja, and the wrong file would silently take the prompt's place.
-    ensure!(
-        source.contains("messages") && (source.contains("{{") || source.contains("{%")),
-        "{name}: is not a chat template: it must be Jinja that lays out `messages`"
-    );
-    Ok(Template::Jinja(source))
-}
-
-fn read_schema(path: &Path) -> Result<Constraint> {
-    let schema = input::json(path)?;
-    ensure!(
-        schema.is_object() || schema.is_boolean(),
-        "{}: is not a JSON Schema, which is an object such as {{\"type\": \"string\"}}",
-        path.display()
-    );
-    Ok(Constraint::JsonSchema(schema))
 }

@@ -15,7 +15,7 @@ const USAGE: u8 = 2;
 pub(super) const INTERRUPTED: u8 = 130;
 
 /// The library's names for the settings that flags give.
-const FLAGS: [(&str, &str); 7] = [
+const FLAGS: [(&str, &str); 8] = [
     ("temperature", "--temperature"),
     ("top_p", "--top-p"),
     ("min_p", "--min-p"),
@@ -23,6 +23,7 @@ const FLAGS: [(&str, &str); 7] = [
     ("context", "--ctx"),
     ("threads", "--threads"),
     ("kernel", "--kernel"),
+    ("sequences", "--parallel"),
 ];
 
 /// A way to end other than by a plain failure.
@@ -48,20 +49,6 @@ impl std::error::Error for Ending {}
 /// An error in how the command was called.
 pub(crate) fn usage(message: impl Into<String>) -> Error {
     Ending::Usage(message.into()).into()
-}
-
-/// Turns clap's refusal into a usage error. If it is help or the version, shows that and exits.
-pub(crate) fn refuse_arguments(error: clap::Error) -> Error {
-    let text = error.to_string();
-    let Some(message) = text.strip_prefix("error: ") else { error.exit() };
-    // The rest is the usage line and a pointer to --help.
-    let parts = message.split("\n\n").take_while(|part| !is_boilerplate(part));
-    let lines = parts.map(|part| part.lines().map(str::trim).collect::<Vec<_>>().join(" "));
-    usage(lines.collect::<Vec<_>>().join("\n"))
-}
-
-fn is_boilerplate(paragraph: &str) -> bool {
-    ["Usage:", "For more information"].iter().any(|start| paragraph.starts_with(start))
 }
 
 /// Reports a command's result.
@@ -98,11 +85,17 @@ pub(crate) fn temporary_files() -> MutexGuard<'static, Vec<PathBuf>> {
     FILES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Ends the process from any thread, whatever the others are doing. No destructor runs.
-pub(super) fn exit_now(status: u8) -> ! {
+/// No more can be made while the result is held.
+pub(super) fn remove_temporary_files() -> MutexGuard<'static, Vec<PathBuf>> {
     let files = temporary_files();
     for file in files.iter() {
         let _ = fs::remove_file(file);
     }
+    files
+}
+
+/// Ends the process from any thread, whatever the others are doing. No destructor runs.
+pub(super) fn exit_now(status: u8) -> ! {
+    let _no_more = remove_temporary_files();
     std::process::exit(status.into())
 }

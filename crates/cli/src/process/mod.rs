@@ -1,17 +1,23 @@
 //! How the process ends: by itself, with an error, or on a signal.
 
-#[cfg(unix)]
-mod bus_error;
 mod exit;
 pub(crate) mod interrupt;
+#[cfg(unix)]
+mod signals;
 
 use anyhow::{Context, Result};
 
-pub(crate) use self::exit::{Ending, conclude, explain, refuse_arguments, temporary_files, usage};
+pub(crate) use self::exit::{Ending, conclude, explain, temporary_files, usage};
+#[cfg(unix)]
+pub(crate) use self::signals::on_sigterm;
 
-/// Makes Ctrl-C, and a model file that shrinks, end the process in good order.
+/// Only Unix has that signal.
+#[cfg(not(unix))]
+pub(crate) fn on_sigterm(_action: impl Fn() + Send + Sync + 'static) {}
+
+/// Makes Ctrl-C, `kill` and a model file that shrinks end the process in good order.
 pub(crate) fn catch_signals() -> Result<()> {
     #[cfg(unix)]
-    bus_error::catch().context("cannot handle bus errors")?;
+    signals::catch().context("cannot handle signals")?;
     interrupt::catch().context("cannot handle Ctrl-C")
 }

@@ -73,12 +73,22 @@ fn a_bad_line_loses_nothing_and_fails_a_script() {
     desk.write("newer.json", VERSION_1.replace("\": 1", "\": 2"));
     desk.write("roles.json", VERSION_1.replace("assistant", "user"));
     desk.write("keys.json", VERSION_1.replace("content", "text"));
+    desk.write("twice.json", VERSION_1.replace("\"user\",", "\"user\", \"role\": \"user\","));
+    desk.write("surrogate.json", VERSION_1.replace('é', "\\ud800"));
+    desk.write("zero.json", VERSION_1.replace("\": 1", "\": 0"));
+    desk.write("deep.json", "{\"a\":".repeat(100_000));
     desk.write("cut.json", &VERSION_1[..90]);
     desk.write("notes.txt", "precious");
     for (line, cause) in [
         ("/load newer.json", "version 2"),
         ("/load roles.json", "message 3"),
-        ("/load keys.json", "\"content\""),
+        ("/load keys.json", "`content`"),
+        ("/load twice.json", "duplicate field `role`"),
+        ("/load surrogate.json", "not valid JSON"),
+        ("/load zero.json", "`0`"),
+        ("/load deep.json", "deep.json"),
+        ("/load /dev/stdin", "standard input"),
+        ("/load .", "folder"),
         ("/load cut.json", "not valid JSON"),
         ("/load absent.json", "no such file"),
         ("/save notes.txt", "not a saved chat"),
@@ -108,6 +118,27 @@ fn a_full_context_drops_the_oldest_turns_but_not_the_system_message() {
         assert!(ids.starts_with(system.as_array().unwrap()) && ids.len() + 8 <= 128);
     }
     assert_eq!(desk.json("s.json")["messages"].as_array().unwrap().len(), 1 + 2 * 12);
+}
+
+#[test]
+fn a_saved_chat_of_any_length_can_be_continued() {
+    let desk = Desk::new();
+    let turn = r#"{"role":"user","content":"a"},{"role":"assistant","content":"b"}"#;
+    let messages = vec![turn; 200_000].join(",");
+    let file = format!(r#"{{"format":"trefoil-chat","format_version":1,"messages":[{messages}]}}"#);
+    desk.write("long.json", file);
+    let ran = chat(&desk, "--template llama3-chat", "/load long.json\nWhy\n").ok();
+    assert_eq!(ran.says(&["dropped the oldest 1999"]).replies().len(), 1);
+}
+
+#[test]
+fn piped_input_that_is_not_utf8_ends_the_chat() {
+    let desk = Desk::new();
+    let ran = desk.command("chat -n 2 --format json").feed(b"It\ncaf\xe9\nIt\n");
+    assert_eq!(ran.refused(1, &["line 2", "byte 3"]).replies().len(), 1);
+    for utf16 in &as_editors_save("It\nIt")[1..3] {
+        assert_eq!(desk.command("chat -n 2").feed(utf16).refused(1, &["UTF-16"]).out, "");
+    }
 }
 
 #[test]

@@ -1,8 +1,8 @@
-//! Flags, the environment and help.
+//! Flags and the environment.
 
 use trefoil::Isa;
 
-use crate::support::{Desk, Run, fixture};
+use crate::support::{Desk, RUNNERS, Run, fixture};
 
 #[test]
 fn a_bad_flag_is_named_before_any_model_is_sought() {
@@ -36,13 +36,66 @@ fn a_bad_flag_is_named_before_any_model_is_sought() {
     }
     desk.run("infer").refused(2, &["--prompt"]);
     desk.infer("--prompt-file a.txt").run().refused(2, &["--prompt-file"]);
-    desk.infer("--ctx 513").run().refused(2, &["--ctx", "512", "513"]);
     assert_eq!(desk.run("").status, Some(2));
 }
 
 #[test]
+fn an_extreme_number_works_or_is_refused() {
+    let desk = Desk::new();
+    desk.write("in.txt", "1 2 3 4 5 6");
+    let sampling = "--temperature --top-k --top-p --min-p --repeat-penalty --seed";
+    for (command, flags) in [
+        ("infer -p It -n 2 --ctx 8 --temperature 1", sampling),
+        ("infer -p It -n 2 --ctx 8", "--max-new-tokens --ctx --batch --threads"),
+        ("chat -p It -n 2 --ctx 8", "--max-new-tokens --ctx"),
+        ("logits --ids-file in.txt --out out.f32", "--ctx --batch"),
+        ("perplexity --file in.txt --ctx 4", "--ctx --batch"),
+        ("bench -p 2 -n 2 -r 1", "-p -n --depth --parallel --repeat --batch"),
+    ] {
+        for flag in flags.split(' ') {
+            for value in ["0", "-1", "4294967296", "18446744073709551615", "1e308", "1e-45"] {
+                let ran = desk.run(&format!("{command} {flag}={value}"));
+                match ran.status {
+                    Some(status @ (1 | 2)) => ran.refused(status, &[flag]),
+                    _ => ran.ok(),
+                };
+            }
+        }
+    }
+}
+
+#[test]
+fn a_context_beyond_the_models_is_a_usage_error_in_every_command() {
+    let desk = Desk::new();
+    desk.write("in.txt", "1 2 3");
+    for command in RUNNERS {
+        desk.run(&format!("{command} --ctx 513")).refused(2, &["--ctx", "512", "513"]);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn bytes_that_are_not_utf8_are_located_in_a_value_and_allowed_in_a_path() {
+    let desk = Desk::new();
+    for (words, flag) in [
+        (r"--prompt $'caf\xe9'", "--prompt"),
+        (r"--receipt $'\xff' -p It --stop=$'caf\xe9'", "--stop"),
+        (r"-p It --seed $'123\xe9'", "--seed"),
+    ] {
+        desk.bash(&format!("trefoil infer {words}")).run().refused(2, &[flag, "byte 3"]);
+    }
+    let infer = "trefoil infer -p It -n 2 --receipt r.json";
+    desk.bash(&format!(r"BITNET_SEED=$'\xff' {infer}")).run().refused(2, &["BITNET_SEED"]);
+    desk.bash(&format!(r"env $'BITNET_\xff=\xff' {infer}")).run().ok();
+    // macOS has no such file names.
+    if cfg!(target_os = "linux") {
+        desk.bash(r"echo It > $'\xff'; trefoil infer -n 2 --prompt-file $'\xff'").run().ok();
+    }
+}
+
+#[test]
 fn an_instruction_set_that_the_cpu_lacks_is_an_error() {
-    let lacking = Isa::ALL.into_iter().find(|isa| !isa.is_supported()).unwrap();
+    let lacking = Isa::all().find(|isa| !isa.is_supported()).unwrap();
     let ran = Desk::new().infer(&format!("--model absent.gguf --isa {lacking}")).run();
     ran.refused(1, &["--isa", lacking.name(), "scalar"]);
 }
@@ -65,6 +118,7 @@ fn the_seed_is_the_flag_then_the_variable_then_42_if_deterministic() {
     let (on, off) = (("BITNET_DETERMINISTIC", "1"), ("BITNET_DETERMINISTIC", "0"));
     assert_eq!(seed("", &[on]), 42);
     assert_eq!(seed("", &[on, ("BITNET_SEED", "5")]), 5);
+    assert_eq!(seed("", &[on, ("BITNET_SEED", "0")]), 0);
     assert_eq!(seed("--seed 6", &[on, ("BITNET_SEED", "5")]), 6);
     assert_ne!(seed("", &[off]), seed("", &[off]));
 }
@@ -79,36 +133,6 @@ fn variables_give_the_model_and_threads_unless_flags_do() {
     let info = desk.command(flags).envs(variables).run().json();
     assert_eq!((info["path"].as_str(), info["threads"].as_u64()), (Some("built-in"), Some(5)));
     desk.command("inspect").envs([("BITNET_GGUF", ""), ("RAYON_NUM_THREADS", "0")]).run().ok();
-}
-
-#[test]
-fn every_command_has_examples_completions_and_a_place_in_the_manual() {
-    let desk = Desk::new();
-    let manual = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/commands.md");
-    let manual = std::fs::read_to_string(manual).unwrap();
-    let (help, script) = (desk.run("--help").ok().out, desk.run("completions fish").ok().out);
-    let listed = help.lines().skip_while(|&line| line != "Commands:").skip(1);
-    let names = listed.take_while(|line| !line.is_empty()).filter(|line| !line.starts_with("   "));
-    let names: Vec<_> = names.filter_map(|line| line.split_whitespace().next()).collect();
-    assert!(names.contains(&"verify-receipt"), "{help}");
-
-    for name in names.into_iter().filter(|&name| name != "help") {
-        let help = desk.run(&format!("{name} --help")).ok().out;
-        assert!(help.contains("Examples:") && script.contains(name), "{name}");
-        assert!(manual.contains(&format!("`{name}`")), "{name} is not in the manual");
-        let flags = help.split_whitespace().filter(|word| word.starts_with("--"));
-        for flag in flags.map(|word| word.trim_end_matches(|end: char| !end.is_alphanumeric())) {
-            assert!(manual.contains(flag), "{name} {flag} is not in the manual");
-        }
-    }
-    desk.run("completions cmd").refused(2, &["bash"]);
-}
-
-#[test]
-fn the_version_lists_what_the_cpu_runs() {
-    let version = Desk::new().run("--version").ok().out;
-    assert!(version.starts_with(concat!("trefoil ", env!("CARGO_PKG_VERSION"))));
-    assert!(Isa::supported().all(|isa| version.contains(isa.name())), "{version}");
 }
 
 #[cfg(not(feature = "hub"))]

@@ -16,7 +16,7 @@ pub(crate) fn online<'a>(command: &'a mut Command, listener: &TcpListener) -> &'
 }
 
 /// Serves the tiny model as `jane/tiny`, until the tests end.
-fn start_hub() -> TcpListener {
+pub(crate) fn start_hub() -> TcpListener {
     let (listener, commit) = (TcpListener::bind("127.0.0.1:0").unwrap(), "a".repeat(40));
     let model = fs::read(fixture("tiny/relu2-i2_s.gguf")).unwrap();
     let file = json!({ "type": "file", "path": "tiny.gguf", "size": model.len(),

@@ -57,9 +57,10 @@ fn bad_ids_are_named_and_the_old_output_survives() {
 #[test]
 fn unusable_files_are_refused_before_any_model_is_sought() {
     let desk = Desk::new();
-    let cases: [(&str, &[u8], &str); 6] = [
+    let cases: [(&str, &[u8], &str); 7] = [
         ("--prompt-file", b"caf\xe9 au lait", "byte 3"),
         ("-p It --json-schema", b"{\"type\": ", "line 1"),
+        ("-p It --json-schema", &[b'['; 100_000], "recursion"),
         ("-p It --json-schema", b"[1]", "not a JSON Schema"),
         ("-p It --template", b"{% for m in messages %}", "template"),
         ("-p It --template", b"Dear Sir,", "not a chat template"),
@@ -69,6 +70,26 @@ fn unusable_files_are_refused_before_any_model_is_sought() {
         desk.write("bad.txt", contents);
         desk.run(&format!("infer -m absent.gguf {flags} bad.txt")).refused(1, &["bad.txt", cause]);
     }
+}
+
+#[test]
+fn a_folder_a_huge_schema_and_a_second_use_of_standard_input_are_refused() {
+    let desk = Desk::new();
+    desk.write("folder/large.json", format!("{{{}}}", " ".repeat(1 << 20)));
+    for words in [
+        "infer --prompt-file",
+        "infer -p It --json-schema",
+        "infer -p It --template",
+        "tokenize --file",
+        "perplexity --file",
+        "logits --out out.f32 --ids-file",
+        "verify-receipt",
+    ] {
+        desk.run(&format!("{words} folder")).refused(1, &["folder: is a folder"]);
+    }
+    desk.infer("--json-schema folder/large.json").run().refused(1, &["limit of 1048576"]);
+    let mut twice = desk.command("infer --json-schema - --prompt-file -");
+    twice.feed(b"{}").refused(2, &["--prompt-file", "standard input"]);
 }
 
 #[test]

@@ -3,12 +3,18 @@
 mod chat;
 mod convert;
 mod flags;
+mod help;
 #[cfg(feature = "hub")]
 mod hub;
 mod infer;
 mod inputs;
 mod measures;
+mod models;
+#[cfg(unix)]
+mod outputs;
 #[cfg(unix)]
 mod process;
 mod receipts;
+#[cfg(unix)]
+mod serve;
 mod support;

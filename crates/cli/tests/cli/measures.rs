@@ -64,7 +64,7 @@ fn perplexity_scores_the_second_half_of_each_whole_chunk() {
     let result = desk.run("perplexity --file text.txt --ctx 6 --format json").json();
     // 14 tokens make two chunks of 6, and positions 3 and 4 of each are scored.
     assert_eq!([&result["chunks"], &result["tokens_scored"]], [2, 4]);
-    desk.run("perplexity --file text.txt").refused(1, &["text.txt", "14 tokens", "512"]);
+    desk.run("perplexity --file text.txt").refused(1, &["text.txt", "14", "512"]);
     desk.run("perplexity --file text.txt --ctx 2").refused(2, &["--ctx"]);
 }
 

@@ -1,50 +1,19 @@
 //! Signals, pipes and terminals.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::process::{Child, Command};
-use std::thread;
-use std::time::Duration;
+use std::io::{self, Read, Write};
+use std::process::Command;
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
-
+use crate::support::running::{SIGHUP, SIGINT, await_note, finish, send};
 use crate::support::{CONTINUATION, Desk, Ran, Run, TRUTH, fixture};
-
-fn interrupt(child: &Child) {
-    kill(Pid::from_raw(child.id().try_into().unwrap()), Signal::SIGINT).unwrap();
-}
-
-fn await_note(child: &mut Child, words: &str) {
-    let mut lines = BufReader::with_capacity(1, child.stderr.as_mut().unwrap()).lines();
-    assert!(lines.any(|line| line.unwrap().contains(words)), "no note of {words:?}");
-}
-
-fn finish(child: Child) -> Ran {
-    child.wait_with_output().unwrap().into()
-}
 
 #[test]
 fn ctrl_c_ends_a_long_computation() {
     let desk = Desk::new();
     let mut child = desk.command("bench --repeat 10000 --isa scalar -t 1").spawn().unwrap();
     await_note(&mut child, "built-in");
-    interrupt(&child);
+    send(&child, SIGINT);
     assert_eq!(finish(child).status, Some(130));
-}
-
-#[test]
-fn ctrl_c_keeps_the_old_file_and_leaves_no_temporary_one() {
-    let desk = Desk::new();
-    desk.write("out.f32", "old");
-    let mut child = desk.command("logits --ids-file - --out out.f32").spawn().unwrap();
-    let _still_open = child.stdin.take();
-    while desk.names().len() == 1 && child.try_wait().unwrap().is_none() {
-        thread::sleep(Duration::from_millis(2));
-    }
-    interrupt(&child);
-    assert_eq!(finish(child).status, Some(130));
-    assert_eq!((desk.names(), desk.read("out.f32")), (vec!["out.f32".into()], b"old".into()));
 }
 
 #[cfg(feature = "hub")]
@@ -53,7 +22,7 @@ fn ctrl_c_ends_a_download_that_hangs() {
     let (desk, hub) = (Desk::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     let child = crate::hub::online(&mut desk.command("pull jane/tiny"), &hub).spawn().unwrap();
     let _silent = hub.accept().unwrap();
-    interrupt(&child);
+    send(&child, SIGINT);
     assert_eq!(finish(child).status, Some(130));
 }
 
@@ -63,7 +32,7 @@ fn in_chat_ctrl_c_ends_only_the_reply() {
     let slow = "chat --temperature 0 -n 490 --isa scalar -t 1 --no-speculation";
     let mut child = desk.command(slow).args(["--prompt", TRUTH]).spawn().unwrap();
     child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
-    interrupt(&child);
+    send(&child, SIGINT);
     child.stdin.as_mut().unwrap().write_all(b"/stats\n/save s.json\n").unwrap();
     finish(child).ok().says(&["(stopped)", "finish: cancelled"]);
     assert!(desk.json("s.json")["messages"][1]["content"].as_str().unwrap().starts_with(" he"));
@@ -100,13 +69,39 @@ fn a_closed_output_is_quiet_but_hides_no_failure() {
     desk.infer("-n 2").stderr(closed_pipe()).run().ok();
 }
 
+#[test]
+fn closed_standard_streams_are_empty_ones() {
+    let desk = Desk::new();
+    desk.bash("trefoil infer --prompt-file - -n 2 --receipt r.json <&- >&- 2>&-").run().ok();
+    desk.run("verify-receipt r.json --replay").ok();
+    desk.bash("trefoil chat <&-").run().ok();
+}
+
+#[test]
+fn a_named_pipe_serves_as_a_text_or_an_output_but_not_as_a_model() {
+    let desk = Desk::new();
+    let piped = desk.bash("trefoil infer -n 4 --prompt-file <(echo It) --receipt >(cat >&2)").run();
+    assert_eq!(piped.ok().says(&["schema_version"]).out, desk.run("infer -n 4 -p It").out);
+    desk.bash("mkfifo m.gguf; trefoil inspect -m m.gguf").run().refused(1, &["m.gguf", "pipe"]);
+    desk.run("infer --prompt-file /dev/zero").refused(1, &["/dev/zero", "at least", "holds 512"]);
+}
+
+#[test]
+fn under_nohup_a_hangup_is_ignored() {
+    let desk = Desk::new();
+    let mut child = desk.bash("trap '' HUP; exec trefoil chat --temp 0").spawn().unwrap();
+    await_note(&mut child, "no chat template");
+    send(&child, SIGHUP);
+    writeln!(child.stdin.as_mut().unwrap(), "{TRUTH}").unwrap();
+    assert!(finish(child).ok().out.starts_with(CONTINUATION));
+}
+
 #[cfg(target_os = "linux")]
 #[test]
-fn a_full_disk_is_an_error() {
-    let (desk, full) = (Desk::new(), File::options().write(true).open("/dev/full").unwrap());
-    desk.infer("").stdout(full).run().refused(1, &["standard output", "No space"]);
-    desk.infer("-n 2 --receipt /dev/full").run().refused(1, &["--receipt", "No space"]);
-    desk.command("logits --ids-file - --out /dev/full").feed(b"1 2").refused(1, &["No space"]);
+fn the_default_threads_fit_the_affinity_mask() {
+    let first = r#"$(awk -F '[\t,-]' '/^Cpus_allowed_list/ { print $2 }' /proc/self/status)"#;
+    let script = format!("taskset -c {first} trefoil inspect --format json");
+    assert_eq!(Desk::new().bash(&script).run().json()["threads"], 1);
 }
 
 /// Changes the model's file between loading it and using it.

@@ -8,6 +8,7 @@ use std::process::{Command, Output, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
+const BINARY: &str = env!("CARGO_BIN_EXE_trefoil");
 pub(crate) const TRUTH: &str = "It is a truth universally acknowledged, that";
 pub(crate) const CONTINUATION: &str = " he is not a very good-humour of man";
 /// Lays a conversation out as plain lines, so that any model can be given a template.
@@ -25,6 +26,17 @@ pub(crate) fn smollm2() -> Option<String> {
     }
     folder
 }
+
+/// Every command that runs a model, with the least that it needs. Its text is in `in.txt`.
+pub(crate) const RUNNERS: [&str; 7] = [
+    "infer -p It -n 2",
+    "chat -p It -n 2",
+    "serve --port 0",
+    "logits --ids-file in.txt --out out.f32",
+    "perplexity --file in.txt --ctx 4",
+    "bench -p 2 -n 2 -r 1",
+    "inspect",
+];
 
 pub(crate) fn sha256(bytes: &[u8]) -> String {
     use sha2::Digest;
@@ -77,17 +89,34 @@ impl Desk {
         names
     }
 
-    /// `words` are split at spaces. The desk is the home folder, and the hub is switched off.
+    /// The binary, with `words` split at spaces.
     pub(crate) fn command(&self, words: &str) -> Command {
-        let (mut command, home) = (Command::new(env!("CARGO_BIN_EXE_trefoil")), self.0.path());
+        let mut command = self.program(BINARY);
+        command.args(words.split_whitespace());
+        command
+    }
+
+    /// A script in which `trefoil` is the binary.
+    #[cfg(unix)]
+    pub(crate) fn bash(&self, script: &str) -> Command {
+        let folder = Path::new(BINARY).parent().unwrap().display();
+        let mut command = self.program("bash");
+        command.env("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap()));
+        command.args(["--norc", "-e", "-o", "pipefail", "-c", script]);
+        command
+    }
+
+    /// The desk is the home folder, and the hub is switched off.
+    fn program(&self, program: &str) -> Command {
+        let (mut command, home) = (Command::new(program), self.0.path());
         for (name, _) in std::env::vars_os() {
-            let ours = ["BITNET_", "RAYON_", "HF_", "HUGGINGFACE_", "XDG_"];
+            let ours = ["BITNET_", "RAYON_", "HF_", "HUGGINGFACE_", "TREFOIL_", "XDG_"];
             let text = name.to_string_lossy().to_uppercase();
             if ours.iter().any(|start| text.starts_with(start)) || text.ends_with("_PROXY") {
                 command.env_remove(name);
             }
         }
-        command.args(words.split_whitespace()).current_dir(home);
+        command.current_dir(home);
         command.env("HOME", home).env("USERPROFILE", home).env("HF_HUB_OFFLINE", "1");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
@@ -178,5 +207,29 @@ impl Ran {
         assert!(error.lines().count() <= 2, "{self:#?}");
         assert!(words.iter().all(|word| error.contains(word)), "not all of {words:?} in {error}");
         self
+    }
+}
+
+/// Controls a command that is running.
+#[cfg(unix)]
+pub(crate) mod running {
+    use std::io::{BufRead, BufReader};
+    use std::process::Child;
+
+    pub(crate) use nix::sys::signal::Signal::{self, SIGHUP, SIGINT, SIGKILL, SIGTERM};
+
+    pub(crate) fn send(child: &Child, signal: Signal) {
+        let id = nix::unistd::Pid::from_raw(child.id().try_into().unwrap());
+        nix::sys::signal::kill(id, signal).unwrap();
+    }
+
+    /// The first line of stderr that has these words.
+    pub(crate) fn await_note(child: &mut Child, words: &str) -> String {
+        let lines = BufReader::with_capacity(1, child.stderr.as_mut().unwrap()).lines();
+        lines.map(Result::unwrap).find(|line| line.contains(words)).expect(words)
+    }
+
+    pub(crate) fn finish(child: Child) -> super::Ran {
+        child.wait_with_output().unwrap().into()
     }
 }

@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 use trefoil::Constraint;
 
 use super::Fields;
+use super::fields::items_in;
 use crate::error::{ApiError, ApiResult};
 use crate::reply::Thinking;
 
@@ -13,6 +14,8 @@ const MAX_TOOLS: usize = 128;
 const MAX_NAME_BYTES: usize = 64;
 /// In one reply under a grammar. A small model may otherwise call for ever.
 const MAX_CALLS: usize = 16;
+/// In `response_format`, and in `tools`. Each of a request's replies gets a copy.
+const MAX_SCHEMA_ITEMS: usize = 1 << 15;
 
 #[derive(Default)]
 pub(super) struct Form {
@@ -36,6 +39,7 @@ impl Form {
         if fields.peek("response_format").is_none() {
             return Ok(Self::default());
         }
+        check_size(fields, "response_format")?;
         let mut format = fields.object("response_format")?;
         let schema = match format.required::<String>("type")?.as_str() {
             "text" => None,
@@ -52,6 +56,7 @@ impl Form {
 
     /// Reads the fields about tools, and returns the tools that the template is to show.
     pub(super) fn parse_tools(&mut self, fields: &mut Fields) -> ApiResult<Vec<Value>> {
+        check_size(fields, "tools")?;
         let offered = fields.objects("tools")?;
         if offered.len() > MAX_TOOLS {
             let problem = format!("has {} tools; the limit is {MAX_TOOLS}", offered.len());
@@ -135,6 +140,18 @@ impl Form {
         let _ = writeln!(grammar, "calls: call {more}");
         let _ = writeln!(grammar, r#"call: ({}) "}}\n</tool_call>""#, choices.join(" | "));
     }
+}
+
+fn check_size(fields: &Fields, name: &str) -> ApiResult<()> {
+    let json = fields.peek(name).map(Value::to_string).unwrap_or_default();
+    let (bytes, items, max_bytes) = (json.len(), items_in(json.as_bytes()), Constraint::MAX_BYTES);
+    if bytes <= max_bytes && items <= MAX_SCHEMA_ITEMS {
+        return Ok(());
+    }
+    let problem = format!(
+        "has {bytes} bytes and {items} items; the limits are {max_bytes} and {MAX_SCHEMA_ITEMS}"
+    );
+    Err(ApiError::invalid(name, problem))
 }
 
 /// A lazy rule ends at its first match.

@@ -3,12 +3,20 @@
 use serde_json::{Map, Value, json};
 use trefoil::{Conversation, Message, Model, Prompt};
 
-use super::Fields;
-use super::body::convert;
+use super::fields::{ItemCount, convert};
+use super::{Fields, unsupported};
 use crate::error::{ApiError, ApiResult};
 
+/// The variables that a template gets from us, whatever `chat_template_kwargs` says.
+const OWN_VARIABLES: [&str; 5] =
+    ["messages", "tools", "add_generation_prompt", "bos_token", "eos_token"];
+
 pub(super) fn parse(fields: &mut Fields) -> ApiResult<Conversation> {
-    let messages = fields.objects("messages")?.into_iter().map(message);
+    // The template writes the special tokens.
+    unsupported::refuse_unless(fields, "add_special_tokens", "false")?;
+    let mut in_arguments = ItemCount::default();
+    let messages = fields.objects("messages")?.into_iter();
+    let messages = messages.map(|fields| message(fields, &mut in_arguments));
     let mut conversation = Conversation::from(messages.collect::<ApiResult<Vec<_>>>()?);
     if conversation.messages.is_empty() {
         let problem = "is required, with at least one message";
@@ -16,6 +24,10 @@ pub(super) fn parse(fields: &mut Fields) -> ApiResult<Conversation> {
     }
     let variables: Option<Map<_, _>> = fields.optional("chat_template_kwargs")?;
     conversation.variables = variables.unwrap_or_default();
+    if let Some(name) = OWN_VARIABLES.iter().find(|&&it| conversation.variables.contains_key(it)) {
+        let param = format!("chat_template_kwargs.{name}");
+        return Err(ApiError::unsupported(&param, "is set by the server; leave it out"));
+    }
     let by_effort = match fields.optional::<String>("reasoning_effort")?.as_deref() {
         None => None,
         Some("none") => Some(false),
@@ -30,7 +42,10 @@ pub(super) fn parse(fields: &mut Fields) -> ApiResult<Conversation> {
     Ok(conversation)
 }
 
-fn message(mut fields: Fields) -> ApiResult<Message> {
+fn message(mut fields: Fields, in_arguments: &mut ItemCount) -> ApiResult<Message> {
+    for name in ["audio", "function_call"] {
+        unsupported::refuse_unless(&mut fields, name, "null")?;
+    }
     let role: String = fields.required("role")?;
     let role = match role.as_str() {
         "developer" => "system",
@@ -49,7 +64,7 @@ fn message(mut fields: Fields) -> ApiResult<Message> {
         None if role == "assistant" => String::new(),
         _ => fields.required("content")?,
     };
-    let calls = fields.objects("tool_calls")?.into_iter().map(tool_call);
+    let calls = fields.objects("tool_calls")?.into_iter().map(|call| tool_call(call, in_arguments));
     let mut message = Message::new(role, content);
     message.tool_calls = Some(calls.collect::<ApiResult<Vec<_>>>()?).filter(|it| !it.is_empty());
     message.tool_call_id = fields.optional("tool_call_id")?;
@@ -69,19 +84,21 @@ fn text_part(mut part: Fields) -> ApiResult<String> {
 }
 
 /// OpenAI sends a call's arguments as a string of JSON, and templates want the object.
-fn tool_call(mut call: Fields) -> ApiResult<Value> {
+fn tool_call(mut call: Fields, in_arguments: &mut ItemCount) -> ApiResult<Value> {
     let mut function = call.object("function")?;
     let (name, path): (String, _) = (function.required("name")?, function.path("arguments"));
     let arguments: Map<String, Value> = match function.required("arguments")? {
         Value::String(text) if text.is_empty() => Map::new(),
-        Value::String(text) => serde_json::from_str(&text)
-            .map_err(|error| ApiError::invalid(&path, format!("is not a JSON object: {error}")))?,
+        Value::String(text) => {
+            in_arguments.add(text.as_bytes()).map_err(|error| error.about(&path))?;
+            let problem = |error| format!("is not a JSON object: {error}");
+            serde_json::from_str(&text).map_err(|error| ApiError::invalid(&path, problem(error)))?
+        }
         other => convert(&path, other)?,
     };
     let id: Option<String> = call.optional("id")?;
-    Ok(
-        json!({ "id": id, "type": "function", "function": { "name": name, "arguments": arguments } }),
-    )
+    let function = json!({ "name": name, "arguments": arguments });
+    Ok(json!({ "id": id, "type": "function", "function": function }))
 }
 
 /// What the model continues: the conversation or, if it has no template, the messages' text.

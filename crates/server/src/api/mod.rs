@@ -2,6 +2,7 @@
 //! checked without the model, and a [`Plan`] is that ask made out for a model.
 
 mod body;
+mod fields;
 mod form;
 mod messages;
 mod sampling;
@@ -13,8 +14,9 @@ use std::time::Instant;
 use serde_json::Value;
 use trefoil::{Conversation, Model, Prompt, Request};
 
-use self::body::convert;
-pub(crate) use self::body::{Fields, read_body};
+pub(crate) use self::body::BodyReader;
+pub(crate) use self::fields::Fields;
+use self::fields::convert;
 use self::form::Form;
 use self::sampling::Overrides;
 pub(crate) use self::tokenize::Tokenize;
@@ -111,7 +113,7 @@ impl Ask {
         form: Form,
         logprobs: Option<usize>,
     ) -> ApiResult<Self> {
-        unsupported::refuse(&fields)?;
+        unsupported::refuse(&mut fields)?;
         let endpoint = match input {
             Input::Chat(_) => Endpoint::Chat,
             Input::Prompts(_) => Endpoint::Completion,
@@ -157,7 +159,7 @@ impl Ask {
                 (vec![messages::prompt(conversation, model)?], "messages", limit)
             }
         };
-        let vocabulary = lease.entry.traits.get().map_or(0, |traits| traits.vocabulary);
+        let vocabulary = lease.entry.traits().map_or(0, |traits| traits.vocabulary);
         let mut sampling = self.sampling.apply(model.recommended_sampling(), vocabulary)?;
         sampling.seed = sampling.seed.or(config.seed);
         let (mut requests, mut thinking) = (Vec::new(), Thinking::Never);

@@ -1,12 +1,16 @@
 //! The fields that decide how tokens are chosen.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use serde_json::Number;
 use trefoil::Sampling;
 
 use super::Fields;
 use crate::error::{ApiError, ApiResult};
+
+/// The engine's range, checked here so that an error names the field as it was spelled.
+const REPEAT_PENALTIES: RangeInclusive<f32> = 0.01..=100.0;
 
 /// What a request says of sampling. The model's recommendation fills in the rest.
 pub(super) struct Overrides {
@@ -30,8 +34,8 @@ impl Overrides {
             top_p: fields.optional("top_p")?,
             min_p: fields.optional("min_p")?,
             repeat_penalty: fields
-                .optional("repeat_penalty")?
-                .or(fields.optional("repetition_penalty")?),
+                .within("repeat_penalty", REPEAT_PENALTIES)?
+                .or(fields.within("repetition_penalty", REPEAT_PENALTIES)?),
             presence_penalty: fields.within("presence_penalty", -2.0..=2.0)?.unwrap_or(0.0),
             frequency_penalty: fields.within("frequency_penalty", -2.0..=2.0)?.unwrap_or(0.0),
             logit_bias: logit_bias(fields)?,

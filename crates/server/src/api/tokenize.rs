@@ -3,7 +3,7 @@
 use trefoil::{Conversation, Model};
 
 use super::form::Form;
-use super::{Fields, messages};
+use super::{Fields, messages, unsupported};
 use crate::error::{ApiError, ApiResult};
 
 /// Tokenizing takes about a hundred times a text's size in memory.
@@ -19,26 +19,33 @@ enum Input {
     Chat(Conversation),
 }
 
-impl Tokenize {
-    pub(crate) fn parse(mut fields: Fields) -> ApiResult<Self> {
-        let model = fields.optional("model")?;
-        if fields.peek("messages").is_some() {
-            let mut conversation = messages::parse(&mut fields)?;
-            conversation.tools = Form::default().parse_tools(&mut fields)?;
-            return Ok(Self { model, input: Input::Chat(conversation) });
-        }
-        // vLLM's names, and llama.cpp's, each with its default.
-        let (name, bos_name, bos_default) = match fields.peek("content") {
-            None => ("prompt", "add_special_tokens", true),
-            Some(_) => ("content", "add_special", false),
-        };
+impl Input {
+    fn chat(fields: &mut Fields) -> ApiResult<Self> {
+        let mut conversation = messages::parse(fields)?;
+        conversation.tools = Form::default().parse_tools(fields)?;
+        Ok(Self::Chat(conversation))
+    }
+
+    fn text(fields: &mut Fields, name: &str, bos_name: &str, bos_default: bool) -> ApiResult<Self> {
         let text: String = fields.required(name)?;
         if text.len() > MAX_TEXT_BYTES {
             let problem = format!("has {} bytes; the limit is {MAX_TEXT_BYTES}", text.len());
             return Err(ApiError::invalid(name, problem));
         }
-        let with_bos = fields.optional(bos_name)?.unwrap_or(bos_default);
-        Ok(Self { model, input: Input::Text { text, with_bos } })
+        Ok(Self::Text { text, with_bos: fields.optional(bos_name)?.unwrap_or(bos_default) })
+    }
+}
+
+impl Tokenize {
+    pub(crate) fn parse(mut fields: Fields) -> ApiResult<Self> {
+        let input = match (fields.peek("messages"), fields.peek("content")) {
+            (Some(_), _) => Input::chat(&mut fields)?,
+            // vLLM's names, and llama.cpp's, each with its default.
+            (None, None) => Input::text(&mut fields, "prompt", "add_special_tokens", true)?,
+            (None, Some(_)) => Input::text(&mut fields, "content", "add_special", false)?,
+        };
+        unsupported::refuse(&mut fields)?;
+        Ok(Self { model: fields.optional("model")?, input })
     }
 
     pub(crate) fn run(self, model: &Model) -> ApiResult<Vec<u32>> {

@@ -9,12 +9,15 @@ use crate::error::{ApiError, ApiResult};
 /// Each with the JSON of the value that changes nothing, which is accepted.
 const UNSUPPORTED: &[(&str, &str)] = &[
     ("add_generation_prompt", "true"),
+    ("add_special_tokens", "true"),
     ("allowed_token_ids", "null"),
     ("audio", "null"),
     ("bad_words", "[]"),
+    ("banned_strings", "[]"),
     ("best_of", "1"),
     ("chat_template", "null"),
     ("continue_final_message", "false"),
+    ("documents", "[]"),
     ("dry_multiplier", "0"),
     ("dynatemp_range", "0"),
     ("echo", "false"),
@@ -28,24 +31,37 @@ const UNSUPPORTED: &[(&str, &str)] = &[
     ("ignore_eos", "false"),
     ("include_stop_str_in_output", "false"),
     ("json_schema", "null"),
+    ("length_penalty", "1"),
+    ("logits_processors", "[]"),
     ("lora", "[]"),
+    ("min_keep", "0"),
     ("min_tokens", "0"),
     ("mirostat", "0"),
     ("modalities", "[\"text\"]"),
+    ("n_cmpl", "1"),
+    ("n_indent", "0"),
     ("n_predict", "-1"),
+    ("n_probs", "0"),
+    ("parse_special", "false"),
+    ("prompt_embeds", "null"),
     ("prompt_logprobs", "null"),
     ("repeat_last_n", "64"),
     ("samplers", "null"),
+    ("skip_special_tokens", "true"),
     ("stop_token_ids", "[]"),
     ("structured_outputs", "null"),
     ("suffix", "\"\""),
+    ("t_max_predict_ms", "-1"),
     ("tfs_z", "1"),
+    ("thinking_budget_tokens", "-1"),
     ("top_a", "0"),
+    ("top_n_sigma", "-1"),
     ("truncate_prompt_tokens", "null"),
     ("typical_p", "1"),
     ("use_beam_search", "false"),
     ("verbosity", "\"medium\""),
     ("web_search_options", "null"),
+    ("with_pieces", "false"),
     ("xtc_probability", "0"),
     // Chat takes these first, so they are left only in a request for a plain completion.
     ("chat_template_kwargs", "{}"),
@@ -56,16 +72,20 @@ const UNSUPPORTED: &[(&str, &str)] = &[
     ("top_logprobs", "0"),
 ];
 
-pub(super) fn refuse(fields: &Fields) -> ApiResult<()> {
-    let is_same = |value: &Value, json: &str| match value.as_f64() {
-        Some(number) => json.parse() == Ok(number),
-        None => serde_json::from_str::<Value>(json).is_ok_and(|neutral| neutral == *value),
+/// Looks at the fields that have not been taken.
+pub(super) fn refuse(fields: &mut Fields) -> ApiResult<()> {
+    UNSUPPORTED.iter().try_for_each(|(name, neutral)| refuse_unless(fields, name, neutral))
+}
+
+/// Takes a field, which must be absent or have the value whose JSON is `neutral`.
+pub(super) fn refuse_unless(fields: &mut Fields, name: &str, neutral: &str) -> ApiResult<()> {
+    let is_neutral = |value: Value| match value.as_f64() {
+        Some(number) => neutral.parse() == Ok(number),
+        None => serde_json::from_str::<Value>(neutral).is_ok_and(|neutral| neutral == value),
     };
-    for (name, neutral) in UNSUPPORTED {
-        if fields.peek(name).is_some_and(|value| !is_same(value, neutral)) {
-            let problem = format!("is not supported here; leave it out, or send {neutral}");
-            return Err(ApiError::unsupported(name, problem));
-        }
+    if fields.optional(name)?.is_none_or(is_neutral) {
+        return Ok(());
     }
-    Ok(())
+    let problem = format!("is not supported here; leave it out, or send {neutral}");
+    Err(ApiError::unsupported(&fields.path(name), problem))
 }

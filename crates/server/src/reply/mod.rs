@@ -1,5 +1,6 @@
 //! From the engine's events to a response, whole or streamed.
 
+mod logprobs;
 mod parser;
 mod run;
 mod wire;
@@ -58,7 +59,7 @@ async fn whole(mut updates: Updates, mut writer: Writer, choices: usize) -> ApiR
     }
     blocking(move || {
         let choices = totals.into_iter().map(|total| writer.choice(total)).collect();
-        Ok(json_response(&writer.object(choices, true)))
+        Ok(json_response(writer.object(choices, true)))
     })
     .await
 }
@@ -75,7 +76,7 @@ async fn streamed(mut updates: Updates, writer: Writer, style: Style) -> ApiResu
             Some(Ok(update)) => (chunks(&mut writer, update), Some((updates, writer))),
             Some(Err(error)) => (vec![error.to_json().to_string()], None),
             None => {
-                let usage = style.streams_usage.then(|| writer.object(vec![], true).to_string());
+                let usage = style.streams_usage.then(|| writer.object(vec![], true));
                 (usage.into_iter().chain(["[DONE]".to_owned()]).collect(), None)
             }
         })
@@ -88,5 +89,5 @@ async fn streamed(mut updates: Updates, writer: Writer, style: Style) -> ApiResu
 
 fn chunks(writer: &mut Writer, update: Update) -> Vec<String> {
     let choices = [writer.opening(update.index), Some(writer.choice(update))];
-    choices.into_iter().flatten().map(|it| writer.object(vec![it], false).to_string()).collect()
+    choices.into_iter().flatten().map(|it| writer.object(vec![it], false)).collect()
 }

@@ -3,13 +3,13 @@
 
 use std::time::Instant;
 
-use axum::http::StatusCode;
 use futures_util::StreamExt;
 use futures_util::stream::select_all;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use trefoil::{Event, Finish, FinishReason, Logprobs, Model, Usage};
+use trefoil::{Event, Finish, FinishReason, Usage};
 
+use super::logprobs::ScoredToken;
 use super::parser::{Parser, Part};
 use crate::api::Plan;
 use crate::error::{ApiError, ApiResult, blocking};
@@ -22,16 +22,6 @@ pub(super) struct Update {
     pub(super) parts: Vec<Part>,
     pub(super) tokens: Vec<ScoredToken>,
     pub(super) ending: Option<Ending>,
-}
-
-pub(super) struct ScoredToken {
-    pub(super) chosen: Scored,
-    pub(super) top: Vec<Scored>,
-}
-
-pub(super) struct Scored {
-    pub(super) bytes: Vec<u8>,
-    pub(super) logprob: f32,
 }
 
 pub(super) struct Ending {
@@ -93,7 +83,7 @@ impl Run {
                 .map_err(|error| ApiError::from_engine(&error, plan.grammar_param))?
             {
                 Event::Logprobs(logprobs) => {
-                    choice.tokens.push(spell(&logprobs, &self.lease.model));
+                    choice.tokens.push(ScoredToken::new(&logprobs, &self.lease.model));
                     continue;
                 }
                 Event::Text(piece) => {
@@ -129,8 +119,7 @@ impl Run {
         self.lease.give_back_place();
         self.lease.entry.metrics.count_endings(finish.reason.name(), 1);
         if finish.reason == FinishReason::Deadline && finish.token_ids.is_empty() {
-            let message = "the server's --request-timeout passed before the first token";
-            return Err(ApiError::new(StatusCode::GATEWAY_TIMEOUT, "timeout", message));
+            return Err(ApiError::timed_out());
         }
         // A receipt may wait for the model's hash, and may be the last holder of the model.
         blocking(move || {
@@ -147,13 +136,5 @@ impl Run {
             Ok(Ending { reason, usage, details, receipt: finish.receipt().map(|it| json!(it)) })
         })
         .await
-    }
-}
-
-fn spell(logprobs: &Logprobs, model: &Model) -> ScoredToken {
-    let scored = |&(id, logprob): &_| Scored { bytes: model.token_bytes(id).to_vec(), logprob };
-    ScoredToken {
-        chosen: scored(&(logprobs.id, logprobs.logprob)),
-        top: logprobs.top.iter().map(scored).collect(),
     }
 }

@@ -1,13 +1,14 @@
 //! OpenAI's response objects. A whole reply is written as one large update.
 
-use std::borrow::Cow;
 use std::hash::{BuildHasher, RandomState};
 
-use serde_json::{Map, Value, json};
+use serde::Serialize;
+use serde_json::{Value, json};
 use trefoil::FinishReason;
 
+use super::logprobs::Scores;
 use super::parser::Part;
-use super::run::{Scored, ScoredToken, Update};
+use super::run::Update;
 use super::{Endpoint, Style, unix_time};
 
 pub(super) struct Writer {
@@ -30,6 +31,20 @@ struct Written {
     characters: usize,
 }
 
+#[derive(Serialize)]
+struct Object {
+    #[serde(flatten)]
+    fields: Value,
+    choices: Vec<Choice>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Choice {
+    #[serde(flatten)]
+    fields: Value,
+    logprobs: Option<Scores>,
+}
+
 fn unique_id(prefix: &str) -> String {
     format!("{prefix}{:016x}", RandomState::new().hash_one(()))
 }
@@ -49,72 +64,69 @@ impl Writer {
         }
     }
 
-    /// A response or a chunk.
-    pub(super) fn object(&self, choices: Vec<Value>, with_usage: bool) -> Value {
+    /// The JSON of a response or a chunk.
+    pub(super) fn object(&self, choices: Vec<Choice>, with_usage: bool) -> String {
         let kind = match self.style.endpoint {
             Endpoint::Chat if self.style.streams => "chat.completion.chunk",
             Endpoint::Chat => "chat.completion",
             Endpoint::Completion => "text_completion",
         };
-        let mut object = json!({
-            "id": self.id, "object": kind, "created": self.created, "model": self.model,
-            "choices": choices,
-        });
+        let mut fields =
+            json!({ "id": self.id, "object": kind, "created": self.created, "model": self.model });
         if with_usage {
-            object["usage"] = json!({
+            fields["usage"] = json!({
                 "prompt_tokens": self.prompt_tokens,
                 "completion_tokens": self.completion_tokens,
                 "total_tokens": self.prompt_tokens + self.completion_tokens,
                 "prompt_tokens_details": { "cached_tokens": self.cached_tokens },
             });
         } else if self.style.streams_usage {
-            object["usage"] = Value::Null;
+            fields["usage"] = Value::Null;
         }
-        object
+        serde_json::to_string(&Object { fields, choices }).expect("every key is a string")
     }
 
     /// The choice that opens a streamed chat reply, if `index` has had none. The `openai` package
     /// counts the log-probabilities of a first chunk twice, so this one carries nothing else.
-    pub(super) fn opening(&mut self, index: usize) -> Option<Value> {
+    pub(super) fn opening(&mut self, index: usize) -> Option<Choice> {
         let is_first = !std::mem::replace(&mut self.choices[index].role, true);
         (is_first && self.style.endpoint == Endpoint::Chat).then(|| {
             let delta = json!({ "role": "assistant", "content": "" });
-            json!({ "index": index, "delta": delta, "logprobs": null, "finish_reason": null })
+            let fields = json!({ "index": index, "delta": delta, "finish_reason": null });
+            Choice { fields, logprobs: None }
         })
     }
 
-    pub(super) fn choice(&mut self, update: Update) -> Value {
+    pub(super) fn choice(&mut self, update: Update) -> Choice {
         let Update { index, parts, tokens, ending } = update;
         let (style, written) = (self.style, &mut self.choices[index]);
         let mut message = message(parts, written, style.streams);
         let (key, body, logprobs) = match style.endpoint {
             Endpoint::Completion => {
                 let text = message.get_mut("content").map_or(json!(""), Value::take);
-                ("text", text, completion_logprobs(&tokens, &mut written.characters))
+                ("text", text, Scores::of_completion(tokens, &mut written.characters))
             }
-            Endpoint::Chat if style.streams => ("delta", message, chat_logprobs(&tokens)),
-            Endpoint::Chat => ("message", message, chat_logprobs(&tokens)),
+            Endpoint::Chat if style.streams => ("delta", message, Scores::of_chat(tokens)),
+            Endpoint::Chat => ("message", message, Scores::of_chat(tokens)),
         };
         let reason = ending.as_ref().map(|ending| match ending.reason {
             FinishReason::Stop if written.calls > 0 => "tool_calls",
             FinishReason::Stop => "stop",
             _ => "length",
         });
-        let logprobs = style.has_logprobs.then_some(logprobs);
-        let mut choice =
-            json!({ "index": index, key: body, "logprobs": logprobs, "finish_reason": reason });
+        let mut fields = json!({ "index": index, key: body, "finish_reason": reason });
         if let Some(ending) = ending {
             self.completion_tokens += ending.usage.generated_tokens;
             if index % self.n == 0 {
                 self.prompt_tokens += ending.usage.prompt_tokens;
                 self.cached_tokens += ending.usage.cached_tokens;
             }
-            choice["trefoil"] = ending.details;
+            fields["trefoil"] = ending.details;
             if let Some(receipt) = ending.receipt {
-                choice["receipt"] = receipt;
+                fields["receipt"] = receipt;
             }
         }
-        choice
+        Choice { fields, logprobs: style.has_logprobs.then_some(logprobs) }
     }
 }
 
@@ -152,45 +164,4 @@ fn message(parts: Vec<Part>, written: &mut Written, is_delta: bool) -> Value {
         message["tool_calls"] = calls.into();
     }
     message
-}
-
-impl Scored {
-    /// Part of a character is spelled as OpenAI spells it.
-    fn text(&self) -> Cow<'_, str> {
-        match str::from_utf8(&self.bytes) {
-            Ok(text) => text.into(),
-            Err(_) => format!("bytes:{}", self.bytes.escape_ascii()).into(),
-        }
-    }
-
-    fn to_json(&self) -> Value {
-        json!({ "token": self.text(), "logprob": self.logprob, "bytes": self.bytes })
-    }
-}
-
-fn chat_logprobs(tokens: &[ScoredToken]) -> Value {
-    let entry = |token: &ScoredToken| {
-        let mut entry = token.chosen.to_json();
-        entry["top_logprobs"] = token.top.iter().map(Scored::to_json).collect();
-        entry
-    };
-    json!({ "content": tokens.iter().map(entry).collect::<Value>(), "refusal": null })
-}
-
-fn completion_logprobs(tokens: &[ScoredToken], characters: &mut usize) -> Value {
-    let chosen = || tokens.iter().map(|token| &token.chosen);
-    let offset = |token: &Scored| {
-        let begun = token.bytes.iter().filter(|&byte| byte & 0xC0 != 0x80).count();
-        std::mem::replace(characters, *characters + begun)
-    };
-    let top = |token: &ScoredToken| -> Map<_, _> {
-        let all = token.top.iter().chain([&token.chosen]);
-        all.map(|scored| (scored.text().into_owned(), scored.logprob.into())).collect()
-    };
-    json!({
-        "tokens": chosen().map(Scored::text).collect::<Value>(),
-        "token_logprobs": chosen().map(|token| token.logprob).collect::<Value>(),
-        "top_logprobs": tokens.iter().map(top).collect::<Value>(),
-        "text_offset": chosen().map(offset).collect::<Value>(),
-    })
 }

@@ -38,6 +38,17 @@ fn a_bad_request_is_refused_with_its_field() {
             "unsupported_parameter",
             "messages[0].content[0].type",
         ),
+        (
+            json!({ "messages": [{ "role": "assistant", "function_call": { "name": "f" } }] }),
+            "unsupported_parameter",
+            "messages[0].function_call",
+        ),
+        (
+            json!({ "chat_template_kwargs": { "add_generation_prompt": false } }),
+            "unsupported_parameter",
+            "chat_template_kwargs.add_generation_prompt",
+        ),
+        (json!({ "add_special_tokens": true }), "unsupported_parameter", "add_special_tokens"),
         (json!({ "mirostat": 2 }), "unsupported_parameter", "mirostat"),
         (json!({ "reasoning_effort": "high" }), "unsupported_parameter", "reasoning_effort"),
         (json!({ "tools": [tool] }), "unsupported_parameter", "tools"),
@@ -48,7 +59,13 @@ fn a_bad_request_is_refused_with_its_field() {
         }
     }
     let complete = |ask| server.post(COMPLETE, &completion(ask));
-    complete(json!({ "echo": true })).refusal(400, "unsupported_parameter", Some("echo"));
+    for (name, value) in [("echo", true), ("add_special_tokens", false)] {
+        complete(json!({ name: value })).refusal(400, "unsupported_parameter", Some(name));
+    }
+    for (name, value) in [("add_generation_prompt", false), ("parse_special", true)] {
+        let answer = server.post("/tokenize", &chat(json!({ name: value })));
+        answer.refusal(400, "unsupported_parameter", Some(name));
+    }
     complete(json!({ "prompt": [5000] })).refusal(400, "invalid_value", Some("prompt"));
     let long = complete(json!({ "prompt": vec![5; 513] }));
     let message = long.refusal(400, "context_length_exceeded", Some("prompt"));
@@ -57,7 +74,7 @@ fn a_bad_request_is_refused_with_its_field() {
         complete(json!({ "model": "gpt" })).refusal(404, "model_not_found", Some("model"));
     assert!(message.contains("tiny"), "{message}");
     server.get("/v2").refusal(404, "unknown_url", None);
-    server.get(CHAT).refusal(405, "unknown_url", None);
+    server.get(CHAT).refusal(405, "method_not_allowed", None);
 }
 
 #[test]
@@ -65,6 +82,7 @@ fn form_content_types_unknown_fields_nulls_and_text_parts_are_accepted() {
     let ask = chat(json!({
         "messages": [{ "role": "user", "content": [{ "type": "text", "text": TRUTH }] }],
         "max_completion_tokens": 16, "user": "x", "novel": {}, "stop": null, "typical_p": 1.0,
+        "add_special_tokens": false,
     }));
     let form = ["Content-Type: application/x-www-form-urlencoded"];
     let reply = Running::tiny(|_| ()).ask("POST /v1/chat/completions", &form, &ask.to_string());

@@ -147,7 +147,7 @@ impl Running {
     }
 
     pub(crate) fn is_idle(&self) -> bool {
-        self.metric("requests_") == 0.0
+        self.metric("replies_running") + self.metric("replies_waiting") == 0.0
     }
 }
 

@@ -47,8 +47,26 @@ fn slow_senders_are_timed_out_and_hold_up_nobody() {
     let mut in_headers = server.send("POST /v1/completions HTTP/1.1\r\nContent-");
     let in_body = server.send("POST /v1/completions HTTP/1.1\r\nContent-Length: 9\r\n\r\n{");
     assert_eq!(server.post(COMPLETE, &completion(json!({}))).status, 200);
-    Answer::read(in_body).refusal(408, "request_timeout", None);
+    Answer::read(in_body).refusal(408, "client_timeout", None);
     assert_eq!(in_headers.read(&mut [0]).unwrap(), 0);
+}
+
+#[test]
+fn large_bodies_share_128_mib_and_keep_no_small_one_out() {
+    let server = Running::tiny(|config| config.client_timeout = Duration::from_secs(600));
+    let head = format!("POST /tokenize HTTP/1.1\r\nContent-Length: {}\r\n\r\n", 8 << 20);
+    let unfinished = head + &" ".repeat((8 << 20) - 1);
+    let large = || server.post(COMPLETE, &completion(json!({ "user": "x".repeat(2 << 20) })));
+    let mut holders = Vec::new();
+    let refused = (0..40).find_map(|_| {
+        holders.push(server.send(&unfinished));
+        Some(large()).filter(|answer| answer.status != 200)
+    });
+    refused.unwrap().refusal(503, "no_memory", None);
+    assert!(holders.len() >= 16);
+    assert_eq!(server.post(COMPLETE, &completion(json!({}))).status, 200);
+    drop(holders);
+    eventually(|| large().status == 200);
 }
 
 #[test]
@@ -71,7 +89,17 @@ fn a_client_that_does_not_read_holds_no_slot_and_is_dropped() {
 #[test]
 fn a_request_that_runs_out_of_time_says_so() {
     let server = Running::tiny(|config| config.request_timeout = Duration::ZERO);
-    server.post(COMPLETE, &completion(json!({ "stream": true }))).refusal(504, "timeout", None);
+    server.post(COMPLETE, &completion(json!({ "stream": true }))).refusal(
+        504,
+        "request_timeout",
+        None,
+    );
+
+    let ((late, gate), mut config) = (gated("late"), config());
+    config.request_timeout = Duration::from_millis(20);
+    let server = Running::start(config, vec![late]);
+    server.post(COMPLETE, &completion(json!({}))).refusal(504, "request_timeout", None);
+    gate.wait();
 }
 
 #[test]
@@ -90,7 +118,7 @@ fn a_request_that_fails_leaves_the_others_as_they_were() {
 fn a_stopped_server_accepts_nothing_and_finishes_what_it_has() {
     let (late, gate) = gated("late");
     let mut config = config();
-    (config.options.parallel, config.options.max_waiting) = (NonZeroUsize::MIN, 0);
+    (config.options.parallel, config.max_waiting) = (NonZeroUsize::MIN, 0);
     let server = Running::start(config, vec![tiny("tiny"), late]).ready();
     let ask = completion(json!({ "model": "late" }));
     let sockets = [(); 2].map(|()| server.begin(COMPLETE, &ask));

@@ -3,7 +3,9 @@
 mod bad_input;
 mod client;
 mod clients;
+mod extremes;
 mod forms;
 mod load;
 mod models;
+mod protocol;
 mod routes;

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use serde_json::json;
-use trefoil_server::{ServedModel, Server};
+use trefoil_server::{Memory, ServedModel, Server};
 
 use crate::client::*;
 
@@ -46,7 +46,7 @@ fn the_stalest_model_makes_room_but_never_a_busy_one() {
         let mut config = config();
         config.options.parallel = NonZeroUsize::MIN;
         let info = config.options.load(TINY).unwrap().info();
-        config.memory_bytes = Some(models * (info.weight_bytes + info.cache_budget_bytes));
+        config.memory = Memory::Budget(models * (info.weight_bytes + info.cache_budget_bytes));
         Running::start(config, ["a", "b", "c"].map(tiny).into()).ready()
     };
     let server = with_room_for(2);
@@ -63,6 +63,24 @@ fn the_stalest_model_makes_room_but_never_a_busy_one() {
     drop(busy);
     eventually(|| ask(&server, "b").status == 200);
     assert_eq!(loaded(&server), ["b"]);
+}
+
+#[test]
+fn without_a_budget_idle_models_make_way_and_none_is_refused() {
+    let (mut config, info) = (config(), library().info());
+    config.memory = Memory::Available(2 * (info.weight_bytes + info.cache_bytes));
+    let server = Running::start(config.clone(), ["a", "b", "c"].map(tiny).into()).ready();
+    for (model, expected) in [("b", ["a", "b"]), ("c", ["b", "c"])] {
+        assert_eq!(ask(&server, model).status, 200);
+        assert_eq!(loaded(&server), expected);
+    }
+
+    (config.memory, config.options.parallel) = (Memory::Available(1), NonZeroUsize::MIN);
+    let server = Running::start(config, ["a", "b"].map(tiny).into()).ready();
+    let _busy = server.begin(COMPLETE, &completion(json!({ "n": 32, "max_tokens": 480 })));
+    eventually(|| !server.is_idle());
+    assert_eq!(ask(&server, "b").status, 200);
+    assert_eq!(loaded(&server), ["a", "b"]);
 }
 
 #[test]

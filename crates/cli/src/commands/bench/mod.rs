@@ -1,20 +1,19 @@
 //! `trefoil bench`.
 
 mod memory;
+mod report;
 mod runs;
 
-use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 
 use anyhow::{Result, ensure};
-use serde_json::json;
-use trefoil::Info;
 use trefoil::measure::Bench;
 
+use self::report::Report;
 use self::runs::Runs;
 use crate::flags::{Format, ModelFlag, RunFlags, count, up_to};
 use crate::process::usage;
-use crate::terminal::{counted, megabytes, print_json, print_line};
+use crate::terminal::{print_json, print_line};
 
 const MAX_PARALLEL: usize = 256;
 const MAX_REPEAT: usize = 10_000;
@@ -22,7 +21,7 @@ const MAX_REPEAT: usize = 10_000;
 const EXAMPLES: &str = "\
 Examples:
   trefoil bench --model model.gguf
-  trefoil bench --model model.gguf -p 0 --depth 2048 --profile
+  trefoil bench --model model.gguf -p 0 --depth 256 --profile
   trefoil bench --model model.gguf -p 0 --parallel 8 --format json";
 
 /// Measure prefill and decode speeds on random tokens, by llama-bench's method
@@ -64,23 +63,22 @@ pub(super) fn run(args: Args) -> Result<()> {
     options.parallel = args.parallel;
     let model = args.model.locate()?.load(&options)?;
     let (info, sequences) = (model.info(), args.parallel.get());
-    args.check_room(&info)?;
+    args.check_room(info.context)?;
 
     let mut bench = Bench::new(&model, sequences, args.depth)?;
     let (p, n, repeat) = (args.prompt_tokens, args.new_tokens, args.repeat.get());
     let prefill = Runs::measure("prefill", p * sequences, repeat, || bench.prefill(p))?;
     let decode = Runs::measure("decode", n * sequences, repeat, || bench.decode(n))?;
-    let kernels = prefill.iter().chain(&decode).flat_map(Runs::kernels).collect();
-    let report = Report { args: &args, info, prefill: &prefill, decode: &decode, kernels };
-    match args.format {
+    let report = Report { args, info, prefill, decode };
+    match report.args.format {
         Format::Human => print_line(report.table()),
         Format::Json => print_json(&report.json()),
     }
 }
 
 impl Args {
-    fn check_room(&self, info: &Info) -> Result<()> {
-        let (Self { depth, parallel, .. }, context) = (self, info.context);
+    fn check_room(&self, context: usize) -> Result<()> {
+        let depth = self.depth;
         let (flag, tokens) = match self.prompt_tokens >= self.new_tokens {
             true => ("-p", self.prompt_tokens),
             false => ("-n", self.new_tokens),
@@ -91,75 +89,6 @@ impl Args {
             "{flag} {tokens} at --depth {depth} needs a context of {total} tokens, but it holds \
              {context}; lower one of them"
         );
-        let needed = (info.cache_bytes / context * total).saturating_mul(parallel.get());
-        ensure!(
-            needed <= info.cache_budget_bytes,
-            "--parallel {parallel} needs {} of cache, but {} can be spared; lower it",
-            megabytes(needed),
-            megabytes(info.cache_budget_bytes)
-        );
         Ok(())
-    }
-}
-
-struct Report<'a> {
-    args: &'a Args,
-    info: Info,
-    prefill: &'a Option<Runs>,
-    decode: &'a Option<Runs>,
-    kernels: BTreeSet<&'a str>,
-}
-
-impl Report<'_> {
-    fn json(&self) -> serde_json::Value {
-        let (args, prefill, decode) = (self.args, self.prefill.as_ref(), self.decode.as_ref());
-        let mut object = json!({
-            "prefill_tokens_per_second": prefill.map(Runs::median),
-            "decode_tokens_per_second": decode.map(Runs::median),
-            "prefill_runs": prefill.map(Runs::rates),
-            "decode_runs": decode.map(Runs::rates),
-            "model_path": self.info.path,
-            "prompt_tokens": args.prompt_tokens,
-            "new_tokens": args.new_tokens,
-            "depth": args.depth,
-            "parallel": args.parallel,
-            "threads": self.info.threads,
-            "isa": self.info.isa,
-            "kernels": self.kernels,
-            "peak_rss_bytes": memory::peak_resident(),
-            "own_memory_bytes": memory::own(),
-        });
-        if args.profile {
-            let (prefill, decode) = (prefill.map(Runs::profile), decode.map(Runs::profile));
-            object["profile"] = json!({ "prefill": prefill, "decode": decode });
-        }
-        object
-    }
-
-    fn table(&self) -> String {
-        let (args, info) = (self.args, &self.info);
-        let mut lines = vec![
-            format!("model    {}", info.path),
-            format!(
-                "setting  {}, {}, {} at depth {}",
-                info.isa,
-                counted(info.threads, "thread"),
-                counted(args.parallel.get(), "sequence"),
-                args.depth
-            ),
-            format!("kernels  {}", Vec::from_iter(self.kernels.iter().copied()).join(", ")),
-        ];
-        if let Some(peak) = memory::peak_resident() {
-            let own = memory::own().map(|own| format!("; {} is its own", megabytes(own)));
-            let own = own.unwrap_or_default();
-            lines.push(format!("memory   {} resident at the peak{own}", megabytes(peak)));
-        }
-        for runs in self.prefill.iter().chain(self.decode) {
-            lines.push(runs.to_string());
-            if args.profile {
-                lines.extend(runs.profile().iter().map(|stage| format!("  {stage}")));
-            }
-        }
-        lines.join("\n")
     }
 }

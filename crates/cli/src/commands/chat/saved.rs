@@ -1,27 +1,40 @@
 //! A conversation's file. Released files must keep opening: add fields with defaults, change none.
 
+use std::num::NonZeroU64;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use trefoil::Message;
 
 use super::transcript::{Transcript, Turn};
 use crate::input::{self, MAX_INPUT_BYTES};
 use crate::output::Output;
 
 const FORMAT: &str = "trefoil-chat";
-const FORMAT_VERSION: u64 = 1;
+const FORMAT_VERSION: NonZeroU64 = NonZeroU64::new(1).unwrap();
+
+/// What every version has.
+#[derive(Deserialize)]
+struct Header {
+    format: String,
+    format_version: NonZeroU64,
+}
 
 #[derive(Serialize, Deserialize)]
 struct SavedChat {
     format: String,
-    format_version: u64,
+    format_version: NonZeroU64,
     /// For the reader's information: any model can continue the conversation.
     #[serde(default)]
     model: String,
     messages: Vec<Message>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Message {
+    role: String,
+    content: String,
 }
 
 /// Writes the file whole. It replaces only an earlier saved chat, or an empty file.
@@ -32,7 +45,9 @@ pub(super) fn save(path: &Path, model: String, transcript: &Transcript) -> Resul
         "{}: exists and is not a saved chat, so it was left alone; choose another name",
         path.display()
     );
-    let (format, messages) = (FORMAT.to_owned(), transcript.messages(&transcript.turns));
+    let messages = transcript.messages(&transcript.turns).into_iter();
+    let messages = messages.map(|it| Message { role: it.role, content: it.content }).collect();
+    let format = FORMAT.to_owned();
     let chat = SavedChat { format, format_version: FORMAT_VERSION, model, messages };
     let text = serde_json::to_string_pretty(&chat)? + "\n";
     ensure!(
@@ -46,26 +61,29 @@ pub(super) fn save(path: &Path, model: String, transcript: &Transcript) -> Resul
 }
 
 pub(super) fn load(path: &Path) -> Result<Transcript> {
-    ensure!(path.as_os_str() != "-", "/load needs a file: standard input is the conversation");
-    read(&input::json(path)?).with_context(|| path.display().to_string())
+    ensure!(
+        !input::is_standard_input(path),
+        "/load needs a file: standard input is the conversation"
+    );
+    read(&input::clean_text(path)?).with_context(|| path.display().to_string())
 }
 
-fn read(file: &Value) -> Result<Transcript> {
-    ensure!(file["format"] == FORMAT, "is not a saved chat, whose \"format\" is {FORMAT:?}");
-    match file["format_version"].as_u64() {
-        Some(FORMAT_VERSION) => {}
-        Some(newer) if newer > FORMAT_VERSION => bail!(
-            "has format version {newer}, and this release reads up to {FORMAT_VERSION}; update \
-             Trefoil"
-        ),
-        _ => bail!("\"format_version\" is {}, not {FORMAT_VERSION}", file["format_version"]),
-    }
-    // The library's messages may lack content, but here that is a misspelt key.
-    let listed = file["messages"].as_array().into_iter().flatten();
-    for (message, number) in listed.zip(1..) {
-        ensure!(message["content"].is_string(), "message {number} has no text as its \"content\"");
-    }
-    let mut messages = SavedChat::deserialize(file)?.messages.into_iter().zip(1..).peekable();
+fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
+    serde_json::from_str(text).map_err(|error| match error.is_data() {
+        true => anyhow!("is not a saved chat: {error}"),
+        false => anyhow!("is not valid JSON: {error}"),
+    })
+}
+
+fn read(text: &str) -> Result<Transcript> {
+    let Header { format, format_version } = parse(text)?;
+    ensure!(format == FORMAT, "is not a saved chat, whose \"format\" is {FORMAT:?}");
+    ensure!(
+        format_version <= FORMAT_VERSION,
+        "has format version {format_version}, and this release reads up to {FORMAT_VERSION}; \
+         update Trefoil"
+    );
+    let mut messages = parse::<SavedChat>(text)?.messages.into_iter().zip(1..).peekable();
     let system = messages.next_if(|(message, _)| message.role == "system");
     let expect = |role: &str, (message, number): (Message, usize)| {
         let found = message.role;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use trefoil::{Finish, FinishReason, Prompt, Sequence};
+use trefoil::{Finish, FinishReason, Model, Prompt, Sequence};
 
 use super::saved;
 use super::transcript::{Transcript, Turn, Window};
@@ -69,16 +69,8 @@ impl Session {
         self.transcript.turns.push(Turn { message: message.clone(), reply: finish.text.clone() });
         (self.transcript.dropped, self.retries) = (first, retries);
         let finish = self.last.insert(finish);
-        receipt.map(|file| reply::write_receipt(file, finish)).transpose()?;
-        shown?;
-        if format == Format::Json {
-            reply::print_as_json(&model, &message, finish)?;
-        } else if finish.reason == FinishReason::Cancelled {
-            note("(stopped)");
-        } else if let Some(limit) = reply::limit_met(&model, finish) {
-            note(format!("(cut short: {limit})"));
-        }
-        Ok(())
+        let recorded = reply::write_receipt(receipt, finish);
+        recorded.and(shown.and_then(|()| report(&model, format, &message, finish)))
     }
 
     pub(super) fn clear(&mut self) {
@@ -136,4 +128,16 @@ impl Session {
         }
         lines.join("\n")
     }
+}
+
+/// What follows a reply.
+fn report(model: &Model, format: Format, message: &str, finish: &Finish) -> Result<()> {
+    if format == Format::Json {
+        reply::print_as_json(model, message, finish)?;
+    } else if finish.reason == FinishReason::Cancelled {
+        note("(stopped)");
+    } else if let Some(limit) = reply::limit_met(model, finish) {
+        note(format!("(cut short: {limit})"));
+    }
+    Ok(())
 }

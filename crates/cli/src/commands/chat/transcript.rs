@@ -53,7 +53,9 @@ impl Transcript {
             Err(Error::PromptTooLong { .. }) => Ok(None),
             result => result.map(|window| Some(window).filter(|window| window.ids.len() <= limit)),
         };
-        let (context, first) = (model.context(), self.dropped.min(end));
+        let context = model.context();
+        // No more turns can fit, and a saved chat may have more than a template can lay out.
+        let first = self.dropped.clamp(end.saturating_sub(context / 2), end);
         let room = max_tokens.unwrap_or(REPLY_ROOM_TOKENS).min(context / 4);
         if let Some(window) = within(first, context - room)? {
             return Ok(window);

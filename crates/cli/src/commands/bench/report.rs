@@ -1,0 +1,79 @@
+//! The benchmark's results, as a table or as JSON.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+use trefoil::Info;
+
+use super::runs::Runs;
+use super::{Args, memory};
+use crate::terminal::{counted, megabytes};
+
+pub(super) struct Report {
+    pub(super) args: Args,
+    pub(super) info: Info,
+    pub(super) prefill: Option<Runs>,
+    pub(super) decode: Option<Runs>,
+}
+
+impl Report {
+    fn halves(&self) -> impl Iterator<Item = &Runs> {
+        self.prefill.iter().chain(&self.decode)
+    }
+
+    fn kernels(&self) -> Vec<&str> {
+        self.halves().flat_map(Runs::kernels).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    pub(super) fn json(&self) -> serde_json::Value {
+        let (args, prefill, decode) = (&self.args, self.prefill.as_ref(), self.decode.as_ref());
+        let mut object = json!({
+            "prefill_tokens_per_second": prefill.map(Runs::median),
+            "decode_tokens_per_second": decode.map(Runs::median),
+            "prefill_runs": prefill.map(Runs::rates),
+            "decode_runs": decode.map(Runs::rates),
+            "model_path": self.info.path,
+            "prompt_tokens": args.prompt_tokens,
+            "new_tokens": args.new_tokens,
+            "depth": args.depth,
+            "parallel": args.parallel,
+            "threads": self.info.threads,
+            "isa": self.info.isa,
+            "kernels": self.kernels(),
+            "peak_rss_bytes": memory::peak_resident(),
+            "own_memory_bytes": memory::own(),
+        });
+        if args.profile {
+            let (prefill, decode) = (prefill.map(Runs::profile), decode.map(Runs::profile));
+            object["profile"] = json!({ "prefill": prefill, "decode": decode });
+        }
+        object
+    }
+
+    pub(super) fn table(&self) -> String {
+        let (args, info) = (&self.args, &self.info);
+        let mut lines = vec![
+            format!("model    {}", info.path),
+            format!(
+                "setting  {}, {}, {} at depth {}",
+                info.isa,
+                counted(info.threads, "thread"),
+                counted(args.parallel.get(), "sequence"),
+                args.depth
+            ),
+            format!("kernels  {}", self.kernels().join(", ")),
+        ];
+        if let Some(peak) = memory::peak_resident() {
+            let own = memory::own().map(|own| format!("; {} is its own", megabytes(own)));
+            let own = own.unwrap_or_default();
+            lines.push(format!("memory   {} resident at the peak{own}", megabytes(peak)));
+        }
+        for runs in self.halves() {
+            lines.push(runs.to_string());
+            if args.profile {
+                lines.extend(runs.profile().iter().map(|stage| format!("  {stage}")));
+            }
+        }
+        lines.join("\n")
+    }
+}

@@ -1,0 +1,126 @@
+//! `serve` as a process. What it answers is tested in the server's crate.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::process::Child;
+use std::time::Duration;
+
+use crate::support::running::{SIGTERM, await_note, finish, send};
+use crate::support::{Desk, Run};
+
+/// Ends the server if a test fails.
+struct Server(Option<Child>, String);
+
+impl Server {
+    fn start(desk: &Desk, script: &str) -> Self {
+        let mut server = Self(Some(desk.bash(script).spawn().unwrap()), String::new());
+        let child = server.0.as_mut().unwrap();
+        server.1 = await_note(child, "Listening").split_once("http://").unwrap().1.to_owned();
+        await_note(child, "Ready");
+        server
+    }
+
+    fn connect(&self) -> TcpStream {
+        let socket = TcpStream::connect(&self.1).unwrap();
+        socket.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
+        socket
+    }
+
+    fn complete(&self, body: &str) -> TcpStream {
+        let (mut socket, len) = (self.connect(), body.len());
+        let head = format!("Connection: close\r\nContent-Length: {len}");
+        write!(socket, "POST /v1/completions HTTP/1.1\r\n{head}\r\n\r\n{body}").unwrap();
+        socket
+    }
+
+    fn terminate(mut self) {
+        let child = self.0.take().unwrap();
+        send(&child, SIGTERM);
+        finish(child).ok();
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if let Some(mut child) = self.0.take() {
+            let _ = child.kill().and_then(|()| child.wait());
+        }
+    }
+}
+
+fn rest_of(mut socket: TcpStream) -> String {
+    let mut text = String::new();
+    socket.read_to_string(&mut text).unwrap();
+    text
+}
+
+#[test]
+fn sigterm_finishes_what_is_running_waits_for_no_idle_client_and_exits_0() {
+    let desk = Desk::new();
+    let server = Server::start(&desk, "exec trefoil serve --port 0 --client-timeout 4000000000");
+    let _idle = server.connect();
+    let mut reply = server.complete(r#"{"prompt": "It", "max_tokens": 400, "stream": true}"#);
+    reply.read_exact(&mut [0]).unwrap();
+    server.terminate();
+    assert!(rest_of(reply).contains("data: [DONE]"));
+}
+
+#[test]
+fn it_outlasts_running_out_of_file_descriptors() {
+    let desk = Desk::new();
+    let server =
+        Server::start(&desk, "ulimit -n 32; exec trefoil serve --port 0 --client-timeout 1");
+    let _idle: Vec<_> = (0..40).map(|_| server.connect()).collect();
+    assert!(rest_of(server.complete(r#"{"prompt": "It"}"#)).starts_with("HTTP/1.1 200"));
+    server.terminate();
+}
+
+#[test]
+fn the_largest_numbers_are_as_good_as_no_limit() {
+    let flags = ["max-waiting", "cache-memory", "memory", "idle-timeout", "batch"];
+    let flags = flags.map(|flag| format!("--{flag} {}", u64::MAX)).join(" ");
+    let script = format!("exec trefoil serve --port 0 --request-timeout {} {flags}", u32::MAX);
+    let desk = Desk::new();
+    let server = Server::start(&desk, &script);
+    assert!(rest_of(server.complete(r#"{"prompt": "It"}"#)).starts_with("HTTP/1.1 200"));
+    server.terminate();
+}
+
+#[test]
+fn a_bad_flag_is_named() {
+    let desk = Desk::new();
+    for flag in [
+        "--api-key=",
+        "--host example",
+        "--port 65536",
+        "--parallel 0",
+        "--parallel 1025",
+        "--max-waiting -1",
+        "--memory 0",
+        "--cache-memory 1e308",
+        "--request-timeout 0",
+        "--client-timeout 4294967296",
+        "--alias=",
+        "--alias a --alias b",
+        "--allow-host http://llm.test",
+        "--allow-host a.test,b.test",
+        "--allow-origin app.test",
+        "--allow-origin https://app.test/page",
+        "--allow-origin https://*.test",
+    ] {
+        let name = flag.split([' ', '=']).next().unwrap();
+        desk.run(&format!("serve --model absent.gguf {flag}")).refused(2, &[name]);
+    }
+    let serve = |flags: &str| desk.run(&format!("serve --port 0 -m built-in {flags}"));
+    serve("-m built-in").refused(1, &["--alias"]);
+    serve("-m absent.gguf").refused(1, &["absent.gguf"]);
+    serve("--memory 1 --allow-origin https://app.test/").refused(1, &["--memory is 1 MB"]);
+}
+
+#[test]
+fn listening_beyond_loopback_without_a_key_warns() {
+    // The missing model ends the run after the warning, so that nothing ever listens.
+    let (desk, serve) = (Desk::new(), "serve --host 0.0.0.0 --model absent.gguf");
+    desk.run(serve).says(&["warning: anyone"]);
+    assert!(!desk.command(serve).env("TREFOIL_API_KEY", "k").run().err.contains("warning"));
+}
