@@ -5,6 +5,7 @@
 
 mod ceilings;
 mod chart;
+mod cost;
 mod engine;
 mod model;
 mod options;
@@ -25,8 +26,8 @@ use clap::ValueEnum;
 use trefoil_files::AtomicFile;
 
 use self::ceilings::Roofline;
+use self::cost::Cost;
 use self::engine::Engine;
-use self::model::Cost;
 use self::options::{Case, Format, Options};
 use self::ours::Ours;
 use self::peer::Peer;

@@ -1,20 +1,19 @@
-//! What a token costs in a model, and a random model with the shape of BitNet b1.58 2B-4T.
+//! A random model with the shape of BitNet b1.58 2B-4T.
 
 use std::env;
 use std::io::{BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use half::f16;
 use trefoil_files::AtomicFile;
-use trefoil_gguf::{Gguf, Metadata, TensorInfo, TensorType, Writer};
+use trefoil_gguf::{Metadata, TensorInfo, TensorType, Writer};
 
 use super::random::Random;
 
 /// Raise the number when the contents change, so that an older file is not reused.
 const FILE_NAME: &str = "random-2b4t-1.gguf";
 const ARCHITECTURE: &str = "bitnet-b1.58";
-const EMBEDDING: &str = "token_embd.weight";
 
 const LAYERS: usize = 30;
 const WIDTH: usize = 2560;
@@ -27,35 +26,6 @@ const VOCABULARY: usize = 128_256;
 /// The real model's share of zero weights.
 const ZEROS: f64 = 0.42;
 const EMBEDDING_DEVIATION: f64 = 0.05;
-
-/// The least work in one token, from which the ceilings on speed follow.
-#[derive(Clone, Copy)]
-pub(super) struct Cost {
-    /// Multiply-adds in the layers' projections, for a prompt token.
-    pub(super) macs: usize,
-    /// Bytes in the layers and in a 4-bit copy of the head, for a decoded token.
-    pub(super) bytes: usize,
-}
-
-impl Cost {
-    pub(super) fn of_file(model: &Path) -> Result<Self> {
-        let tensors: Vec<_> = Gguf::open(model)?.tensors().iter().map(|it| it.info()).collect();
-        Self::of(&tensors)
-    }
-
-    fn of(tensors: &[TensorInfo]) -> Result<Self> {
-        let weights = |tensor: &TensorInfo| tensor.shape.iter().product::<usize>();
-        let named = |name| tensors.iter().find(|tensor| tensor.name == name);
-        let head = named("output.weight").or(named(EMBEDDING)).context("it has no head")?;
-        let mut cost =
-            Self { macs: 0, bytes: (weights(head) / 2).min(head.ty.byte_size(&head.shape)?) };
-        for tensor in tensors.iter().filter(|tensor| tensor.name.starts_with("blk.")) {
-            cost.macs += if tensor.shape.len() == 2 { weights(tensor) } else { 0 };
-            cost.bytes += tensor.ty.byte_size(&tensor.shape)?;
-        }
-        Ok(cost)
-    }
-}
 
 /// The random model in Cargo's target directory, which is written on first use.
 pub(super) fn random_model() -> Result<PathBuf> {
@@ -71,7 +41,7 @@ pub(super) fn random_model() -> Result<PathBuf> {
     Ok(path)
 }
 
-fn directory() -> Vec<TensorInfo> {
+pub(super) fn directory() -> Vec<TensorInfo> {
     const KV: usize = WIDTH / HEADS * KV_HEADS;
     let layer: [(&str, &[usize]); 11] = [
         ("attn_norm", &[WIDTH]),
@@ -86,7 +56,8 @@ fn directory() -> Vec<TensorInfo> {
         ("ffn_sub_norm", &[FFN]),
         ("ffn_down", &[FFN, WIDTH]),
     ];
-    let mut tensors = vec![TensorInfo::new(EMBEDDING, TensorType::F16, [WIDTH, VOCABULARY])];
+    let mut tensors =
+        vec![TensorInfo::new("token_embd.weight", TensorType::F16, [WIDTH, VOCABULARY])];
     for index in 0..LAYERS {
         tensors.extend(layer.map(|(name, shape)| {
             let ty = if shape.len() == 1 { TensorType::F32 } else { TensorType::I2_S };
@@ -210,13 +181,6 @@ mod tests {
     use std::collections::HashSet;
 
     use super::*;
-
-    #[test]
-    fn a_token_of_2b4t_costs_2084_million_macs_and_687_megabytes() {
-        let cost = Cost::of(&directory()).unwrap();
-        assert_eq!(cost.macs, 30 * 2560 * (2 * 2560 + 2 * 640 + 3 * 6912));
-        assert_eq!([cost.macs, cost.bytes].map(|n| (n as f64 / 1e6).round()), [2084.0, 687.0]);
-    }
 
     #[test]
     fn tokens_are_distinct_and_each_merge_joins_two_into_a_third() {

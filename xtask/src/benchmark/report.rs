@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::model::Cost;
+use super::cost::Cost;
 use super::options::Options;
 use super::samples::{Measure, Samples, figure, median, range};
 use crate::table;

@@ -1,0 +1,79 @@
+//! Running both sides of a comparison.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use super::limits::Limits;
+use super::metrics::{Comparison, Logits};
+use super::options::{Options, Pairing};
+use super::reference::{Engine, Program};
+use super::report::Row;
+use crate::process::capture;
+
+/// Gets each engine's logits for one list of ids.
+pub(super) struct Runner<'a> {
+    pub(super) options: &'a Options,
+    pub(super) trefoil: PathBuf,
+    pub(super) programs: HashMap<Engine, Program>,
+    pub(super) ids: Vec<usize>,
+    pub(super) ids_file: PathBuf,
+    pub(super) out: PathBuf,
+}
+
+impl Runner<'_> {
+    fn ours(&self, pairing: &Pairing) -> Result<Logits> {
+        let mut command = Command::new(&self.trefoil);
+        command.args(["logits", "--model"]).arg(&pairing.model);
+        command.arg("--ids-file").arg(&self.ids_file).arg("--out").arg(&self.out);
+        if let Some(tiling) = &pairing.tiling {
+            command.arg("--kernel-config").arg(tiling);
+        }
+        capture(command.args(&self.options.flags))?;
+        self.take_logits()
+    }
+
+    fn live(&self, engine: Engine, model: &Path) -> Result<Logits> {
+        self.programs[&engine].write_logits(model, &self.ids_file, &self.out)?;
+        self.take_logits().with_context(|| format!("{engine} on {}", model.display()))
+    }
+
+    /// Removes the file, so that one engine's output can never pass for the next one's.
+    fn take_logits(&self) -> Result<Logits> {
+        ensure!(self.out.exists(), "no logits were written");
+        let logits = Logits::read(&self.out, self.ids.len());
+        fs::remove_file(&self.out)?;
+        logits
+    }
+
+    /// A fault of ours fails the row. A fault of the reference leaves nothing to judge by.
+    pub(super) fn compare(&self, pairing: &Pairing) -> Result<Row> {
+        let &Pairing { engine, tiny, .. } = pairing;
+        let theirs = match tiny {
+            Some(tiny) if self.programs.is_empty() => {
+                Logits::read(&tiny.recorded(engine), self.ids.len())?
+            }
+            _ => self.live(engine, &pairing.reference_model)?,
+        };
+        let limits = match (tiny, &self.options.float_model) {
+            (Some(_), _) => Limits::Tiny,
+            (None, None) => Limits::General { divergence: None },
+            (None, Some(float)) => {
+                let own = Comparison::new(&theirs, &self.live(engine, float)?, &self.ids);
+                Limits::General {
+                    divergence: Some(own.context("--float-model")?.mean_divergence()),
+                }
+            }
+        };
+        let name = |path: &Path| path.file_name().unwrap_or(path.as_os_str()).display().to_string();
+        Ok(Row {
+            model: name(&pairing.model),
+            reference: format!("{engine}, {}", name(&pairing.reference_model)),
+            limits,
+            found: self.ours(pairing).and_then(|ours| Comparison::new(&ours, &theirs, &self.ids)),
+        })
+    }
+}
