@@ -2,7 +2,7 @@
 
 mod numbers;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::thread;
 
 use llguidance::api::TopLevelGrammar;
@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use trefoil_load::Checkpoint;
 
+use crate::engine::lock;
+use crate::error::short_line;
 use crate::{Error, Result};
 
 /// The whitespace allowed between JSON tokens. Without a limit, a model can pad forever.
@@ -21,8 +23,8 @@ const JSON_WHITESPACE: &str = r"[\x20\x0A]{1,16}";
 /// it needs grows with the source. This is several times what an unoptimised build takes.
 const STACK_PER_SOURCE_BYTE: usize = 1 << 10;
 const BASE_STACK: usize = 8 << 20;
-/// llguidance's messages may quote the whole source.
-const MAX_MESSAGE_CHARS: usize = 300;
+/// Longer sources take turns, so that many at once cannot exhaust memory.
+const SHORT_SOURCE: usize = 16 << 10;
 
 /// A form that a reply must have. One that the model ends always matches it; a stop string or a
 /// limit can still cut it short.
@@ -66,7 +68,10 @@ impl TokenizerEnv for Vocabulary {
 }
 
 /// Compiles constraints for one model's vocabulary.
-pub(crate) struct Compiler(ParserFactory);
+pub(crate) struct Compiler {
+    factory: ParserFactory,
+    turn: Mutex<()>,
+}
 
 /// Keeps the line that says what is wrong, of a message that goes on to draw the grammar.
 fn refused(cause: impl std::fmt::Display) -> Error {
@@ -79,7 +84,7 @@ fn refused(cause: impl std::fmt::Display) -> Error {
         }
         first => first,
     };
-    Error::Constraint(line.chars().take(MAX_MESSAGE_CHARS).collect())
+    Error::Constraint(short_line(line))
 }
 
 impl Compiler {
@@ -106,7 +111,7 @@ impl Compiler {
         let environment: TokEnv = Arc::new(Vocabulary(trie.with_eos_tokens(stops)));
         let mut factory = ParserFactory::new_simple(&environment).map_err(refused)?;
         factory.quiet();
-        Ok(Self(factory))
+        Ok(Self { factory, turn: Mutex::new(()) })
     }
 
     pub(crate) fn compile(&self, constraint: &Constraint) -> Result<Constrainer> {
@@ -115,6 +120,7 @@ impl Compiler {
             return Err(refused(format!("it has {bytes} bytes, over the limit of {limit}")));
         }
         numbers::check(constraint)?;
+        let _turn = (bytes > SHORT_SOURCE).then(|| lock(&self.turn));
         let builder = thread::Builder::new()
             .name("trefoil-grammar".to_owned())
             .stack_size(BASE_STACK + bytes * STACK_PER_SOURCE_BYTE);
@@ -137,7 +143,7 @@ impl Compiler {
             }
             Constraint::Lark(grammar) => TopLevelGrammar::from_lark(grammar),
         };
-        let mut matcher = Matcher::new(self.0.create_parser(grammar));
+        let mut matcher = Matcher::new(self.factory.create_parser(grammar));
         // A warning means that part of the schema would not be enforced.
         match matcher.get_error().or_else(|| matcher.grammar_warnings().pop()) {
             Some(problem) => Err(refused(problem)),

@@ -89,7 +89,7 @@ fn check_model(receipt: &Document, engine: &Engine) -> Result<(), Failure> {
     require!(
         found == recorded.sha256,
         "model_sha256",
-        "the receipt's model is {:?}, but the hash of {files:?} is {found:?}",
+        "the receipt's model is {:?}, but {found:?} is the hash of {files:?}",
         recorded.sha256
     );
     let (recorded, found) = (

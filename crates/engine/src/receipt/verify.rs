@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::format::{Document, FORMAT_VERSION};
 use super::{ARITHMETIC_VERSION, names, replay, work};
+use crate::error::short_line;
 use crate::{Model, Result};
 
 /// How much of a receipt has been checked. Each level includes those before it.
@@ -119,8 +120,10 @@ impl<'a> Verifier<'a> {
         let mut report = Report::default();
         match self.climb(json, &mut report) {
             Ok(()) => {}
-            Err(Stop::Broken(failure)) => report.failure = Some(failure),
-            Err(Stop::Skipped(reason)) => report.skipped = Some(reason),
+            Err(Stop::Broken(Failure { rule, message })) => {
+                report.failure = Some(Failure { rule, message: short_line(&message) })
+            }
+            Err(Stop::Skipped(reason)) => report.skipped = Some(short_line(&reason)),
             Err(Stop::Error(error)) => return Err(error),
         }
         Ok(report)

@@ -221,6 +221,15 @@ fn an_invented_ending_or_an_impossible_setting_is_caught_by_the_replay() {
 }
 
 #[test]
+fn a_failure_is_one_short_line_whatever_the_receipt_holds() {
+    let mut receipt = honest();
+    receipt["constraint"] = json!({ format!("\u{1b}[2J\n{}", "x".repeat(5000)): 1 });
+    let message = replay(&receipt, &tiny()).failure.unwrap().message;
+    assert!(message.starts_with("constraint") && message.len() < 400, "{message}");
+    assert!(!message.contains(char::is_control));
+}
+
+#[test]
 fn another_model_and_a_cut_off_file_are_rejected() {
     assert_eq!(
         replay(&honest(), &load("tiny/silu-i2_s.gguf", |_| {})).failure.unwrap().rule,
