@@ -18,8 +18,9 @@ use std::thread;
 
 use trefoil_files::{read_text, write_atomic};
 
-use crate::listing::{Listing, MAX_LISTING_BYTES, RemoteFile, is_commit, is_safe_path};
+use crate::listing::{Listing, MAX_LISTING_BYTES, RemoteFile};
 use crate::progress::{Reporter, TICK};
+use crate::safe_names::{is_commit, is_safe_path};
 use crate::{HubError, Progress};
 
 const MAX_REF_BYTES: u64 = 256;

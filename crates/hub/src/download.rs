@@ -9,9 +9,10 @@ use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
 use crate::cache::create_parent;
-use crate::http::{Client, Response};
-use crate::listing::{RemoteFile, escape, is_hex};
+use crate::http::{Client, Response, escape};
+use crate::listing::RemoteFile;
 use crate::progress::{Reporter, Retries};
+use crate::safe_names::is_hex;
 use crate::{HubError, Progress};
 
 const SHA_1_DIGITS: usize = 40;

@@ -8,6 +8,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::thread;
 use std::time::Duration;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use ureq::Agent;
 use ureq::http::{HeaderMap, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
@@ -20,6 +21,7 @@ const MAX_REDIRECTS: usize = 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const CHUNK_BYTES: usize = 128 << 10;
 const CHUNKS_IN_FLIGHT: usize = 32;
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 pub(crate) struct Client {
     agent: Agent,
@@ -216,6 +218,11 @@ impl Response {
         let (what, retry_after) = (self.what.clone(), seconds.map(Duration::from_secs));
         HubError::Status { what, host: self.host(), status: self.status, advice, retry_after }
     }
+}
+
+/// Escapes one segment of an address.
+pub(crate) fn escape(segment: &str) -> String {
+    utf8_percent_encode(segment, ESCAPED).to_string()
 }
 
 fn parse_url(text: &str) -> Option<Uri> {

@@ -26,6 +26,7 @@ mod listing;
 mod name;
 mod progress;
 mod resolve;
+mod safe_names;
 mod select;
 mod settings;
 

@@ -1,21 +1,18 @@
 //! Asking the hub what a repository holds. Names and hashes in the answer become paths in the
 //! cache, so none is used before it is checked.
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::http::Client;
+use crate::http::{Client, escape};
 use crate::progress::Reporter;
+use crate::safe_names::{is_commit, is_safe_path};
 use crate::{HubError, Progress};
 
 /// The most that the pages of a listing may hold together.
 pub(crate) const MAX_LISTING_BYTES: usize = 64 << 20;
 /// The hub lists a thousand files a page.
 const MAX_PAGES: usize = 100;
-/// A split model's name is copied for each of up to 65,535 parts.
-const MAX_PATH_BYTES: usize = 1024;
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 /// A repository's files at one commit.
 #[derive(Serialize, Deserialize)]
@@ -119,25 +116,4 @@ fn get_page<T: DeserializeOwned>(
 fn next_link(header: &str) -> Option<&str> {
     let mut links = header.split('<').filter_map(|link| link.split_once('>'));
     links.find(|(_, about)| about.replace('"', "").contains("rel=next")).map(|(link, _)| link)
-}
-
-/// Escapes one segment of an address.
-pub(crate) fn escape(segment: &str) -> String {
-    utf8_percent_encode(segment, ESCAPED).to_string()
-}
-
-/// Whether `path` stays inside the folder that it is joined to, on every system, and is safe to
-/// print. Windows drops a name's last dots and spaces, so they count for nothing.
-pub(crate) fn is_safe_path(path: &str) -> bool {
-    path.len() <= MAX_PATH_BYTES
-        && !path.contains(|c: char| c.is_control() || c == '\\' || c == ':')
-        && path.split('/').all(|name| !name.trim_end_matches(['.', ' ']).is_empty())
-}
-
-pub(crate) fn is_hex(text: &str, digits: usize) -> bool {
-    text.len() == digits && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
-}
-
-pub(crate) fn is_commit(text: &str) -> bool {
-    is_hex(text, 40)
 }

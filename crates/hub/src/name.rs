@@ -7,7 +7,7 @@ use std::str::FromStr;
 use percent_encoding::percent_decode_str;
 
 use crate::HubError;
-use crate::listing::is_safe_path;
+use crate::safe_names::is_safe_path;
 
 const HOSTS: [&str; 3] = ["huggingface.co/", "www.huggingface.co/", "hf.co/"];
 const DEFAULT_REVISION: &str = "main";

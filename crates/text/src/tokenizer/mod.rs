@@ -4,6 +4,7 @@
 //! word in the vocabulary's alphabet, and has the `tokenizers` crate's BPE model merge it.
 
 mod alphabet;
+mod finder;
 mod json;
 mod merges;
 mod scheme;
@@ -18,12 +19,13 @@ use tokenizers::models::bpe::BPE;
 use tokenizers::{Model, NormalizedString};
 
 use self::alphabet::SPACE_SIGN;
+use self::finder::Finder;
+pub(crate) use self::finder::Occurrence;
 use self::json::TokenizerJson;
 use self::merges::Merge;
 use self::scheme::{Scheme, SpacePrefix};
 use self::split::{Splitter, for_each_word};
-pub(crate) use self::table::Occurrence;
-use self::table::{Finder, Kind, Table, Token};
+use self::table::{Kind, Table, Token};
 pub use self::vocabulary::Vocabulary;
 use crate::Error;
 use crate::error::quoted;

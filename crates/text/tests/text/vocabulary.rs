@@ -68,6 +68,15 @@ fn only_llama3_takes_a_known_word_whole_and_never_a_control_token() {
     }
 }
 
+#[test]
+fn of_many_control_tokens_with_one_name_the_first_is_meant() {
+    let mut vocabulary = small("gpt2", &vec!["<pad>"; 300_000]);
+    vocabulary.token_types = vec![3; 300_000];
+    let tokenizer = Tokenizer::from_vocabulary(vocabulary).unwrap();
+    assert_eq!(tokenizer.token_id("<pad>"), Some(0));
+    assert!(tokenizer.is_special(299_999));
+}
+
 fn add_long_marker(vocabulary: &mut Vocabulary) {
     vocabulary.tokens.push("a".repeat(513).into());
     vocabulary.token_types = vec![1, 1, 1, 3];
