@@ -3,7 +3,9 @@
 use serde_json::Value;
 use trefoil::Isa;
 
-use crate::support::{Desk, Run};
+use crate::support::Desk;
+#[cfg(unix)]
+use crate::support::Run;
 
 const MANUAL: &str = concat!(
     include_str!("../../../../docs/commands.md"),

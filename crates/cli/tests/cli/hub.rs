@@ -70,3 +70,14 @@ fn the_hubs_refusals_and_bad_settings_are_explained() {
     let mut undecided = desk.command("pull jane/tiny");
     online(&mut undecided, &hub).env("HF_HUB_OFFLINE", "maybe").run().refused(2, &["OFFLINE"]);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_download_that_fills_the_disk_leaves_no_model_and_can_be_finished() {
+    let (desk, hub) = (Desk::new(), start_hub());
+    let mut cramped = desk.bash("ulimit -f 100; trefoil pull jane/tiny");
+    online(&mut cramped, &hub).run().refused(1, &["too large"]);
+    desk.infer("--model jane/tiny").run().refused(1, &["jane/tiny", "HF_HUB_OFFLINE"]);
+    let ran = online(&mut desk.infer("-n 20 --model jane/tiny"), &hub).run().ok();
+    assert!(ran.out.starts_with(CONTINUATION));
+}
