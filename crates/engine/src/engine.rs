@@ -1,10 +1,11 @@
 //! A loaded model: its weights, its limits, and the machine that computes with it.
 
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use trefoil_kernels::{InputFormat, Kernels};
 use trefoil_load::{Checkpoint, LoadOptions, Source};
 use trefoil_team::Team;
+use trefoil_text::ChatTemplate;
 
 use crate::budget::Budget;
 use crate::cache::KvCache;
@@ -15,6 +16,7 @@ use crate::head::Head;
 use crate::machine::Machine;
 use crate::profile::Profile;
 use crate::repack::repack;
+use crate::sync::{get_or_try_init, lock};
 use crate::{Constraint, Error, Isa, ModelOptions, Result, available_memory};
 
 /// What every handle on a model shares.
@@ -30,11 +32,8 @@ pub(crate) struct Engine {
     /// Held while waiting for `machine`, so that a busy scheduler cannot starve a [`crate::Sequence`].
     turnstile: Mutex<()>,
     compiler: OnceLock<Compiler>,
-}
-
-/// Locks state that stays valid even if a holder panicked.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Compiled on first use: a model whose template is broken can still continue text.
+    pub(crate) template: OnceLock<ChatTemplate>,
 }
 
 impl Engine {
@@ -80,6 +79,7 @@ impl Engine {
             machine: Mutex::new(Machine::new(crew)),
             turnstile: Mutex::new(()),
             compiler: OnceLock::new(),
+            template: OnceLock::new(),
         })
     }
 
@@ -118,12 +118,7 @@ impl Engine {
         constraint: Option<&Constraint>,
     ) -> Result<Option<Constrainer>> {
         let Some(constraint) = constraint else { return Ok(None) };
-        let compiler = match self.compiler.get() {
-            Some(compiler) => compiler,
-            None => {
-                Compiler::new(&self.model).map(|compiler| self.compiler.get_or_init(|| compiler))?
-            }
-        };
+        let compiler = get_or_try_init(&self.compiler, || Compiler::new(&self.model))?;
         compiler.compile(constraint).map(Some)
     }
 }

@@ -124,16 +124,6 @@ impl Error {
     }
 }
 
-/// Makes a message that may quote any amount of a user's data fit for one line of a log.
-pub(crate) fn short_line(message: &str) -> String {
-    const MAX_CHARS: usize = 320;
-    let line = trefoil_text::escape_controls(message).replace(['\n', '\t'], " ");
-    match line.char_indices().nth(MAX_CHARS) {
-        Some((end, _)) => format!("{}...", &line[..end]),
-        None => line,
-    }
-}
-
 fn supported_isas() -> String {
     Isa::supported().map(Isa::name).collect::<Vec<_>>().join(", ")
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use trefoil_load::Config;
+use trefoil_load::{Config, TensorSummary};
 
 use crate::engine::Engine;
 use crate::head::Head;
@@ -66,8 +66,23 @@ pub struct Info {
     pub cache_budget_bytes: usize,
     /// The file's keys and values, with long arrays summarised.
     pub metadata: serde_json::Map<String, serde_json::Value>,
-    /// Each tensor's name, type, shape and bytes.
-    pub tensors: Vec<serde_json::Value>,
+    /// The file's tensors.
+    pub tensors: Vec<TensorInfo>,
+}
+
+/// A tensor as its file lists it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct TensorInfo {
+    /// Its name in the file.
+    pub name: String,
+    /// Such as `I2_S` or `BF16`.
+    #[serde(rename = "type")]
+    pub type_name: String,
+    /// In the file's order: GGUF starts with the row length, and safetensors ends with it.
+    pub shape: Vec<usize>,
+    /// Its size in the file.
+    pub bytes: usize,
 }
 
 impl Engine {
@@ -89,6 +104,10 @@ impl Engine {
         if self.may_screen(1) && Head::screen_bytes(&model.weights).is_some() {
             ids.insert(kernels.screen.id);
         }
+        let tensors =
+            model.tensors.iter().cloned().map(|TensorSummary { name, type_name, shape, bytes }| {
+                TensorInfo { name, type_name, shape, bytes }
+            });
         Info {
             path: self.name.clone(),
             architecture: model.config.architecture.clone(),
@@ -103,7 +122,7 @@ impl Engine {
             cache_bytes: self.new_cache().bytes_for(self.budget.context),
             cache_budget_bytes: self.budget.caches,
             metadata: model.metadata.iter().cloned().collect(),
-            tensors: model.tensors.iter().map(|tensor| serde_json::json!({ "name": tensor.name, "type": tensor.type_name, "shape": tensor.shape, "bytes": tensor.bytes })).collect(),
+            tensors: tensors.collect(),
         }
     }
 }

@@ -47,6 +47,7 @@ mod sampler;
 mod sampling;
 mod sequence;
 mod source;
+mod sync;
 mod tiling;
 mod track;
 mod transformer;
@@ -57,7 +58,7 @@ pub use error::{Error, Result};
 pub use generate::{
     Canceller, Event, Finish, FinishReason, Generation, Request, Stats, Timing, Usage,
 };
-pub use info::{Info, Shape};
+pub use info::{Info, Shape, TensorInfo};
 pub use logprobs::Logprobs;
 pub use memory::available_memory;
 pub use model::{LazyModel, Model};

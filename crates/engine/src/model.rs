@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex};
 
 use trefoil_load::Source;
 
-use crate::engine::{Engine, lock};
+use crate::engine::Engine;
 use crate::generate::Scheduler;
+use crate::sync::lock;
 use crate::{
     Error, Generation, Info, ModelOptions, Prompt, Request, Result, Sampling, Sequence, Stats,
 };

@@ -4,6 +4,7 @@ use serde_json::{Map, Value};
 use trefoil_text::{Chat, ChatTemplate, LLAMA3_TEMPLATE};
 
 use crate::engine::Engine;
+use crate::sync::get_or_try_init;
 use crate::{Error, Message, Result, Template};
 
 /// What a reply continues.
@@ -66,20 +67,24 @@ impl Engine {
         Ok(ids)
     }
 
-    fn encode_chat(&self, conversation: &Conversation) -> Result<Vec<u32>> {
+    fn compile_template(&self) -> Result<ChatTemplate> {
         let text = &self.model.text;
         let name = |id: Option<u32>| {
             String::from_utf8_lossy(id.map_or(&[], |id| text.tokenizer.token_bytes(id)))
         };
         let source = self.template_source().ok_or(Error::NoChatTemplate)?;
-        let template =
-            ChatTemplate::new(source, &name(text.bos), &name(text.eos)).map_err(Error::text)?;
+        ChatTemplate::new(source, &name(text.bos), &name(text.eos)).map_err(Error::text)
+    }
 
+    fn encode_chat(&self, conversation: &Conversation) -> Result<Vec<u32>> {
+        let text = &self.model.text;
+        let template = get_or_try_init(&self.template, || self.compile_template())?;
         let mut chat = Chat::new(&conversation.messages);
         (chat.tools, chat.variables) = (&conversation.tools, conversation.variables.clone());
         conversation.messages.last().map_or(Ok(()), |last| self.refuse_unread(&last.content))?;
-        self.refuse_unread(&template.render(&chat).map_err(Error::text)?)?;
-        let mut ids = template.encode(&text.tokenizer, &chat).map_err(Error::text)?;
+        let rendered = template.render(&chat).map_err(Error::text)?;
+        self.refuse_unread(&rendered)?;
+        let mut ids = template.encode(&text.tokenizer, &chat, &rendered).map_err(Error::text)?;
         // A model that wants BOS gets exactly one, whether or not its template writes it.
         if let Some(bos) = text.bos.filter(|bos| text.add_bos && ids.first() != Some(bos)) {
             ids.insert(0, bos);

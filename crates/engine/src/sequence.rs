@@ -5,7 +5,7 @@ use std::{fmt, slice};
 
 use trefoil_kernels::Aligned;
 
-use crate::engine::lock;
+use crate::sync::lock;
 use crate::track::{Track, batches};
 use crate::{Error, Event, Finish, Generation, Model, Request, Result};
 

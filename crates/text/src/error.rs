@@ -3,7 +3,7 @@
 /// The most characters of a file's string that an error quotes.
 const MAX_QUOTED_CHARS: usize = 80;
 /// The most characters of a message that an error passes on.
-const MAX_MESSAGE_CHARS: usize = 400;
+const MAX_MESSAGE_CHARS: usize = 320;
 
 /// An error from this crate. The caller adds the name of the file.
 #[derive(Debug, thiserror::Error)]
@@ -51,7 +51,7 @@ pub(crate) fn quoted(text: &str) -> String {
 }
 
 /// A template's or a parser's message, which may quote anything, as one short line.
-pub(crate) fn one_line(message: &str) -> String {
+pub fn one_line(message: &str) -> String {
     let mut chars = message.chars().map(|c| if c.is_control() { ' ' } else { c });
     let line: String = chars.by_ref().take(MAX_MESSAGE_CHARS).collect();
     if chars.next().is_some() { line + "..." } else { line }

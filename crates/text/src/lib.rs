@@ -20,7 +20,7 @@ mod tokenizer;
 pub use chat::{
     BITNET_TEMPLATE, Chat, ChatTemplate, LLAMA3_TEMPLATE, Message, is_broken_bitnet_template,
 };
-pub use error::Error;
+pub use error::{Error, one_line};
 pub use stop::StopStrings;
 pub use stream::StreamDecoder;
 pub use terminal::escape_controls;

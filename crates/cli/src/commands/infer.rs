@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use clap::ArgGroup;
+use serde::de::IgnoredAny;
 use trefoil::{FinishReason, Message, Prompt, Sampling};
 
 use crate::flags::{Format, ReplyFlags};
@@ -26,8 +27,8 @@ pub(super) fn run(args: Args) -> Result<()> {
     let mut settings = args.flags.prepare(|_| Sampling::default())?;
     let (model, text) = (settings.model.clone(), settings.prompt.take().unwrap_or_default());
     let prompt = if model.chat_template().is_some() {
-        let system = settings.system.iter().map(|system| Message::new("system", system));
-        Prompt::Chat(system.chain([Message::new("user", &text)]).collect::<Vec<_>>().into())
+        let system = settings.system.iter().map(Message::system);
+        Prompt::Chat(system.chain([Message::user(&text)]).collect::<Vec<_>>().into())
     } else {
         Prompt::Text(text.clone())
     };
@@ -48,7 +49,9 @@ pub(super) fn run(args: Args) -> Result<()> {
     });
     // Only now, so that a receipt that cannot be written does not cost the reply.
     recorded.and(shown)?;
-    if is_constrained && finish.reason == FinishReason::Length {
+    // A stop string can cut it too.
+    let is_json = serde_json::from_str::<IgnoredAny>(&finish.text).is_ok();
+    if is_constrained && (finish.reason == FinishReason::Length || !is_json) {
         note("warning: the reply was cut short, so it may not match --json-schema");
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use trefoil::{Info, Shape};
+use trefoil::{Info, Shape, TensorInfo};
 
 use crate::flags::{Format, ModelFlag, RunFlags};
 use crate::terminal::{megabytes, print_json, print_line};
@@ -88,8 +88,6 @@ fn brief(value: &Value) -> String {
     }
 }
 
-fn tensor(tensor: &Value) -> String {
-    let text = |field| tensor[field].as_str().unwrap_or_default();
-    let (shape, bytes) = (tensor["shape"].to_string(), tensor["bytes"].to_string());
-    format!("{:48} {:8} {shape:16} {bytes:>11} bytes", text("name"), text("type"))
+fn tensor(TensorInfo { name, type_name, shape, bytes, .. }: &TensorInfo) -> String {
+    format!("{name:48} {type_name:8} {:16} {bytes:>11} bytes", json!(shape).to_string())
 }

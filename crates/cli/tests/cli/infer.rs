@@ -100,6 +100,7 @@ fn a_schema_shapes_the_reply_and_characters_come_whole() {
     assert_eq!(reply["name"], "Émilie 🌹");
     assert!(reply["single"].is_boolean());
     desk.infer("--json-schema schema.json -n 2").run().ok().says(&["may not match"]);
+    desk.infer("--json-schema schema.json --stop :").run().ok().says(&["may not match"]);
     desk.write("schema.json", r#"{"type": "OBJECT"}"#);
     desk.infer("--json-schema schema.json").run().refused(1, &["--json-schema", "OBJECT"]);
 }

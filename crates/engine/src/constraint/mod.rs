@@ -11,9 +11,9 @@ use llguidance::{Matcher, ParserFactory};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use trefoil_load::Checkpoint;
+use trefoil_text::one_line;
 
-use crate::engine::lock;
-use crate::error::short_line;
+use crate::sync::lock;
 use crate::{Error, Result};
 
 /// The whitespace allowed between JSON tokens. Without a limit, a model can pad forever.
@@ -84,7 +84,7 @@ fn refused(cause: impl std::fmt::Display) -> Error {
         }
         first => first,
     };
-    Error::Constraint(short_line(line))
+    Error::Constraint(one_line(line))
 }
 
 impl Compiler {

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use crate::engine::lock;
+use crate::sync::lock;
 
 /// Ends a reply from any thread, even in the middle of a long prompt.
 #[derive(Clone, Debug, Default)]

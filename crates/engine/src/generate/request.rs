@@ -9,7 +9,7 @@ use crate::{Canceller, Constraint, Conversation, Prompt, Sampling};
 /// ```
 /// use trefoil::{Message, Request};
 ///
-/// let mut request = Request::chat(vec![Message::new("user", "Hello!")]).max_tokens(100);
+/// let mut request = Request::chat(vec![Message::user("Hello!")]).max_tokens(100);
 /// request.sampling.temperature = 0.7;
 /// request.sampling.seed = Some(42);
 /// ```

@@ -4,10 +4,10 @@ use std::fmt;
 
 use serde::Serialize;
 use serde_json::Value;
+use trefoil_text::one_line;
 
 use super::format::{Document, FORMAT_VERSION};
 use super::{ARITHMETIC_VERSION, names, replay, work};
-use crate::error::short_line;
 use crate::{Model, Result};
 
 /// How much of a receipt has been checked. Each level includes those before it.
@@ -121,9 +121,9 @@ impl<'a> Verifier<'a> {
         match self.climb(json, &mut report) {
             Ok(()) => {}
             Err(Stop::Broken(Failure { rule, message })) => {
-                report.failure = Some(Failure { rule, message: short_line(&message) })
+                report.failure = Some(Failure { rule, message: one_line(&message) })
             }
-            Err(Stop::Skipped(reason)) => report.skipped = Some(short_line(&reason)),
+            Err(Stop::Skipped(reason)) => report.skipped = Some(one_line(&reason)),
             Err(Stop::Error(error)) => return Err(error),
         }
         Ok(report)

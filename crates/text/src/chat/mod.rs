@@ -41,20 +41,24 @@ impl ChatTemplate {
         self.run(chat.to_variables()?)
     }
 
-    /// The prompt's ids, in which only the template's own markers are control tokens.
+    /// The ids of `text`, which is what `chat` rendered as. Only the template's own markers are
+    /// control tokens.
     ///
     /// As in `transformers`, they start with BOS only if the template writes it.
-    pub fn encode(&self, tokenizer: &Tokenizer, chat: &Chat) -> Result<Vec<u32>, Error> {
+    pub fn encode(
+        &self,
+        tokenizer: &Tokenizer,
+        chat: &Chat,
+        text: &str,
+    ) -> Result<Vec<u32>, Error> {
         let variables = chat.to_variables()?;
         let masked = Mask::new(tokenizer, &self.source).variables(&variables);
-        let is_innocent = masked == variables;
-        let text = self.run(variables)?;
-        let controls = if is_innocent {
-            tokenizer.find_controls(&text)
+        let controls = if masked == variables {
+            tokenizer.find_controls(text)
         } else {
-            mask::template_controls(tokenizer, &text, &self.run(masked)?)?
+            mask::template_controls(tokenizer, text, &self.run(masked)?)?
         };
-        tokenizer.encode_with_controls(&text, controls)
+        tokenizer.encode_with_controls(text, controls)
     }
 
     fn run(&self, mut variables: Map<String, Value>) -> Result<String, Error> {

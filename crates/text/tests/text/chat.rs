@@ -37,7 +37,7 @@ fn built_in_templates_give_their_models_formats() {
         let mut chat = Chat::new(&messages[..2]);
         let text = [turns, prompt].concat();
         assert_eq!(template.render(&chat).unwrap(), text);
-        assert_eq!(template.encode(&tokenizer, &chat).unwrap(), reference.encode(&text));
+        assert_eq!(template.encode(&tokenizer, &chat, &text).unwrap(), reference.encode(&text));
         chat.add_generation_prompt = false;
         assert_eq!(template.render(&chat).unwrap(), turns);
     }
@@ -68,7 +68,12 @@ fn smollm2_gets_the_ids_of_transformers() {
         1, 9690, 198, 6077, 5453, 30, 216, 2, 198, 1, 4093, 198, 198, 4182, 216, 33, 2067, 216, 34,
         47, 2, 198, 1, 520, 9531, 198, 10539, 2504, 787, 2, 198, 1, 520, 9531, 198,
     ];
-    assert_eq!(template.encode(&tokenizer, &Chat::new(&conversation())).unwrap(), expected);
+    let messages = conversation();
+    let chat = Chat::new(&messages);
+    assert_eq!(
+        template.encode(&tokenizer, &chat, &template.render(&chat).unwrap()).unwrap(),
+        expected
+    );
 }
 
 #[test]

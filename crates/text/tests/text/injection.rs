@@ -7,7 +7,8 @@ use crate::support::*;
 
 fn encode(tokenizer: &Tokenizer, body: &str, chat: &Chat) -> Result<Vec<u32>, Error> {
     let source = format!("{{{{ bos_token }}}}{body}<|eot_id|>");
-    ChatTemplate::new(&source, "<|begin_of_text|>", "")?.encode(tokenizer, chat)
+    let template = ChatTemplate::new(&source, "<|begin_of_text|>", "")?;
+    template.encode(tokenizer, chat, &template.render(chat)?)
 }
 
 /// The template's two markers are the only control tokens, around `text` as one piece.
@@ -92,5 +93,7 @@ fn sentencepiece_gets_its_space_after_each_real_marker_only() {
     let messages = [Message::new("user", "b"), Message::new("user", "</s>b")];
     let plain = Reference::new(&json, true);
     let expected = [&[1][..], &plain.encode("ab"), &[2, 1], &plain.encode("a</s>b"), &[2]].concat();
-    assert_eq!(template.encode(&build(&json), &Chat::new(&messages)).unwrap(), expected);
+    let chat = Chat::new(&messages);
+    let text = template.render(&chat).unwrap();
+    assert_eq!(template.encode(&build(&json), &chat, &text).unwrap(), expected);
 }

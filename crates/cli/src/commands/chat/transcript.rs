@@ -30,9 +30,9 @@ pub(super) struct Window {
 impl Transcript {
     /// The system message, then `turns`.
     pub(super) fn messages(&self, turns: &[Turn]) -> Vec<Message> {
-        let system = self.system.iter().map(|system| Message::new("system", system));
+        let system = self.system.iter().map(Message::system);
         let turns = turns.iter().flat_map(|Turn { message, reply }| {
-            [Message::new("user", message), Message::new("assistant", reply)]
+            [Message::user(message), Message::assistant(reply)]
         });
         system.chain(turns).collect()
     }
@@ -78,7 +78,7 @@ impl Transcript {
             return Prompt::Text(earlier.chain([message]).collect());
         }
         let mut messages = self.messages(turns);
-        messages.push(Message::new("user", message));
+        messages.push(Message::user(message));
         Prompt::Chat(messages.into())
     }
 }
