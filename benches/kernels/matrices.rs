@@ -5,7 +5,7 @@ use std::hint::black_box;
 
 use criterion::Criterion;
 use half::f16;
-use trefoil_kernels::{Aligned, Layout, Matrix, Scratch, Tiling, i2s, ternary};
+use trefoil_kernels::{Aligned, Layout, Matrix, Scratch, Tiling, ternary};
 
 use crate::data::{FFN, WIDTH, inputs, on_every_isa, random_bytes};
 
@@ -32,9 +32,9 @@ fn weights(layout: Layout, rows: usize, cols: usize) -> Aligned<u8> {
         trits.iter_mut().zip(&mut random).for_each(|(trit, byte)| *trit = (byte % 3) as i8 - 1);
     };
     let bytes = match layout {
-        Layout::I2s => i2s::pack_rows(rows, cols, fill),
-        Layout::Tl1(tiling) => ternary::pack_tl1(tiling, rows, cols, 1.0, fill).expect("it tiles"),
-        Layout::Tl2(tiling) => ternary::pack_tl2(tiling, rows, cols, 1.0, fill).expect("it tiles"),
+        Layout::I2s | Layout::Tl1(_) | Layout::Tl2(_) => {
+            ternary::pack(layout, rows, cols, 1.0, fill).expect("it tiles")
+        }
         Layout::Tq1_0 | Layout::Tq2_0 => {
             let (mut trits, mut bytes) = (vec![0; rows * cols], Vec::new());
             fill(0, &mut trits);

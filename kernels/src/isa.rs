@@ -29,8 +29,7 @@ pub enum Isa {
 pub struct UnknownIsa(String);
 
 impl Isa {
-    /// Every instruction set, the slowest of each architecture first.
-    pub const ALL: [Self; 7] = [
+    const ALL: [Self; 7] = [
         Self::Scalar,
         Self::Avx2,
         Self::AvxVnni,
@@ -90,7 +89,7 @@ impl Isa {
 
     /// The instruction sets that this CPU runs, slowest first.
     pub fn supported() -> impl Iterator<Item = Self> {
-        Self::ALL.into_iter().filter(|isa| isa.is_supported())
+        Self::all().filter(|isa| isa.is_supported())
     }
 
     /// The fastest instruction set that this CPU runs.
@@ -117,7 +116,7 @@ impl FromStr for Isa {
     type Err = UnknownIsa;
 
     fn from_str(name: &str) -> Result<Self, UnknownIsa> {
-        let found = Self::ALL.into_iter().find(|isa| isa.name() == name);
+        let found = Self::all().find(|isa| isa.name() == name);
         found.ok_or_else(|| UnknownIsa(name.to_owned()))
     }
 }

@@ -60,7 +60,7 @@ impl<D: AsRef<[u8]>> Matrix<D> {
     /// kernels do not read from `data`; for other layouts it is normally 1.
     ///
     /// A tiling that does not divide the shape means that `data` is padded, as
-    /// [`crate::ternary::pack_tl1`] pads it.
+    /// [`crate::ternary::pack`] pads it.
     pub fn new(
         layout: Layout,
         rows: usize,

@@ -92,6 +92,23 @@ pub fn tl_scale_offset(layout: Layout, rows: usize, cols: usize) -> Option<usize
     ((plan.rows, plan.cols) == (rows, cols)).then_some(plan.bytes)
 }
 
+/// Builds an I2_S, TL1 or TL2 matrix from the trits that `fill` writes for each row in turn.
+///
+/// Where a tiling divides the shape, a TL matrix's bytes are bitnet.cpp's, scale included.
+/// Elsewhere its rows and columns are padded with zeros.
+pub fn pack(
+    layout: Layout,
+    rows: usize,
+    cols: usize,
+    scale: f32,
+    mut fill: impl FnMut(usize, &mut [i8]),
+) -> Result<Vec<u8>, MatrixError> {
+    match layout {
+        Layout::I2s => Ok(i2s::pack_rows(rows, cols, fill)),
+        _ => tl::pack(layout, rows, cols, scale, &mut fill),
+    }
+}
+
 /// Builds a TL1 tensor, scale included, from the trits that `fill` writes for each row in turn.
 ///
 /// Where the tiling divides the shape these are bitnet.cpp's bytes. Elsewhere the rows and columns

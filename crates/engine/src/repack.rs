@@ -1,6 +1,6 @@
 //! Repacking ternary weights for the kernels that the user chose.
 
-use trefoil_kernels::{Layout, Matrix, MatrixError, i2s, ternary};
+use trefoil_kernels::{Layout, Matrix, MatrixError, ternary};
 use trefoil_load::{Checkpoint, Layer, Weight};
 
 use crate::{Error, Result, TernaryKernel};
@@ -35,10 +35,6 @@ pub(crate) fn repack(model: &mut Checkpoint, kernel: TernaryKernel) -> Result<()
 fn convert(weight: &Weight, to: Layout, scale: f32) -> Result<Weight, MatrixError> {
     let (rows, cols) = (weight.rows(), weight.cols());
     let fill = |row, trits: &mut [i8]| ternary::read_row(&weight.view(), row, trits);
-    let bytes = match to {
-        Layout::Tl1(tiling) => ternary::pack_tl1(tiling, rows, cols, scale, fill)?,
-        Layout::Tl2(tiling) => ternary::pack_tl2(tiling, rows, cols, scale, fill)?,
-        _ => i2s::pack_rows(rows, cols, fill),
-    };
+    let bytes = ternary::pack(to, rows, cols, scale, fill)?;
     Matrix::new(to, rows, cols, scale, bytes.into())
 }

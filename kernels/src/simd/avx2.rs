@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::must_cast;
 
-use super::{Bytes, Simd, Strided, per_register};
+use super::{Bytes, Simd, Strided, enter, per_register};
 use crate::{Isa, LANES};
 
 /// The permutation that swaps a register's second and third quarters.
@@ -23,22 +23,7 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
     type Floats = [__m256; 2];
     type Ints = [__m256i; 2];
 
-    #[inline(always)]
-    fn enter<R>(body: impl FnOnce(Self) -> R) -> R {
-        #[inline(never)]
-        #[target_feature(enable = "avx2,fma,f16c")]
-        fn plain<S, R>(simd: S, body: impl FnOnce(S) -> R) -> R {
-            body(simd)
-        }
-        #[inline(never)]
-        #[target_feature(enable = "avx2,fma,f16c,avxvnni")]
-        fn vnni<S, R>(simd: S, body: impl FnOnce(S) -> R) -> R {
-            body(simd)
-        }
-        assert!(Self::ISA.is_supported());
-        // SAFETY: the CPU has the features, as just checked.
-        unsafe { if VNNI { vnni(Self(()), body) } else { plain(Self(()), body) } }
-    }
+    enter!("avx2,fma,f16c", if VNNI: "avxvnni");
 
     per_register! {
         add(a: Floats, b: Floats) -> Floats = _mm256_add_ps;

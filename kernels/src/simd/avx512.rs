@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 use bytemuck::must_cast;
 
 use super::avx2::{prefetch, sum_of_eight};
-use super::{Bytes, Simd, Strided, per_register};
+use super::{Bytes, Simd, Strided, enter, per_register};
 use crate::{Isa, LANES};
 
 /// AVX-512, with or without `vpdpbusd`.
@@ -21,22 +21,7 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
     type Floats = [__m512; 1];
     type Ints = [__m512i; 1];
 
-    #[inline(always)]
-    fn enter<R>(body: impl FnOnce(Self) -> R) -> R {
-        #[inline(never)]
-        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
-        fn plain<S, R>(simd: S, body: impl FnOnce(S) -> R) -> R {
-            body(simd)
-        }
-        #[inline(never)]
-        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")]
-        fn vnni<S, R>(simd: S, body: impl FnOnce(S) -> R) -> R {
-            body(simd)
-        }
-        assert!(Self::ISA.is_supported());
-        // SAFETY: the CPU has the features, as just checked.
-        unsafe { if VNNI { vnni(Self(()), body) } else { plain(Self(()), body) } }
-    }
+    enter!("avx512f,avx512bw,avx512dq,avx512vl", if VNNI: "avx512vnni");
 
     per_register! {
         add(a: Floats, b: Floats) -> Floats = _mm512_add_ps;

@@ -160,6 +160,32 @@ pub(crate) const fn dot_steps<S: Simd>(max_code: usize) -> usize {
     limit / (2 * 127 * max_code)
 }
 
+/// Implements [`Simd::enter`] with these target features, and with a dot-product extension too if
+/// the flag is set. They must be those that [`Isa::is_supported`] looks for.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! enter {
+    ($features:literal, if $flag:ident: $extension:literal) => {
+        #[inline(always)]
+        fn enter<R>(body: impl FnOnce(Self) -> R) -> R {
+            #[inline(never)]
+            #[target_feature(enable = $features)]
+            fn plain<S, R>(simd: S, body: impl FnOnce(S) -> R) -> R {
+                body(simd)
+            }
+            #[inline(never)]
+            #[target_feature(enable = $features, enable = $extension)]
+            fn extended<S, R>(simd: S, body: impl FnOnce(S) -> R) -> R {
+                body(simd)
+            }
+            assert!(Self::ISA.is_supported());
+            // SAFETY: the CPU has the features, as just checked.
+            unsafe { if $flag { extended(Self(()), body) } else { plain(Self(()), body) } }
+        }
+    };
+}
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use enter;
+
 /// Implements methods that apply one intrinsic to each register of a vector.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! per_register {

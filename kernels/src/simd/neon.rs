@@ -5,7 +5,7 @@ use std::arch::asm;
 
 use bytemuck::must_cast;
 
-use super::{Bytes, Simd, Strided, per_register};
+use super::{Bytes, Simd, Strided, enter, per_register};
 use crate::{Isa, LANES};
 
 /// NEON, with or without `sdot`.
@@ -20,22 +20,7 @@ impl<const DOTPROD: bool> Simd for Neon<DOTPROD> {
     type Floats = [float32x4_t; 4];
     type Ints = [int32x4_t; 4];
 
-    #[inline(always)]
-    fn enter<R>(body: impl FnOnce(Self) -> R) -> R {
-        #[inline(never)]
-        #[target_feature(enable = "neon")]
-        fn plain<S, R>(simd: S, body: impl FnOnce(S) -> R) -> R {
-            body(simd)
-        }
-        #[inline(never)]
-        #[target_feature(enable = "neon,dotprod")]
-        fn dotprod<S, R>(simd: S, body: impl FnOnce(S) -> R) -> R {
-            body(simd)
-        }
-        assert!(Self::ISA.is_supported());
-        // SAFETY: the CPU has the features, as just checked.
-        unsafe { if DOTPROD { dotprod(Self(()), body) } else { plain(Self(()), body) } }
-    }
+    enter!("neon", if DOTPROD: "dotprod");
 
     per_register! {
         add(a: Floats, b: Floats) -> Floats = vaddq_f32;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use trefoil_kernels::{
-    Isa, Layout, LutIndexError, Matrix, MatrixError, Scratch, Tiling, i2s, lut_index, ternary,
+    Isa, Layout, LutIndexError, Matrix, MatrixError, Scratch, Tiling, lut_index, ternary,
 };
 
 use crate::products::*;
@@ -22,11 +22,7 @@ pub(crate) fn tl2(rows: usize, cols: usize) -> Layout {
 pub(crate) fn pack(layout: Layout, cols: usize, scale: f32, trits: &[i8]) -> Matrix<Vec<u8>> {
     let rows = trits.len() / cols;
     let fill = |row: usize, out: &mut [i8]| out.copy_from_slice(&trits[row * cols..][..cols]);
-    let bytes = match layout {
-        Layout::Tl1(tiling) => ternary::pack_tl1(tiling, rows, cols, scale, fill).unwrap(),
-        Layout::Tl2(tiling) => ternary::pack_tl2(tiling, rows, cols, scale, fill).unwrap(),
-        _ => i2s::pack_rows(rows, cols, fill),
-    };
+    let bytes = ternary::pack(layout, rows, cols, scale, fill).unwrap();
     Matrix::new(layout, rows, cols, scale, bytes).unwrap()
 }
 
