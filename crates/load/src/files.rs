@@ -16,6 +16,15 @@ pub(crate) fn is_listed(path: &Path) -> bool {
     !fs::symlink_metadata(path).is_err_and(|cause| cause.kind() == ErrorKind::NotFound)
 }
 
+/// Refuses a pipe or a device among the files that we look for by ourselves: reading it could wait
+/// for ever. A user may still name one in an option.
+pub(crate) fn regular(path: &Path) -> Result<&Path, FileError> {
+    match fs::metadata(path) {
+        Ok(about) if !about.is_file() && !about.is_dir() => Err(FileError::NotRegular(path.into())),
+        _ => Ok(path),
+    }
+}
+
 /// The names in a folder, but for hidden ones such as macOS's `._model.gguf`.
 pub(crate) fn names_in(folder: &Path) -> Result<Vec<String>, FileError> {
     let failed = |cause| FileError::reading(folder, cause);

@@ -24,7 +24,7 @@ impl Settings {
 
     /// Reads a file that holds a JSON object.
     pub(crate) fn read(path: &Path) -> Result<Self, LoadError> {
-        let text = trefoil_files::read_text(path, MAX_CONFIG_BYTES)?;
+        let text = trefoil_files::read_text(files::regular(path)?, MAX_CONFIG_BYTES)?;
         let values = serde_json::from_str(&text).map_err(|cause| {
             files::failed_download(&text)
                 .unwrap_or_else(|| Problem::Malformed { format: "JSON", cause: cause.to_string() })

@@ -35,6 +35,7 @@ pub fn read_tokenizer_json(path: &Path) -> Result<(PathBuf, String), LoadError> 
     let mut path = trefoil_files::expand_home(path);
     if path.is_dir() {
         path.push(TOKENIZER_FILE);
+        files::regular(&path)?;
     }
     let json = trefoil_files::read_text(&path, MAX_TOKENIZER_BYTES)?;
     Ok((path, json))

@@ -13,6 +13,7 @@ use crate::error::At;
 use crate::lazy::Form;
 use crate::settings::Settings;
 use crate::stored::Stored;
+use crate::tiling::KernelConfig;
 use crate::{Checkpoint, LoadError, LoadOptions, Problem, SamplingDefaults, TensorSummary};
 use crate::{files, text};
 use keys::Model;
@@ -30,6 +31,7 @@ pub(crate) fn load<W: Form>(
     if !has_weights(folder) {
         return Err(without_weights(&files::names_in(folder)?).at(folder));
     }
+    KernelConfig::given(options)?;
     let path = folder.join(CONFIG);
     let keys = Settings::read(&path)?;
     let metadata = keys.iter().map(|(key, value)| (key.clone(), value.clone())).collect();

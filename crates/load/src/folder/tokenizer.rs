@@ -7,7 +7,7 @@ use trefoil_text::Tokenizer;
 
 use super::{CONFIG, GENERATION_CONFIG};
 use crate::error::At;
-use crate::files::is_listed;
+use crate::files::{is_listed, regular};
 use crate::limits::MAX_CONFIG_BYTES;
 use crate::settings::Settings;
 use crate::text::{self, TOKENIZER_FILE};
@@ -43,7 +43,7 @@ pub(crate) fn load_text(folder: &Path, options: &LoadOptions) -> Result<Text, Lo
     };
     let template = match folder.join("chat_template.jinja") {
         own_file if is_listed(&own_file) => {
-            Some(trefoil_files::read_text(own_file, MAX_CONFIG_BYTES)?)
+            Some(trefoil_files::read_text(regular(&own_file)?, MAX_CONFIG_BYTES)?)
         }
         _ => listed_template(&mut keys).at(&path)?,
     };

@@ -34,7 +34,7 @@ impl GgufFile {
         let metadata = keys::to_json(gguf.metadata());
         let mut tensors: Vec<_> = gguf.tensors().iter().map(stored).collect();
         let mut model = Model::read(Settings::new(metadata.clone()), &mut tensors).at(name)?;
-        model.plan.tilings = Tilings::find(gguf, name, options.kernel_config.as_deref())?;
+        model.plan.tilings = Tilings::find(gguf, name, options)?;
         let mut claims = Claims::read(gguf.metadata(), options).at(name)?;
         claims.activation = model.activation;
         let repairs = claims.repair();

@@ -1,15 +1,46 @@
 //! bitnet.cpp's `kernel_config.ini`.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
 use trefoil_kernels::Tiling;
 
 use super::{Dimensions, is_size, tiling};
-use crate::Problem;
-use crate::error::quoted;
+use crate::error::{At, quoted};
+use crate::limits::MAX_CONFIG_BYTES;
+use crate::{LoadError, LoadOptions, Problem, files};
+
+const FILE_NAME: &str = "kernel_config.ini";
+
+/// A file of tilings.
+pub(crate) struct KernelConfig {
+    pub(super) tilings: BTreeMap<Dimensions, Tiling>,
+    /// Its path and text.
+    pub(super) file: (PathBuf, Bytes),
+}
+
+impl KernelConfig {
+    /// The one that the user gave. It must be valid even for a model that does not need it.
+    pub(crate) fn given(options: &LoadOptions) -> Result<Option<Self>, LoadError> {
+        let path = options.kernel_config.as_deref().map(trefoil_files::expand_home);
+        path.as_deref().map(Self::read).transpose()
+    }
+
+    /// The one in a model's folder.
+    pub(super) fn beside(model: &Path) -> Result<Option<Self>, LoadError> {
+        let path = model.with_file_name(FILE_NAME);
+        files::is_listed(&path).then(|| Self::read(files::regular(&path)?)).transpose()
+    }
+
+    fn read(path: &Path) -> Result<Self, LoadError> {
+        let text = trefoil_files::read_text(path, MAX_CONFIG_BYTES)?;
+        Ok(Self { tilings: parse(&text).at(path)?, file: (path.into(), text.into()) })
+    }
+}
 
 /// Each section is one shape. Where two have the same shape, bitnet.cpp takes the first.
-pub(super) fn parse(text: &str) -> Result<BTreeMap<Dimensions, Tiling>, Problem> {
+fn parse(text: &str) -> Result<BTreeMap<Dimensions, Tiling>, Problem> {
     let malformed = |cause| Problem::Malformed { format: "kernel configuration", cause };
     let mut sections: Vec<(&str, BTreeMap<String, &str>)> = Vec::new();
     for (number, line) in (1..).zip(text.lines().map(str::trim)) {

@@ -12,13 +12,13 @@ use trefoil_gguf::{Gguf, TensorType, Value};
 use trefoil_kernels::Tiling;
 
 use crate::error::At;
-use crate::limits::{MAX_CONFIG_BYTES, MAX_DIMENSION};
-use crate::{LoadError, Problem, files};
+use crate::limits::MAX_DIMENSION;
+use crate::{LoadError, LoadOptions, Problem};
 
+pub(crate) use kernel_config::KernelConfig;
 pub use presets::preset_tiling;
 
 const KEY_PREFIX: &str = "trefoil.tl.";
-const FILE_NAME: &str = "kernel_config.ini";
 
 /// Rows and columns.
 type Dimensions = (usize, usize);
@@ -52,10 +52,10 @@ pub(crate) struct Tilings {
 }
 
 impl Tilings {
-    /// Looks in the file's keys; then in `given`, or a kernel configuration beside the file; and
+    /// Looks in the file's keys; then in a kernel configuration, given or beside the file; and
     /// only if there is neither, among the presets.
-    pub(crate) fn find(gguf: &Gguf, name: &Path, given: Option<&Path>) -> Result<Self, LoadError> {
-        let mut this = Self::default();
+    pub(crate) fn find(gguf: &Gguf, name: &Path, options: &LoadOptions) -> Result<Self, LoadError> {
+        let (mut this, given) = (Self::default(), KernelConfig::given(options)?);
         let (mut shapes, mut unrecorded) = (BTreeSet::new(), Vec::new());
         for tensor in gguf.tensors() {
             let (TensorType::TL1 | TensorType::TL2, &[cols, rows]) = (tensor.ty, &tensor.shape[..])
@@ -72,21 +72,18 @@ impl Tilings {
         if unrecorded.is_empty() {
             return Ok(this);
         }
-        let beside = || Some(gguf.parts().first()?.path.as_ref()?.with_file_name(FILE_NAME));
-        let path = given.map(trefoil_files::expand_home);
-        let mut listed = None;
-        if let Some(path) = path.or_else(|| beside().filter(|path| files::is_listed(path))) {
-            let text = trefoil_files::read_text(&path, MAX_CONFIG_BYTES)?;
-            listed = Some(kernel_config::parse(&text).at(&path)?);
-            this.file = Some((path, text.into()));
-        }
+        let config = match (given, &gguf.parts()[0].path) {
+            (None, Some(model)) => KernelConfig::beside(model)?,
+            (given, _) => given,
+        };
         for (ty, shape) in unrecorded {
-            let found = match &listed {
-                Some(listed) => listed.get(&shape).copied(),
+            let found = match &config {
+                Some(config) => config.tilings.get(&shape).copied(),
                 None => preset_tiling(&shapes, ty, shape),
             };
             this.known.extend(found.map(|tiling| (key(ty, shape), tiling)));
         }
+        this.file = config.map(|config| config.file);
         Ok(this)
     }
 
@@ -125,9 +122,11 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("model.gguf");
         fs::copy(tiny.join("silu-tl2.gguf"), &path).unwrap();
-        fs::copy(tiny.join("silu-tl2.ini"), folder.path().join(FILE_NAME)).unwrap();
+        fs::copy(tiny.join("silu-tl2.ini"), folder.path().join("kernel_config.ini")).unwrap();
         let down = |gguf: &Gguf, given: Option<&Path>| {
-            Tilings::find(gguf, &path, given).map(|it| it.get(TensorType::TL2, 256, 768).unwrap())
+            let options = LoadOptions { kernel_config: given.map(Into::into), tokenizer: None };
+            Tilings::find(gguf, &path, &options)
+                .map(|it| it.get(TensorType::TL2, 256, 768).unwrap())
         };
         let (gguf, other) = (Gguf::open(&path).unwrap(), tiny.join("silu-tl1.ini"));
         assert_eq!(down(&gguf, None).unwrap(), tiling([128, 192, 32]));

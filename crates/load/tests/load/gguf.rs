@@ -112,3 +112,17 @@ fn a_tl_file_without_its_tiling_asks_for_it() {
         refused(folder.load(), &["kernel_config.ini does not list", "--kernel-config"]);
     }
 }
+
+#[test]
+fn a_given_kernel_configuration_must_be_one_even_if_it_is_not_needed() {
+    for model in [LLAMA, "random/llama-hf"] {
+        let with = |config| {
+            let options = LoadOptions { kernel_config: Some(fixture(config)), tokenizer: None };
+            load(&trefoil_load::Source::Path(fixture(model)), &options)
+        };
+        refused(with("absent.ini"), &["absent.ini", "no such file"]);
+        refused(with("tiny/tokens.txt"), &["tokens.txt", "kernel configuration"]);
+        let files = with("tiny/silu-tl1.ini").unwrap().files;
+        assert_eq!(files.len(), load_fixture(model).files.len());
+    }
+}

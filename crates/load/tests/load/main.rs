@@ -5,8 +5,8 @@ mod bad_gguf;
 mod fixtures;
 mod folders;
 mod gguf;
-#[cfg(unix)]
-mod permissions;
 mod repairs;
 mod rope;
 mod support;
+#[cfg(unix)]
+mod unreadable;

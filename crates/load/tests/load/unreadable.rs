@@ -2,9 +2,19 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::process::Command;
 use std::thread;
 
 use crate::support::*;
+
+/// The files of a folder that the loader looks for, and can do without or find elsewhere.
+const FILES: [&str; 5] = [
+    "model.safetensors",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "generation_config.json",
+    "chat_template.jinja",
+];
 
 /// Runs `work` on a thread that, even under root, may read only what file modes allow.
 fn without_privilege<T: Send>(work: impl FnOnce() -> T + Send) -> T {
@@ -53,15 +63,24 @@ fn no_permission_is_named() {
 /// A hub cache holds links, which outlive the files that were deleted to make room.
 #[test]
 fn a_broken_link_is_not_taken_for_a_file_that_the_model_lacks() {
-    for name in [
-        "model.safetensors",
-        "tokenizer.json",
-        "tokenizer_config.json",
-        "generation_config.json",
-        "chat_template.jinja",
-    ] {
+    for name in FILES {
         let folder = Folder::copy("random/qwen2-hf").write(name, "").remove(name);
         symlink("deleted", folder.0.path().join(name)).unwrap();
         refused(folder.load(), &[name, "no such file"]);
     }
+}
+
+/// Opening a pipe that nobody writes to would never return.
+#[test]
+fn a_pipe_among_a_models_files_is_refused() {
+    let with_pipe = |folder: Folder, name: &str| {
+        let folder = folder.write(name, "").remove(name);
+        assert!(Command::new("mkfifo").arg(folder.0.path().join(name)).status().unwrap().success());
+        refused(folder.load(), &[name, "is a pipe"]);
+    };
+    for name in FILES.into_iter().chain(["config.json"]) {
+        with_pipe(Folder::copy("random/qwen2-hf"), name);
+    }
+    let model = fs::read(fixture("tiny/silu-tl1.gguf")).unwrap();
+    with_pipe(Folder::empty().write("m.gguf", model), "kernel_config.ini");
 }
