@@ -131,9 +131,8 @@ fn with_one_scale(job: &Job, weight: &Weight, emit: Emit) -> Result<(), Failure>
         }
     };
     let packed = match job.layout {
-        Layout::Tl1(tiling) => ternary::pack_tl1(tiling, rows, cols, 0.0, &mut fill),
-        Layout::Tl2(tiling) => ternary::pack_tl2(tiling, rows, cols, 0.0, &mut fill),
-        _ => Ok(pack_i2s(rows, cols, &mut fill)),
+        Layout::I2s => Ok(pack_i2s(rows, cols, &mut fill)),
+        tables => ternary::pack(tables, rows, cols, 0.0, &mut fill),
     };
     outcome?;
     let name = job.weight.name().to_owned();

@@ -10,7 +10,7 @@ use trefoil_kernels::{Layout, MatrixError, i2s};
 
 use crate::encoding::{Encoding, untiled_layout};
 use crate::lazy::{Form, LazyWeight, Repack};
-use crate::limits::MAX_DIMENSION;
+use crate::limits::MAX_TOKENS;
 use crate::names::*;
 use crate::plan::{Format, Plan, Presence, Projections};
 use crate::shape::{Shape, Size};
@@ -59,14 +59,12 @@ impl<W: Form> Assembler<'_, W> {
             Some(declared) => declared.clone(),
             None => {
                 let [value, _] = tensor.dimensions()?;
-                if value > MAX_DIMENSION {
-                    let fault = format!("has {value} rows, over the limit of {MAX_DIMENSION}");
-                    return Err(tensor.fault(fault));
-                }
                 Size { value, origin: format!("the number of rows in {}", tensor.name) }
             }
         };
         let embedding = self.typed(EMBEDDING, tensor, &vocabulary, &shape.width)?;
+        // A converted file must have a token for each row.
+        Problem::limit("rows in its embedding", vocabulary.value, MAX_TOKENS)?;
         let final_norm = self.norm(FINAL_NORM, &shape.width)?;
         let head = match self.take(HEAD, "weight", *head)? {
             Some(tensor) => self.typed(HEAD, tensor, &vocabulary, &shape.width)?,

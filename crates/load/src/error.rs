@@ -62,6 +62,8 @@ pub enum Problem {
         "truncated: at least {needed} bytes are needed, and {found} were found; download it again"
     )]
     Truncated { needed: u64, found: u64 },
+    #[error("has {found} {what}, over the limit of {limit}")]
+    OverLimit { what: &'static str, found: usize, limit: usize },
     #[error("is not a valid {format} file: {}", printable(cause))]
     Malformed { format: &'static str, cause: String },
     #[error("{what} {} is not supported (supported: {supported})", quoted(found))]
@@ -105,6 +107,11 @@ pub enum Problem {
 impl Problem {
     pub(crate) fn at(self, path: &Path) -> LoadError {
         LoadError::Invalid { path: path.to_owned(), problem: Box::new(self) }
+    }
+
+    /// Refuses a count of `what` that is over its limit.
+    pub(crate) fn limit(what: &'static str, found: usize, limit: usize) -> Result<(), Self> {
+        if found > limit { Err(Self::OverLimit { what, found, limit }) } else { Ok(()) }
     }
 
     pub(crate) fn unsupported(what: &str, found: &str, supported: &str) -> Self {

@@ -36,6 +36,12 @@ pub(crate) fn names_in(folder: &Path) -> Result<Vec<String>, FileError> {
     Ok(names)
 }
 
+/// Refuses JSON with too many values, before it is parsed. One of these marks precedes each value.
+pub(crate) fn limit_values(json: &[u8], limit: usize) -> Result<(), Problem> {
+    let marks = json.iter().filter(|byte| matches!(byte, b',' | b'[' | b'{'));
+    Problem::limit("commas and opening brackets", marks.count(), limit)
+}
+
 /// A better reason than a parser's, if a JSON file's download failed.
 pub(crate) fn failed_download(text: &str) -> Option<Problem> {
     let found = text.len() as u64;

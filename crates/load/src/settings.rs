@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use trefoil_gguf::KeyError;
 
 use crate::error::{At, printable};
-use crate::limits::{MAX_CONFIG_BYTES, MAX_DIMENSION};
+use crate::limits::{MAX_CONFIG_BYTES, MAX_CONFIG_VALUES, MAX_DIMENSION};
 use crate::{LoadError, Problem, files};
 
 /// The keys that nobody has taken yet. A null counts as absent.
@@ -25,6 +25,7 @@ impl Settings {
     /// Reads a file that holds a JSON object.
     pub(crate) fn read(path: &Path) -> Result<Self, LoadError> {
         let text = trefoil_files::read_text(files::regular(path)?, MAX_CONFIG_BYTES)?;
+        files::limit_values(text.as_bytes(), MAX_CONFIG_VALUES).at(path)?;
         let values = serde_json::from_str(&text).map_err(|cause| {
             files::failed_download(&text)
                 .unwrap_or_else(|| Problem::Malformed { format: "JSON", cause: cause.to_string() })

@@ -7,7 +7,7 @@ use trefoil_text::Tokenizer;
 
 use crate::error::At;
 use crate::lazy::Form;
-use crate::limits::MAX_TOKENIZER_BYTES;
+use crate::limits::{MAX_TOKENIZER_BYTES, MAX_TOKENIZER_VALUES};
 use crate::settings::Settings;
 use crate::{LoadError, Problem, Weights, files};
 
@@ -38,6 +38,7 @@ pub fn read_tokenizer_json(path: &Path) -> Result<(PathBuf, String), LoadError> 
         files::regular(&path)?;
     }
     let json = trefoil_files::read_text(&path, MAX_TOKENIZER_BYTES)?;
+    files::limit_values(json.as_bytes(), MAX_TOKENIZER_VALUES).at(&path)?;
     Ok((path, json))
 }
 

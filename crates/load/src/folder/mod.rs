@@ -44,11 +44,7 @@ pub(crate) fn load<W: Form>(
         let bytes = trefoil_files::map(&path)?;
         tensors.extend(shards::tensors(&bytes).at(&path)?);
         files.push((path, bytes));
-        if tensors.len() as u64 > MAX_TENSORS {
-            let found = tensors.len();
-            let message = format!("has {found} tensors or more, over the limit of {MAX_TENSORS}");
-            return Err(Problem::Inconsistent(message).at(folder));
-        }
+        Problem::limit("tensors", tensors.len(), MAX_TENSORS as usize).at(folder)?;
     }
     let summaries = tensors.iter().map(summary).collect();
     // Old checkpoints saved RoPE's frequencies. transformers too works them out afresh.

@@ -10,8 +10,8 @@ use trefoil_gguf::{Foreign, TensorType, recognize};
 
 use crate::encoding::Encoding;
 use crate::error::{At, quoted};
-use crate::files::is_listed;
-use crate::limits::MAX_CONFIG_BYTES;
+use crate::files::{is_listed, limit_values};
+use crate::limits::{MAX_CONFIG_BYTES, MAX_CONFIG_VALUES};
 use crate::settings::Settings;
 use crate::stored::Stored;
 use crate::{LoadError, Problem};
@@ -62,6 +62,7 @@ pub(super) fn tensors(file: &Bytes) -> Result<Vec<Stored>, Problem> {
         return Err(foreign.map_or(malformed(cause), Problem::Foreign));
     }
     let header = rest.get(..length as usize).ok_or(truncated(8 + length))?;
+    limit_values(header, MAX_CONFIG_VALUES)?;
     let header: Metadata =
         serde_json::from_slice(header).map_err(|cause| malformed(cause.to_string()))?;
     let data = file.slice(8 + length as usize..);

@@ -8,6 +8,7 @@ use trefoil_text::{Tokenizer, Vocabulary};
 use super::GgufFile;
 use super::repairs::Claims;
 use crate::error::At;
+use crate::limits::{MAX_TOKENIZER_VALUES, MAX_TOKENS};
 use crate::{LoadError, LoadOptions, Problem, Text, text};
 
 const MODEL: &str = "tokenizer.ggml.model";
@@ -47,10 +48,13 @@ fn tokenizer(metadata: &Metadata, claims: &Claims) -> Result<Tokenizer, Problem>
         Some(model) => model,
     };
     let merges = metadata.get::<Strings>("tokenizer.ggml.merges")?;
+    let tokens = metadata.require::<Strings>("tokenizer.ggml.tokens")?;
+    Problem::limit("tokens", tokens.len(), MAX_TOKENS)?;
+    Problem::limit("merges", merges.as_ref().map_or(0, Strings::len), MAX_TOKENIZER_VALUES)?;
     let vocabulary = Vocabulary {
         model,
         pre: claims.pre_tokenizer,
-        tokens: metadata.require::<Strings>("tokenizer.ggml.tokens")?.map(Cow::from).collect(),
+        tokens: tokens.map(Cow::from).collect(),
         merges: merges.map(|merges| merges.map(Cow::from).collect()).unwrap_or_default(),
         scores: match model {
             "llama" => metadata.require("tokenizer.ggml.scores")?,

@@ -198,13 +198,14 @@ fn the_embedding_may_be_padded_but_not_short() {
     assert_eq!(with_rows(320).unwrap().config.vocabulary, 320);
     refused(with_rows(299), &["300 tokens", "299 rows"]);
 
-    let rows = (1 << 24) + 1;
-    let endless = Tensor::new("token_embd.weight", TensorType::F16, [1, rows], vec![0; 2 * rows]);
+    let rows = (1 << 20) + 1;
+    let endless =
+        Tensor::new("token_embd.weight", TensorType::Q2_0, [64, rows], vec![0; 18 * rows]);
     let loaded = edited("random/qwen2.gguf", |draft| {
         draft.metadata.remove("qwen2.vocab_size");
         *draft.tensor_mut("token_embd.weight").unwrap() = endless;
     });
-    refused(loaded, &["token_embd.weight", "16777217 rows", "limit"]);
+    refused(loaded, &["1048577 rows", "limit of 1048576"]);
 }
 
 #[test]

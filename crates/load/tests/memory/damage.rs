@@ -46,6 +46,7 @@ fn a_mutated_header_allocates_no_more_than_the_file() {
         let options = LoadOptions { kernel_config, tokenizer: None };
         let original = Bytes::from(fs::read(fixture(&format!("tiny/{name}.gguf"))).unwrap());
         let end = header_len(&original);
+        assert_eq!(read_and_load(&meter, &original, &options), Ok(()));
         for _ in 0..400 {
             let mut file = original.to_vec();
             let at = random.choice([0..ENDS[0], 0..end, end - ENDS[1]..end]).unwrap();
@@ -110,5 +111,41 @@ fn the_reader_copies_a_long_string_only_once() {
         let (gguf, usage) = meter.measure(|| Gguf::from_bytes(file.clone()));
         assert_eq!(gguf.is_ok(), is_valid);
         assert!(usage.peak <= file.len() + SLACK, "{usage:?}");
+    }
+}
+
+#[test]
+fn a_huge_vocabulary_is_refused_before_it_is_built() {
+    let meter = Meter::wait();
+    for (what, count) in [("tokens", (1 << 20) + 1), ("merges", (1 << 22) + 1)] {
+        let mut draft = Draft::from(&Gguf::open(fixture("random/llama.gguf")).unwrap());
+        draft.metadata.set(format!("tokenizer.ggml.{what}"), vec![""; count]);
+        let refusal = read_and_load(&meter, &draft.to_bytes().unwrap(), &LoadOptions::default());
+        assert!(refusal.unwrap_err().contains(&format!("{count} {what}, over the limit")));
+    }
+}
+
+/// Parsed, each `0,` would take over 30 times its two bytes.
+#[test]
+fn json_with_millions_of_values_is_refused_before_it_is_parsed() {
+    let meter = Meter::wait();
+    for (name, values) in
+        [("config.json", 1 << 20), ("model.safetensors", 1 << 20), ("tokenizer.json", 1 << 22)]
+    {
+        let folder = tempfile::tempdir().unwrap();
+        for entry in fs::read_dir(fixture("random/qwen2-hf")).unwrap().map(Result::unwrap) {
+            fs::copy(entry.path(), folder.path().join(entry.file_name())).unwrap();
+        }
+        let mut file = format!(r#"{{"normalizer":[{}0]}}"#, "0,".repeat(values)).into_bytes();
+        if name.ends_with(".safetensors") {
+            file.splice(..0, (file.len() as u64).to_le_bytes());
+        }
+        fs::write(folder.path().join(name), &file).unwrap();
+        let (source, options) = (Source::Path(folder.path().into()), LoadOptions::default());
+        let (loaded, usage) = meter.measure(|| trefoil_load::load(&source, &options));
+        let message = loaded.err().unwrap().to_string();
+        assert!(message.contains(name) && message.contains("over the limit"), "{message}");
+        // Reading the text doubles a buffer, and decoding it makes a copy.
+        assert!(usage.peak <= 4 * file.len(), "{name}: {usage:?}");
     }
 }
