@@ -1,6 +1,7 @@
 //! Output that must match a schema or a grammar, through llguidance.
 
 mod numbers;
+mod source;
 
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -19,12 +20,8 @@ use crate::{Error, Result};
 /// The whitespace allowed between JSON tokens. Without a limit, a model can pad forever.
 const JSON_WHITESPACE: &str = r"[\x20\x0A]{1,16}";
 
-/// llguidance recurses once for each `$ref` in a chain and each `required` name, so the stack that
-/// it needs grows with the source. This is several times what an unoptimised build takes.
-const STACK_PER_SOURCE_BYTE: usize = 1 << 10;
-const BASE_STACK: usize = 8 << 20;
-/// Longer sources take turns, so that many at once cannot exhaust memory.
-const SHORT_SOURCE: usize = 16 << 10;
+/// Constraints that need more stack take turns, so that many at once cannot exhaust memory.
+const SMALL_STACK: usize = 32 << 20;
 
 /// A form that a reply must have. One that the model ends always matches it; a stop string or a
 /// limit can still cut it short.
@@ -41,13 +38,6 @@ pub enum Constraint {
 impl Constraint {
     /// The longest grammar, or schema as compact JSON.
     pub const MAX_BYTES: usize = 512 << 10;
-
-    fn source_bytes(&self) -> usize {
-        match self {
-            Self::JsonSchema(schema) => schema.to_string().len(),
-            Self::Lark(grammar) => grammar.len(),
-        }
-    }
 }
 
 struct Vocabulary(TokTrie);
@@ -115,15 +105,9 @@ impl Compiler {
     }
 
     pub(crate) fn compile(&self, constraint: &Constraint) -> Result<Constrainer> {
-        let (bytes, limit) = (constraint.source_bytes(), Constraint::MAX_BYTES);
-        if bytes > limit {
-            return Err(refused(format!("it has {bytes} bytes, over the limit of {limit}")));
-        }
-        numbers::check(constraint)?;
-        let _turn = (bytes > SHORT_SOURCE).then(|| lock(&self.turn));
-        let builder = thread::Builder::new()
-            .name("trefoil-grammar".to_owned())
-            .stack_size(BASE_STACK + bytes * STACK_PER_SOURCE_BYTE);
+        let stack = source::check(constraint)?;
+        let _turn = (stack > SMALL_STACK).then(|| lock(&self.turn));
+        let builder = thread::Builder::new().name("trefoil-grammar".to_owned()).stack_size(stack);
         thread::scope(|scope| {
             let compiling = builder.spawn_scoped(scope, || self.compile_here(constraint));
             compiling.map_err(Error::System)?.join().unwrap_or(Err(Error::Internal))

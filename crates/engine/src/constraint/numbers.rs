@@ -1,23 +1,15 @@
 //! The numbers in a schema that llguidance would get wrong without saying so.
 
-use serde_json::{Deserializer, Number, Value};
+use serde_json::{Number, Value};
 
-use super::{Constraint, refused};
+use super::refused;
 use crate::Result;
 
 /// It finds remainders in 32 bits.
 const MAX_DIVISOR_DIGITS: usize = 8;
 
-pub(super) fn check(constraint: &Constraint) -> Result<()> {
-    match constraint {
-        Constraint::JsonSchema(schema) => check_value("", schema),
-        // A schema that does not parse is left for llguidance to refuse.
-        Constraint::Lark(grammar) => grammar
-            .split("%json")
-            .skip(1)
-            .filter_map(|rest| Deserializer::from_str(rest).into_iter().next()?.ok())
-            .try_for_each(|schema| check_value("", &schema)),
-    }
+pub(super) fn check(schema: &Value) -> Result<()> {
+    check_value("", schema)
 }
 
 /// `keyword` is the one that `value` stands under.
