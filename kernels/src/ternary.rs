@@ -109,31 +109,6 @@ pub fn pack(
     }
 }
 
-/// Builds a TL1 tensor, scale included, from the trits that `fill` writes for each row in turn.
-///
-/// Where the tiling divides the shape these are bitnet.cpp's bytes. Elsewhere the rows and columns
-/// are padded with zeros, as [`crate::Matrix::new`] expects when given the true shape.
-pub fn pack_tl1(
-    tiling: Tiling,
-    rows: usize,
-    cols: usize,
-    scale: f32,
-    mut fill: impl FnMut(usize, &mut [i8]),
-) -> Result<Vec<u8>, MatrixError> {
-    tl::pack(Layout::Tl1(tiling), rows, cols, scale, &mut fill)
-}
-
-/// As [`pack_tl1`], for TL2.
-pub fn pack_tl2(
-    tiling: Tiling,
-    rows: usize,
-    cols: usize,
-    scale: f32,
-    mut fill: impl FnMut(usize, &mut [i8]),
-) -> Result<Vec<u8>, MatrixError> {
-    tl::pack(Layout::Tl2(tiling), rows, cols, scale, &mut fill)
-}
-
 /// Where a byte of codes has its weights in a block: the first, the step between them, how many.
 fn weights_of(layout: Layout, byte: usize) -> (usize, usize, usize) {
     match (layout, byte) {

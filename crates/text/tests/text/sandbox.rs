@@ -74,7 +74,7 @@ fn values_cannot_grow_large() {
         ("'a'", "n.x ~ n.x"),
         ("'a'", "n.x + n.x"),
         ("'a'", "n.x.replace('a', 'aa')"),
-        ("[1]", "n.x + n.x"),
+        ("['a' * 9999]", "n.x + n.x"),
         ("[1]", "[n.x, n.x]"),
         ("[1]", "{'a': n.x, 'b': n.x}"),
         ("'\"'", "n.x | tojson"),
@@ -176,16 +176,19 @@ fn a_deep_request_is_refused_before_anything_recurses() {
     chat.tools = &tools;
     assert_eq!(template.render(&chat).unwrap(), "257");
 
-    // Never dropped, because that would recurse too.
     let deep = || nested(100_000);
-    let mut message = Message::assistant("");
-    message.tool_calls = Some(vec![deep()]);
-    let chats = vec![Chat::new(vec![message].leak()), Chat::new(&[]), Chat::new(&[])].leak();
-    chats[1].tools = vec![deep()].leak();
+    let (mut messages, tools) = ([Message::assistant("")], [deep()]);
+    messages[0].tool_calls = Some(vec![deep()]);
+    let mut chats = [Chat::new(&messages), Chat::new(&[]), Chat::new(&[])];
+    chats[1].tools = &tools;
     chats[2].variables.insert("x".into(), deep());
-    for chat in chats {
+    for chat in &chats {
         assert!(template.render(chat).unwrap_err().to_string().contains(TOO_DEEP));
     }
+    // Dropping them recurses too.
+    let values = (std::mem::take(&mut chats[2].variables), messages, tools);
+    let roomy = std::thread::Builder::new().stack_size(256 << 20);
+    roomy.spawn(move || drop(values)).unwrap().join().unwrap();
 }
 
 #[test]
