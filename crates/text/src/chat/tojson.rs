@@ -123,8 +123,12 @@ impl Writer {
     }
 
     fn string(&mut self, text: &str) -> std::fmt::Result {
-        for c in serde_json::Value::from(text).to_string().chars() {
-            if c <= '~' || !self.ensure_ascii {
+        let quoted = serde_json::Value::from(text).to_string();
+        if !self.ensure_ascii {
+            return self.json.write_str(&quoted);
+        }
+        for c in quoted.chars() {
+            if c <= '~' {
                 self.json.push(c);
                 continue;
             }
