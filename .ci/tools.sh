@@ -49,6 +49,13 @@ need_arm() {
   need_conda rust-arm "rust=$oldest_rust" "rust-std-aarch64-unknown-linux-gnu=$oldest_rust"
 }
 
+ports=(aarch64-apple-darwin x86_64-pc-windows-msvc)
+
+need_ports() {
+  local libraries=("${ports[@]/#/rust-std-}")
+  need_conda rust-ports rust=1.96.0 "${libraries[@]/%/=1.96.0}"
+}
+
 need_bochs() {
   need_debian bochs bochs-term bochsbios vgabios isolinux syslinux-common xorriso cpio
 }
