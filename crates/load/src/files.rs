@@ -10,6 +10,9 @@ use trefoil_gguf::{Foreign, recognize};
 
 use crate::Problem;
 
+pub(crate) const CONFIG: &str = "config.json";
+pub(crate) const GENERATION_CONFIG: &str = "generation_config.json";
+
 /// False only if there is surely no such file. A broken link, or a file that we may not look at,
 /// must get its error and not be passed over.
 pub(crate) fn is_listed(path: &Path) -> bool {

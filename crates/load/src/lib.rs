@@ -1,6 +1,6 @@
 //! Reads GGUF files and Hugging Face folders into checked, typed weights.
 //!
-//! Each format has a reader (`gguf`, `folder`) that turns its keys into a `plan`. From there on the
+//! Each format has a reader (`gguf`, `safetensors`) that turns its keys into a `plan`. From there on the
 //! code is shared: `assemble` finds and checks the tensors. Readers *take* the keys and tensors that
 //! they use, so whatever is left at the end is something that we would have ignored, and unless it
 //! is known to be harmless it stops the load.
@@ -13,37 +13,33 @@ mod architecture;
 mod assemble;
 mod checkpoint;
 mod config;
-mod encoding;
 mod error;
 mod files;
-mod folder;
 mod gguf;
-mod lazy;
 mod limits;
 mod names;
-mod plan;
+mod repairs;
 mod rope;
+mod safetensors;
 mod sampling;
 mod settings;
 mod shape;
 mod source;
-mod stored;
-mod ternary;
 mod text;
-mod tiling;
+mod tl_tiling;
 mod weights;
 
+pub use assemble::encoding::{float_decoder, untiled_layout};
+pub use assemble::lazy::{LazyCheckpoint, LazyWeight, Origin};
 pub use checkpoint::{Checkpoint, LoadOptions, TensorSummary};
 pub use config::Config;
-pub use encoding::{float_decoder, untiled_layout};
 pub use error::{LoadError, Problem};
-pub use gguf::Repair;
-pub use lazy::{LazyCheckpoint, LazyWeight, Origin};
+pub use repairs::Repair;
 pub use rope::{Rope, RopeScaling, Yarn};
 pub use sampling::SamplingDefaults;
 pub use source::Source;
 pub use text::{Text, read_tokenizer_json};
-pub use tiling::{preset_tiling, tiling_entry};
+pub use tl_tiling::{preset_tiling, tiling_entry};
 pub use weights::{Layer, Linear, Weight, Weights};
 
 use source::Located;
@@ -52,7 +48,7 @@ use source::Located;
 pub fn load(source: &Source, options: &LoadOptions) -> Result<Checkpoint, LoadError> {
     match source.locate()? {
         Located::Gguf(file) => file.load(options),
-        Located::Folder(folder) => folder::load(&folder, options),
+        Located::Folder(folder) => safetensors::load(&folder, options),
     }
 }
 
@@ -60,7 +56,7 @@ pub fn load(source: &Source, options: &LoadOptions) -> Result<Checkpoint, LoadEr
 pub fn load_lazy(source: &Source, options: &LoadOptions) -> Result<LazyCheckpoint, LoadError> {
     let (checkpoint, origin) = match source.locate()? {
         Located::Gguf(file) => (file.load(options)?, Origin::Gguf(file.gguf)),
-        Located::Folder(folder) => (folder::load(&folder, options)?, Origin::Folder(folder)),
+        Located::Folder(folder) => (safetensors::load(&folder, options)?, Origin::Folder(folder)),
     };
     Ok(LazyCheckpoint { checkpoint, origin })
 }
@@ -69,6 +65,6 @@ pub fn load_lazy(source: &Source, options: &LoadOptions) -> Result<LazyCheckpoin
 pub fn load_text(source: &Source, options: &LoadOptions) -> Result<Text, LoadError> {
     match source.locate()? {
         Located::Gguf(file) => file.load_text(options),
-        Located::Folder(folder) => folder::load_text(&folder, options),
+        Located::Folder(folder) => text::folder::load_text(&folder, options),
     }
 }

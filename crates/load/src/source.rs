@@ -8,7 +8,7 @@ use trefoil_files::FileError;
 use trefoil_gguf::{Gguf, GgufError, first_split_name};
 
 use crate::gguf::GgufFile;
-use crate::{LoadError, Problem, files, folder};
+use crate::{LoadError, Problem, files, safetensors};
 
 /// Where a model is.
 #[derive(Clone, Debug)]
@@ -48,7 +48,7 @@ fn locate_path(path: PathBuf) -> Result<Located, LoadError> {
     if !path.is_dir() {
         return Ok(Located::Gguf(GgufFile { gguf: Gguf::open(&path)?, name: path }));
     }
-    if folder::has_weights(&path) {
+    if safetensors::has_weights(&path) {
         return Ok(Located::Folder(path));
     }
     let models: Vec<_> = gguf_models(&path)?.into_iter().collect();

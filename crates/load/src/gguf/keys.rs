@@ -5,12 +5,12 @@ use trefoil_gguf::{KeyError, Metadata, Value};
 use trefoil_kernels::Activation;
 
 use crate::architecture::{self, Architecture};
-use crate::plan::{Format, Plan, Presence, Projections};
+use crate::assemble::plan::{Format, Plan, Presence, Projections};
+use crate::assemble::stored::Stored;
 use crate::rope::DEFAULT_BASE;
 use crate::settings::{Settings, equals, window_is_open};
 use crate::shape::{Shape, ShapeKeys, Size};
-use crate::stored::Stored;
-use crate::tiling::Tilings;
+use crate::tl_tiling::Tilings;
 use crate::{Problem, Rope, RopeScaling, SamplingDefaults, Yarn};
 
 /// A longer array is only described.

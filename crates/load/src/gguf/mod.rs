@@ -1,25 +1,21 @@
 //! Models in GGUF files.
 
 mod keys;
-mod repairs;
-mod vocabulary;
 
 use std::path::PathBuf;
 
 use trefoil_gguf::{Gguf, Tensor};
 
-pub use repairs::Repair;
-
 use crate::assemble::assemble;
-use crate::encoding::Encoding;
+use crate::assemble::encoding::Encoding;
+use crate::assemble::lazy::Form;
+use crate::assemble::stored::Stored;
 use crate::error::At;
-use crate::lazy::Form;
+use crate::repairs::Claims;
 use crate::settings::Settings;
-use crate::stored::Stored;
-use crate::tiling::Tilings;
+use crate::tl_tiling::Tilings;
 use crate::{Checkpoint, LoadError, LoadOptions, TensorSummary, Text, text};
 use keys::Model;
-use repairs::Claims;
 
 /// An opened file.
 pub(crate) struct GgufFile {
@@ -41,7 +37,7 @@ impl GgufFile {
 
         let (text, weights, repacked_bytes) = text::beside_weights(
             name,
-            || vocabulary::text(self, &claims, options),
+            || text::gguf::text(gguf.metadata(), name, &claims, options),
             || assemble::<W>(&model.plan, tensors),
         )?;
         let activation = claims.activation.ok_or_else(|| model.no_activation()).at(name)?;
@@ -66,7 +62,7 @@ impl GgufFile {
     pub(crate) fn load_text(&self, options: &LoadOptions) -> Result<Text, LoadError> {
         let mut claims = Claims::read(self.gguf.metadata(), options).at(&self.name)?;
         claims.repair();
-        vocabulary::text(self, &claims, options)
+        text::gguf::text(self.gguf.metadata(), &self.name, &claims, options)
     }
 }
 

@@ -4,11 +4,11 @@ use serde_json::Value;
 use trefoil_kernels::{Activation, RopePairing};
 
 use crate::architecture::{self, BITNET, BITNET_B158, LLAMA, QWEN2, QWEN3};
-use crate::plan::{Format, Plan, Presence, Projections};
+use crate::assemble::plan::{Format, Plan, Presence, Projections};
 use crate::rope::DEFAULT_BASE;
 use crate::settings::{Settings, equals, window_is_open};
 use crate::shape::{Shape, ShapeKeys};
-use crate::tiling::Tilings;
+use crate::tl_tiling::Tilings;
 use crate::{Problem, Rope, RopeScaling, Yarn};
 
 /// transformers' default for `model_type: bitnet`.

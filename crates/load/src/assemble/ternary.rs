@@ -3,8 +3,8 @@
 use trefoil_kernels::i2s;
 
 use crate::Problem;
+use crate::assemble::stored::Stored;
 use crate::limits::MAX_REPACK_GROWTH;
-use crate::stored::Stored;
 
 /// The trits in a byte of a packed checkpoint.
 pub(crate) const TRITS_PER_BYTE: usize = 4;

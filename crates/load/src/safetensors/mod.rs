@@ -2,27 +2,23 @@
 
 mod keys;
 mod shards;
-mod tokenizer;
 
 use std::path::Path;
 
 use trefoil_gguf::MAX_TENSORS;
 
 use crate::assemble::assemble;
+use crate::assemble::lazy::Form;
+use crate::assemble::stored::Stored;
 use crate::error::At;
-use crate::lazy::Form;
+use crate::files::{CONFIG, GENERATION_CONFIG};
 use crate::settings::Settings;
-use crate::stored::Stored;
-use crate::tiling::KernelConfig;
+use crate::tl_tiling::KernelConfig;
 use crate::{Checkpoint, LoadError, LoadOptions, Problem, SamplingDefaults, TensorSummary};
 use crate::{files, text};
 use keys::Model;
 
 pub(crate) use shards::has_weights;
-pub(crate) use tokenizer::load_text;
-
-const CONFIG: &str = "config.json";
-const GENERATION_CONFIG: &str = "generation_config.json";
 
 pub(crate) fn load<W: Form>(
     folder: &Path,
@@ -52,7 +48,7 @@ pub(crate) fn load<W: Form>(
 
     let (text, weights, repacked_bytes) = text::beside_weights(
         folder,
-        || load_text(folder, options),
+        || text::folder::load_text(folder, options),
         || assemble::<W>(&plan, tensors),
     )?;
     let rows = weights.embedding.row_count();

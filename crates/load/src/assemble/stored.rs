@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use crate::Problem;
-use crate::encoding::{Decode, Encoding, float_decoder, untiled_layout};
+use crate::assemble::encoding::{Decode, Encoding, float_decoder, untiled_layout};
 use crate::shape::Size;
 
 /// A tensor whose bytes are known to fit its shape.

@@ -2,7 +2,7 @@
 
 use crate::architecture::Architecture;
 use crate::shape::Shape;
-use crate::tiling::Tilings;
+use crate::tl_tiling::Tilings;
 
 /// Whether a model has a tensor, according to its metadata.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,5 +1,11 @@
 //! Builds [`Weights`] from either format's tensors, and checks each against the metadata.
 
+pub(crate) mod encoding;
+pub(crate) mod lazy;
+pub(crate) mod plan;
+pub(crate) mod stored;
+mod ternary;
+
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
@@ -8,14 +14,14 @@ use trefoil_gguf::{SCALE_TRAILER_BYTES, TensorType};
 use trefoil_kernels::ternary::tl_scale_offset;
 use trefoil_kernels::{Layout, MatrixError, i2s};
 
-use crate::encoding::{Encoding, untiled_layout};
-use crate::lazy::{Form, LazyWeight, Repack};
+use crate::assemble::encoding::{Encoding, untiled_layout};
+use crate::assemble::lazy::{Form, LazyWeight, Repack};
+use crate::assemble::plan::{Format, Plan, Presence, Projections};
+use crate::assemble::stored::Stored;
+use crate::assemble::ternary::TRITS_PER_BYTE;
 use crate::limits::MAX_TOKENS;
 use crate::names::*;
-use crate::plan::{Format, Plan, Presence, Projections};
 use crate::shape::{Shape, Size};
-use crate::stored::Stored;
-use crate::ternary::TRITS_PER_BYTE;
 use crate::{Layer, Linear, Problem, Weights};
 
 /// A gain below this cannot survive rounding to int8, and its products may be subnormal, which is

@@ -7,10 +7,11 @@ use trefoil_gguf::{Array, Metadata, Strings};
 use trefoil_kernels::Activation;
 use trefoil_text::{BITNET_TEMPLATE, is_broken_bitnet_template};
 
-use super::vocabulary::STOP_KEYS;
 use crate::architecture::Architecture;
 use crate::{LoadOptions, Problem};
 
+pub(crate) const STOP_KEYS: [&str; 3] =
+    ["tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"];
 const BEGIN_OF_TEXT: &str = "<|begin_of_text|>";
 const END_OF_TURN: &str = "<|eot_id|>";
 /// The size of the 1bitLLM models' SentencePiece vocabulary.
@@ -77,11 +78,11 @@ const REPAIRS: [(&str, Mend); 5] = [
 ];
 
 /// What a file says where it may need repair, and the evidence that decides whether it does.
-pub(super) struct Claims<'a> {
-    pub(super) pre_tokenizer: Option<&'a str>,
-    pub(super) stop_tokens: Vec<u32>,
-    pub(super) template: Option<&'a str>,
-    pub(super) activation: Option<Activation>,
+pub(crate) struct Claims<'a> {
+    pub(crate) pre_tokenizer: Option<&'a str>,
+    pub(crate) stop_tokens: Vec<u32>,
+    pub(crate) template: Option<&'a str>,
+    pub(crate) activation: Option<Activation>,
     /// Whether the file's tokenizer is the one in use.
     own_tokenizer: bool,
     /// Whether the architecture is one of the two names of the 2B-4T.
@@ -93,7 +94,7 @@ pub(super) struct Claims<'a> {
 
 impl<'a> Claims<'a> {
     /// Leaves `activation` for the caller, as tokenizing does not need it.
-    pub(super) fn read(metadata: &'a Metadata, options: &LoadOptions) -> Result<Self, Problem> {
+    pub(crate) fn read(metadata: &'a Metadata, options: &LoadOptions) -> Result<Self, Problem> {
         const TOKENS: &str = "tokenizer.ggml.tokens";
         let model = metadata.get::<&str>("tokenizer.ggml.model")?;
         let mut llama3_end_of_turn = None;
@@ -120,7 +121,7 @@ impl<'a> Claims<'a> {
         })
     }
 
-    pub(super) fn repair(&mut self) -> Vec<Repair> {
+    pub(crate) fn repair(&mut self) -> Vec<Repair> {
         let made = REPAIRS.into_iter().filter_map(|(item, mend)| {
             let (found, used) = mend(self)?;
             Some(Repair { item, found, used })

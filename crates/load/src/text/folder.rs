@@ -5,9 +5,8 @@ use std::path::Path;
 use serde_json::Value;
 use trefoil_text::Tokenizer;
 
-use super::{CONFIG, GENERATION_CONFIG};
 use crate::error::At;
-use crate::files::{is_listed, regular};
+use crate::files::{CONFIG, GENERATION_CONFIG, is_listed, regular};
 use crate::limits::MAX_CONFIG_BYTES;
 use crate::settings::Settings;
 use crate::text::{self, TOKENIZER_FILE};

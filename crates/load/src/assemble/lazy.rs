@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use trefoil_gguf::{Gguf, SCALE_TRAILER_BYTES, TensorType};
 use trefoil_kernels::{Layout, Matrix, i2s};
 
-use crate::encoding::Encoding;
-use crate::stored::Stored;
-use crate::ternary::{self, TRITS_PER_BYTE};
+use crate::assemble::encoding::Encoding;
+use crate::assemble::stored::Stored;
+use crate::assemble::ternary::{self, TRITS_PER_BYTE};
 use crate::{Checkpoint, Problem, Weight};
 
 /// A model whose metadata and shapes are checked, but whose matrices are not yet read.

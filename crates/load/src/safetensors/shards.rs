@@ -8,12 +8,12 @@ use safetensors::Dtype;
 use safetensors::tensor::Metadata;
 use trefoil_gguf::{Foreign, TensorType, recognize};
 
-use crate::encoding::Encoding;
+use crate::assemble::encoding::Encoding;
+use crate::assemble::stored::Stored;
 use crate::error::{At, quoted};
 use crate::files::{is_listed, limit_values};
 use crate::limits::{MAX_CONFIG_BYTES, MAX_CONFIG_VALUES};
 use crate::settings::Settings;
-use crate::stored::Stored;
 use crate::{LoadError, Problem};
 
 const WHOLE: &str = "model.safetensors";

@@ -1,12 +1,15 @@
 //! A model's tokenizer, template and special tokens.
 
+pub(crate) mod folder;
+pub(crate) mod gguf;
+
 use std::path::{Path, PathBuf};
 use std::{panic, thread};
 
 use trefoil_text::Tokenizer;
 
+use crate::assemble::lazy::Form;
 use crate::error::At;
-use crate::lazy::Form;
 use crate::limits::{MAX_TOKENIZER_BYTES, MAX_TOKENIZER_VALUES};
 use crate::settings::Settings;
 use crate::{LoadError, Problem, Weights, files};

@@ -1,21 +1,19 @@
 //! The tokenizer in a GGUF file.
 
 use std::borrow::Cow;
+use std::path::Path;
 
 use trefoil_gguf::{Metadata, Strings};
 use trefoil_text::{Tokenizer, Vocabulary};
 
-use super::GgufFile;
-use super::repairs::Claims;
 use crate::error::At;
 use crate::limits::{MAX_TOKENIZER_VALUES, MAX_TOKENS};
+use crate::repairs::{Claims, STOP_KEYS};
 use crate::{LoadError, LoadOptions, Problem, Text, text};
 
 const MODEL: &str = "tokenizer.ggml.model";
 const BOS: &str = "tokenizer.ggml.bos_token_id";
 const EOS: &str = "tokenizer.ggml.eos_token_id";
-pub(super) const STOP_KEYS: [&str; 3] =
-    [EOS, "tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"];
 
 /// Flags that change a text's tokens, in ways that we lack.
 const UNSUPPORTED_FLAGS: [&str; 2] =
@@ -24,17 +22,17 @@ const UNSUPPORTED_FLAGS: [&str; 2] =
 /// The pre-tokenizers after which llama.cpp adds BOS, if the file does not say.
 const ADDS_BOS: [&str; 4] = ["llama-bpe", "llama3", "llama-v3", "falcon3"];
 
-pub(super) fn text(
-    file: &GgufFile,
+pub(crate) fn text(
+    metadata: &Metadata,
+    file: &Path,
     claims: &Claims,
     options: &LoadOptions,
 ) -> Result<Text, LoadError> {
-    let metadata = file.gguf.metadata();
     let tokenizer = match &options.tokenizer {
         Some(path) => text::read_tokenizer(path)?,
-        None => tokenizer(metadata, claims).at(&file.name)?,
+        None => tokenizer(metadata, claims).at(file)?,
     };
-    with_special_tokens(tokenizer, metadata, claims).at(&file.name)
+    with_special_tokens(tokenizer, metadata, claims).at(file)
 }
 
 fn tokenizer(metadata: &Metadata, claims: &Claims) -> Result<Tokenizer, Problem> {
