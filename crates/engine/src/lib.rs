@@ -23,49 +23,24 @@
 #![forbid(unsafe_code)]
 #![warn(missing_debug_implementations)]
 
-mod budget;
-mod cache;
-mod constraint;
-mod crew;
-mod engine;
-mod error;
-mod fingerprint;
-mod generate;
-mod head;
-mod info;
-mod logprobs;
-mod machine;
+mod api;
+mod exec;
+mod forward;
+mod loaded;
 pub mod measure;
-mod memory;
-mod model;
-mod options;
-mod profile;
-mod prompt;
 pub mod receipt;
-mod repack;
-mod sampler;
-mod sampling;
-mod sequence;
-mod source;
-mod sync;
-mod tiling;
-mod track;
-mod transformer;
-mod work;
+mod sample;
+mod schedule;
+mod state;
+mod types;
 
-pub use constraint::Constraint;
-pub use error::{Error, Result};
-pub use generate::{
-    Canceller, Event, Finish, FinishReason, Generation, Request, Stats, Timing, Usage,
-};
-pub use info::{Info, Shape, TensorInfo};
-pub use logprobs::Logprobs;
-pub use memory::available_memory;
-pub use model::{LazyModel, Model};
-pub use options::{ModelOptions, Template, TernaryKernel};
-pub use prompt::{Conversation, Prompt};
+pub use api::{Generation, Info, LazyModel, Model, Sequence, TensorInfo};
+pub use exec::memory::available_memory;
 pub use receipt::Receipt;
-pub use sampling::Sampling;
-pub use sequence::Sequence;
 pub use trefoil_kernels::{Isa, UnknownIsa};
 pub use trefoil_text::Message;
+pub use types::{
+    Canceller, Constraint, Conversation, Error, Event, Finish, FinishReason, Logprobs,
+    ModelOptions, Prompt, Request, Result, Sampling, Shape, Stats, Template, TernaryKernel, Timing,
+    Usage,
+};

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 use std::{fmt, slice};
 
-use crate::engine::Engine;
-use crate::machine::Machine;
-use crate::sampler::{Adjustments, mix};
-use crate::track::{Track, batches};
-use crate::work::Work;
+use crate::exec::counts::OpCounts;
+use crate::forward::batch::{BatchEntry, batches};
+use crate::forward::machine::Machine;
+use crate::loaded::LoadedModel;
+use crate::sample::{Adjustments, mix};
 use crate::{Error, Model, Result};
 
 /// A decode step picks this many of the best tokens, as sampling does by default.
@@ -28,8 +28,8 @@ pub struct Speed {
 
 /// Times prefill and decode on random tokens, without speculation.
 pub struct Bench<'a> {
-    engine: &'a Engine,
-    tracks: Vec<Track>,
+    loaded: &'a LoadedModel,
+    entries: Vec<BatchEntry>,
     depth: usize,
     drawn: u64,
 }
@@ -37,8 +37,8 @@ pub struct Bench<'a> {
 impl<'a> Bench<'a> {
     /// Warms the model up, and fills `sequences` caches with `depth` tokens each.
     pub fn new(model: &'a Model, sequences: usize, depth: usize) -> Result<Self> {
-        let engine = &*model.engine;
-        let most = engine.options.parallel.get();
+        let loaded = &*model.loaded;
+        let most = loaded.options.parallel.get();
         if !(1..=most).contains(&sequences) {
             return Err(Error::invalid(
                 "sequences",
@@ -46,8 +46,8 @@ impl<'a> Bench<'a> {
             ));
         }
         model.warm_up()?;
-        let tracks = (0..sequences).map(|_| Track::new(engine.new_cache())).collect();
-        let mut bench = Self { engine, tracks, depth: 0, drawn: 0 };
+        let entries = (0..sequences).map(|_| BatchEntry::new(loaded.new_state())).collect();
+        let mut bench = Self { loaded, entries, depth: 0, drawn: 0 };
         bench.prefill(depth)?;
         bench.depth = depth;
         Ok(bench)
@@ -56,13 +56,13 @@ impl<'a> Bench<'a> {
     /// Reads `tokens` more tokens into each sequence in turn, and picks the top 40 after the last.
     pub fn prefill(&mut self, tokens: usize) -> Result<Speed> {
         self.timed(tokens, |bench, machine, work| {
-            for index in 0..bench.tracks.len() {
+            for index in 0..bench.entries.len() {
                 let ids: Vec<_> = (0..tokens).map(|_| bench.random_id()).collect();
                 for (span, wanted) in
-                    batches(tokens, tokens.saturating_sub(1), bench.engine.options.batch.get())
+                    batches(tokens, tokens.saturating_sub(1), bench.loaded.options.batch.get())
                 {
-                    bench.tracks[index].plan(&ids[span], wanted);
-                    pass(bench.engine, machine, slice::from_mut(&mut bench.tracks[index]), work)?;
+                    bench.entries[index].plan(&ids[span], wanted);
+                    pass(bench.loaded, machine, slice::from_mut(&mut bench.entries[index]), work)?;
                 }
             }
             Ok(())
@@ -73,11 +73,11 @@ impl<'a> Bench<'a> {
     pub fn decode(&mut self, tokens: usize) -> Result<Speed> {
         self.timed(tokens, |bench, machine, work| {
             for _ in 0..tokens {
-                for index in 0..bench.tracks.len() {
+                for index in 0..bench.entries.len() {
                     let id = bench.random_id();
-                    bench.tracks[index].plan(&[id], 1);
+                    bench.entries[index].plan(&[id], 1);
                 }
-                pass(bench.engine, machine, &mut bench.tracks, work)?;
+                pass(bench.loaded, machine, &mut bench.entries, work)?;
             }
             Ok(())
         })
@@ -85,14 +85,14 @@ impl<'a> Bench<'a> {
 
     fn random_id(&mut self) -> u32 {
         self.drawn += 1;
-        (mix(self.drawn) % self.engine.model.config.vocabulary as u64) as u32
+        (mix(self.drawn) % self.loaded.checkpoint.config.vocabulary as u64) as u32
     }
 
     /// The scheduler makes requests wait for memory. Here all sequences must fit at once.
     fn check_room(&self, tokens: usize) -> Result<()> {
-        self.engine.check_fits(tokens)?;
-        let (each, room) = (self.engine.new_cache().bytes_for(tokens), self.engine.budget.caches);
-        if each.saturating_mul(self.tracks.len()) <= room {
+        self.loaded.check_fits(tokens)?;
+        let (each, room) = (self.loaded.new_state().bytes_for(tokens), self.loaded.budget.caches);
+        if each.saturating_mul(self.entries.len()) <= room {
             return Ok(());
         }
         let problem = format!(
@@ -106,17 +106,17 @@ impl<'a> Bench<'a> {
     fn timed(
         &mut self,
         tokens: usize,
-        run: impl FnOnce(&mut Self, &mut Machine, &mut Work) -> Result<()>,
+        run: impl FnOnce(&mut Self, &mut Machine, &mut OpCounts) -> Result<()>,
     ) -> Result<Speed> {
         self.check_room(self.depth.saturating_add(tokens))?;
-        self.tracks.iter_mut().for_each(|track| track.cache.truncate(self.depth));
-        let (machine, mut work) = (&mut *self.engine.machine(), Work::default());
-        machine.crew.profile.take();
+        self.entries.iter_mut().for_each(|entry| entry.state.truncate(self.depth));
+        let (machine, mut work) = (&mut *self.loaded.machine(), OpCounts::default());
+        machine.executor.profile.take();
         let start = Instant::now();
         run(self, machine, &mut work)?;
         Ok(Speed {
-            tokens_per_second: (tokens * self.tracks.len()) as f64 / start.elapsed().as_secs_f64(),
-            stages: machine.crew.profile.take(),
+            tokens_per_second: (tokens * self.entries.len()) as f64 / start.elapsed().as_secs_f64(),
+            stages: machine.executor.profile.take(),
             kernels: work.kernels.iter().map(|tally| tally.id.to_string()).collect(),
         })
     }
@@ -126,23 +126,23 @@ impl fmt::Debug for Bench<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut bench = f.debug_struct("Bench");
         bench
-            .field("sequences", &self.tracks.len())
+            .field("sequences", &self.entries.len())
             .field("depth", &self.depth)
             .finish_non_exhaustive()
     }
 }
 
 fn pass(
-    engine: &Engine,
+    loaded: &LoadedModel,
     machine: &mut Machine,
-    tracks: &mut [Track],
-    work: &mut Work,
+    entries: &mut [BatchEntry],
+    work: &mut OpCounts,
 ) -> Result<()> {
-    machine.run(&engine.model, tracks, engine.may_screen(TOP_K), &|| false)?;
+    machine.run(&loaded.checkpoint, entries, loaded.may_screen(TOP_K), &|| false)?;
     let (top, mut best) = (Adjustments::top(TOP_K), Vec::new());
-    for row in 0..tracks.iter().map(|track| track.wanted).sum() {
-        machine.best(&engine.model, row, &top, work, &mut best)?;
+    for row in 0..entries.iter().map(|entry| entry.logit_rows).sum() {
+        machine.best(&loaded.checkpoint, row, &top, work, &mut best)?;
     }
-    tracks.iter().for_each(|track| work.add(&track.work));
+    entries.iter().for_each(|entry| work.add(&entry.counts));
     Ok(())
 }

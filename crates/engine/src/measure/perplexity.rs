@@ -1,6 +1,6 @@
 //! How well a model predicts a text, as `llama-perplexity` measures it.
 
-use crate::logprobs::log_sum_exp;
+use crate::sample::logprobs::log_sum_exp;
 use crate::{Error, Model, Result};
 
 /// A shorter chunk has no prediction to score.

@@ -7,25 +7,25 @@ use sha2::{Digest, Sha256};
 use trefoil_load::Text;
 use trefoil_text::{StopStrings, StreamDecoder};
 
-use super::format::Document;
 use super::verify::{Failure, Stop, require};
-use crate::engine::Engine;
-use crate::fingerprint::hex;
-use crate::head::Head;
-use crate::machine::Machine;
-use crate::sampler::Sampler;
-use crate::track::{Track, batches};
-use crate::work::Work;
+use crate::exec::counts::OpCounts;
+use crate::forward::batch::{BatchEntry, batches};
+use crate::forward::head::Head;
+use crate::forward::machine::Machine;
+use crate::loaded::LoadedModel;
+use crate::sample::Sampler;
+use crate::types::fingerprint::hex;
+use crate::types::receipt::Document;
 use crate::{FinishReason, Result, Shape};
 
 /// Returns the indices of the tokens that only the screened head reproduces.
-pub(super) fn check(receipt: &Document, engine: &Engine) -> Result<Vec<usize>, Stop> {
-    check_model(receipt, engine)?;
-    let model = &engine.model;
+pub(super) fn check(receipt: &Document, loaded: &LoadedModel) -> Result<Vec<usize>, Stop> {
+    check_model(receipt, loaded)?;
+    let model = &loaded.checkpoint;
     let settings = receipt
         .sampling
         .check()
-        .and_then(|()| engine.check_ids(receipt.sampling.logit_bias.keys().copied()));
+        .and_then(|()| loaded.check_ids(receipt.sampling.logit_bias.keys().copied()));
     require!(
         settings.is_ok(),
         "sampling",
@@ -36,28 +36,28 @@ pub(super) fn check(receipt: &Document, engine: &Engine) -> Result<Vec<usize>, S
 
     let (prompt_len, ids) =
         (receipt.prompt_ids.len(), [&receipt.prompt_ids[..], &receipt.sampled()].concat());
-    engine.check_fits(ids.len() - 1)?;
-    let constrainer = engine
+    loaded.check_fits(ids.len() - 1)?;
+    let constrainer = loaded
         .constrainer(receipt.constraint.as_ref())
         .map_err(|error| Failure { rule: "sampling", message: error.to_string() })?;
     let mut sampler =
         Sampler::new(&receipt.sampling, receipt.sampling.seed.unwrap_or_default(), constrainer);
-    let (mut track, mut digest, mut misses) =
-        (Track::new(engine.new_cache()), Sha256::new(), Vec::new());
+    let (mut entry, mut digest, mut misses) =
+        (BatchEntry::new(loaded.new_state()), Sha256::new(), Vec::new());
 
-    for (span, wanted) in batches(ids.len() - 1, prompt_len - 1, engine.options.batch.get()) {
-        let machine = &mut *engine.machine();
-        track.plan(&ids[span.clone()], wanted);
-        machine.run(model, slice::from_mut(&mut track), false, &|| false)?;
+    for (span, wanted) in batches(ids.len() - 1, prompt_len - 1, loaded.options.batch.get()) {
+        let machine = &mut *loaded.machine();
+        entry.plan(&ids[span.clone()], wanted);
+        machine.run(model, slice::from_mut(&mut entry), false, &|| false)?;
         for (row, position) in (span.end + 1 - wanted..=span.end).enumerate() {
             let (history, claimed, index) =
                 (&ids[..position], ids[position], position - prompt_len);
-            let drawn = draw(engine, machine, &mut sampler, row, history)?;
+            let drawn = draw(loaded, machine, &mut sampler, row, history)?;
             if drawn != claimed {
                 let screened = receipt.head_rows.screened > 0
                     && Head::can_screen(&model.weights, sampler.count());
                 let is_miss = screened
-                    && draw_screened(engine, machine, &mut track, &mut sampler, row, history)?
+                    && draw_screened(loaded, machine, &mut entry, &mut sampler, row, history)?
                         == claimed;
                 require!(
                     is_miss,
@@ -83,8 +83,8 @@ pub(super) fn check(receipt: &Document, engine: &Engine) -> Result<Vec<usize>, S
     Ok(misses)
 }
 
-fn check_model(receipt: &Document, engine: &Engine) -> Result<(), Failure> {
-    let (model, recorded, found) = (&engine.model, &receipt.model, engine.sha256.get());
+fn check_model(receipt: &Document, loaded: &LoadedModel) -> Result<(), Failure> {
+    let (model, recorded, found) = (&loaded.checkpoint, &receipt.model, loaded.sha256.get());
     let files: Vec<_> = model.files.iter().map(|(path, _)| path).collect();
     require!(
         found == recorded.sha256,
@@ -128,29 +128,29 @@ fn check_ending(receipt: &Document, text: &Text) -> Result<(), Failure> {
 }
 
 fn draw(
-    engine: &Engine,
+    loaded: &LoadedModel,
     machine: &mut Machine,
     sampler: &mut Sampler,
     row: usize,
     history: &[u32],
 ) -> Result<u32> {
     let (adjustments, mut best) = (sampler.adjustments(history)?, Vec::new());
-    machine.best(&engine.model, row, adjustments, &mut Work::default(), &mut best)?;
+    machine.best(&loaded.checkpoint, row, adjustments, &mut OpCounts::default(), &mut best)?;
     Ok(sampler.draw(&best, history.len()))
 }
 
 /// Draws as a screened run did, and leaves the full head's logits in place again.
 fn draw_screened(
-    engine: &Engine,
+    loaded: &LoadedModel,
     machine: &mut Machine,
-    track: &mut Track,
+    entry: &mut BatchEntry,
     sampler: &mut Sampler,
     row: usize,
     history: &[u32],
 ) -> Result<u32> {
-    machine.build_screen(&engine.model)?;
-    machine.score(&engine.model, slice::from_mut(track), true)?;
-    let drawn = draw(engine, machine, sampler, row, history)?;
-    machine.score(&engine.model, slice::from_mut(track), false)?;
+    machine.build_screen(&loaded.checkpoint)?;
+    machine.score(&loaded.checkpoint, slice::from_mut(entry), true)?;
+    let drawn = draw(loaded, machine, sampler, row, history)?;
+    machine.score(&loaded.checkpoint, slice::from_mut(entry), false)?;
     Ok(drawn)
 }

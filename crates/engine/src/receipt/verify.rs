@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::Value;
 use trefoil_text::one_line;
 
-use super::format::{Document, FORMAT_VERSION};
 use super::{ARITHMETIC_VERSION, names, replay, work};
+use crate::types::receipt::{Document, FORMAT_VERSION};
 use crate::{Model, Result};
 
 /// How much of a receipt has been checked. Each level includes those before it.
@@ -166,7 +166,7 @@ impl<'a> Verifier<'a> {
                 build.version
             )));
         }
-        report.screen_misses = replay::check(&document, &model.engine)?;
+        report.screen_misses = replay::check(&document, &model.loaded)?;
         report.level = Some(Level::Replay);
         Ok(())
     }

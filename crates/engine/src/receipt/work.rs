@@ -5,8 +5,8 @@
 use std::collections::BTreeSet;
 use std::num::Saturating;
 
-use super::format::{Document, KernelWork};
 use super::verify::{Failure, require};
+use crate::types::receipt::{Document, KernelWork};
 use crate::{FinishReason, Shape};
 
 /// Counts come from a file, so they may be anything. Saturated, they equal no real total.

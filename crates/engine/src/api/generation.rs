@@ -1,0 +1,88 @@
+//! A reply in progress.
+
+use std::sync::{Arc, Mutex};
+
+use crate::schedule::Job;
+use crate::state::SequenceState;
+use crate::{Canceller, Error, Event, Finish, Model, Request, Result};
+
+/// A reply in progress: an iterator that waits for each [`Event`]. Dropping it cancels the reply.
+///
+/// The model never waits for the reader, so a slow one delays no other request.
+#[derive(Debug)]
+#[must_use = "dropping a generation cancels it"]
+pub struct Generation {
+    /// `None` after the last event.
+    events: Option<flume::Receiver<Result<Event>>>,
+    canceller: Canceller,
+}
+
+impl Generation {
+    /// `cache` is where a [`crate::Sequence`] lends its cache, and gets the grown one back.
+    pub(crate) fn start(
+        model: &Model,
+        request: Request,
+        cache: Option<Arc<Mutex<SequenceState>>>,
+    ) -> Result<Self> {
+        let (canceller, (sender, events)) = (request.canceller.clone(), flume::unbounded());
+        model.scheduler.submit(Job::new(&model.loaded, request, sender, cache)?)?;
+        Ok(Self { events: Some(events), canceller })
+    }
+
+    /// Ends this reply from another thread.
+    pub fn canceller(&self) -> Canceller {
+        self.canceller.clone()
+    }
+
+    /// Only the pieces of text.
+    pub fn text(self) -> impl Iterator<Item = Result<String>> {
+        self.filter_map(|event| match event {
+            Ok(Event::Text(text)) => Some(Ok(text)),
+            Ok(_) => None,
+            Err(error) => Some(Err(error)),
+        })
+    }
+
+    /// Waits for the whole reply.
+    pub fn finish(self) -> Result<Finish> {
+        match self.last().transpose()? {
+            Some(Event::Finish(finish)) => Ok(*finish),
+            _ => Err(Error::Internal),
+        }
+    }
+}
+
+impl Iterator for Generation {
+    type Item = Result<Event>;
+
+    fn next(&mut self) -> Option<Result<Event>> {
+        let event = self.events.as_ref()?.recv().unwrap_or(Err(Error::Internal));
+        if matches!(event, Ok(Event::Finish(_)) | Err(_)) {
+            self.events = None;
+        }
+        Some(event)
+    }
+}
+
+/// Tokenizing and compiling a grammar can take a while, so they get a thread of their own.
+#[cfg(feature = "async")]
+pub(crate) fn stream(
+    model: Model,
+    request: Request,
+) -> flume::r#async::RecvStream<'static, Result<Event>> {
+    let (sender, events) = flume::unbounded();
+    let errors = sender.clone();
+    let spawned = std::thread::Builder::new().name("trefoil-prompt".to_owned()).spawn(move || {
+        let start =
+            || model.scheduler.submit(Job::new(&model.loaded, request, sender.clone(), None)?);
+        // Nobody joins this thread, so a panic would look like a stream that simply ended.
+        let started = std::panic::catch_unwind(std::panic::AssertUnwindSafe(start));
+        if let Err(error) = started.unwrap_or(Err(Error::Internal)) {
+            let _ = sender.send(Err(error));
+        }
+    });
+    if let Err(error) = spawned {
+        let _ = errors.send(Err(Error::System(error)));
+    }
+    events.into_stream()
+}

@@ -1,0 +1,97 @@
+//! A description of a loaded model.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use trefoil_load::TensorSummary;
+
+use crate::Shape;
+use crate::forward::head::Head;
+use crate::loaded::LoadedModel;
+
+/// What a model is, and how it would run here.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Info {
+    /// The file or folder.
+    pub path: String,
+    /// The architecture, by its GGUF name.
+    pub architecture: String,
+    /// The transformer's sizes.
+    pub shape: Shape,
+    /// The context that the model was made for.
+    pub trained_context: usize,
+    /// The context in force.
+    pub context: usize,
+    /// What was wrong or missing in the file, and what is used instead.
+    pub repairs: Vec<String>,
+    /// The instruction set.
+    pub isa: String,
+    /// The threads that compute.
+    pub threads: usize,
+    /// The kernels that a run may call. A receipt has those that it did call.
+    pub kernels: Vec<String>,
+    /// The memory for the weights, mapped or repacked, and the head's screen.
+    pub weight_bytes: usize,
+    /// The memory for one sequence's cache, once it fills the context.
+    pub cache_bytes: usize,
+    /// The memory that all requests' caches together may take.
+    pub cache_budget_bytes: usize,
+    /// The file's keys and values, with long arrays summarised.
+    pub metadata: serde_json::Map<String, serde_json::Value>,
+    /// The file's tensors.
+    pub tensors: Vec<TensorInfo>,
+}
+
+/// A tensor as its file lists it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct TensorInfo {
+    /// Its name in the file.
+    pub name: String,
+    /// Such as `I2_S` or `BF16`.
+    #[serde(rename = "type")]
+    pub type_name: String,
+    /// In the file's order: GGUF starts with the row length, and safetensors ends with it.
+    pub shape: Vec<usize>,
+    /// Its size in the file.
+    pub bytes: usize,
+}
+
+impl LoadedModel {
+    pub(crate) fn info(&self) -> Info {
+        let (model, kernels) = (&self.checkpoint, &self.kernels);
+        let projections = model
+            .weights
+            .layers
+            .iter()
+            .flat_map(|layer| layer.projections().map(|linear| &linear.weight));
+        let mut ids = BTreeSet::from([kernels.attend.id]);
+        for weight in projections.chain([&model.weights.head]) {
+            ids.extend((kernels.matrix)(weight.layout()).products().map(|product| product.id));
+        }
+        if self.may_screen(1) && Head::screen_bytes(&model.weights).is_some() {
+            ids.insert(kernels.screen.id);
+        }
+        let tensors =
+            model.tensors.iter().cloned().map(|TensorSummary { name, type_name, shape, bytes }| {
+                TensorInfo { name, type_name, shape, bytes }
+            });
+        Info {
+            path: self.name.clone(),
+            architecture: model.config.architecture.clone(),
+            shape: Shape::of(&model.config),
+            trained_context: model.config.context,
+            context: self.budget.context,
+            repairs: self.repairs(),
+            isa: kernels.isa.to_string(),
+            threads: self.threads,
+            kernels: ids.iter().map(ToString::to_string).collect(),
+            weight_bytes: self.budget.weights,
+            cache_bytes: self.new_state().bytes_for(self.budget.context),
+            cache_budget_bytes: self.budget.caches,
+            metadata: model.metadata.iter().cloned().collect(),
+            tensors: tensors.collect(),
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Tallies of the work done, made where kernels are called. Receipts are built from these alone.
+
+use trefoil_kernels::KernelId;
+
+/// What one kernel has done.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct KernelTally {
+    pub(crate) id: KernelId,
+    pub(crate) calls: u64,
+    pub(crate) macs: u64,
+}
+
+/// The work done for one sequence, or for a whole model.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct OpCounts {
+    pub(crate) kernels: Vec<KernelTally>,
+    /// Passes through the transformer.
+    pub(crate) passes: u64,
+    /// The passes that went on through the head.
+    pub(crate) scored_passes: u64,
+    /// Calls that rescored candidates from the screen.
+    pub(crate) rescorings: u64,
+    /// Positions that went through the transformer.
+    pub(crate) rows: u64,
+    /// Rows of the head that were bounded by the screen.
+    pub(crate) head_screened: u64,
+    /// Rows of the head that were computed because the screen could not rule them out.
+    pub(crate) head_rescored: u64,
+    /// Rows of the head that were computed with no screen.
+    pub(crate) head_full: u64,
+}
+
+impl OpCounts {
+    /// Counts one call.
+    pub(crate) fn count(&mut self, id: KernelId, macs: usize) {
+        self.add_kernel(KernelTally { id, calls: 1, macs: macs as u64 });
+    }
+
+    fn add_kernel(&mut self, added: KernelTally) {
+        match self.kernels.iter_mut().find(|tally| tally.id == added.id) {
+            Some(tally) => {
+                (tally.calls, tally.macs) = (tally.calls + added.calls, tally.macs + added.macs)
+            }
+            None => self.kernels.push(added),
+        }
+    }
+
+    pub(crate) fn add(&mut self, other: &Self) {
+        other.kernels.iter().for_each(|&tally| self.add_kernel(tally));
+        self.passes += other.passes;
+        self.scored_passes += other.scored_passes;
+        self.rescorings += other.rescorings;
+        self.rows += other.rows;
+        self.head_screened += other.head_screened;
+        self.head_rescored += other.head_rescored;
+        self.head_full += other.head_full;
+    }
+
+    /// Starts again from nothing, keeping the allocation.
+    pub(crate) fn clear(&mut self) {
+        self.kernels.clear();
+        *self = Self { kernels: std::mem::take(&mut self.kernels), ..Self::default() };
+    }
+}

@@ -1,0 +1,55 @@
+//! Fitting a model and its caches into the memory that there is.
+
+use trefoil_kernels::attention::PAGE;
+use trefoil_load::Checkpoint;
+
+use crate::forward::head::Head;
+use crate::state::SequenceState;
+use crate::{Error, ModelOptions, Result};
+
+/// How a model's memory is divided.
+pub(crate) struct Budget {
+    /// The most tokens in a sequence.
+    pub(crate) context: usize,
+    /// The bytes of the weights and of the head's screen.
+    pub(crate) weights: usize,
+    /// The bytes for all caches together: at least one full context.
+    pub(crate) caches: usize,
+}
+
+impl Budget {
+    /// `available` is what there was before the model was loaded.
+    pub(crate) fn new(
+        model: &Checkpoint,
+        options: &ModelOptions,
+        available: usize,
+    ) -> Result<Self> {
+        let (cache, trained) = (SequenceState::new(&model.config), model.config.context);
+        if let Some(context) = options.context.filter(|context| !(1..=trained).contains(context)) {
+            let problem = format!("must be from 1 to this model's {trained}, not {context}");
+            return Err(Error::invalid("context", problem));
+        }
+        let files: usize = model.files.iter().map(|(_, bytes)| bytes.len()).sum();
+        let screen = Head::screen_bytes(&model.weights).filter(|_| !options.exact_head);
+        let weights = files + model.repacked_bytes + screen.unwrap_or(0);
+
+        let left = available.saturating_sub(weights);
+        let for_caches = options.cache_bytes.map_or(left, |bytes| bytes.min(left));
+        let fitting_context = (for_caches / cache.bytes_for(PAGE)).saturating_mul(PAGE);
+        let context = options.context.unwrap_or(trained.min(fitting_context.max(PAGE)));
+        let one_context = cache.bytes_for(context);
+        if context > fitting_context {
+            let needed = weights.saturating_add(one_context);
+            let available = available.min(weights + for_caches);
+            return Err(Error::OutOfMemory { needed, available, context, fitting_context });
+        }
+        if options.context.is_none() && context < trained {
+            tracing::warn!(context, trained, "the context was lowered to fit memory");
+        }
+        let caches = match options.cache_bytes {
+            Some(_) => for_caches,
+            None => one_context.saturating_mul(options.parallel.get()).min(left / 2),
+        };
+        Ok(Self { context, weights, caches: caches.max(one_context) })
+    }
+}

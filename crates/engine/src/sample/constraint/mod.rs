@@ -1,0 +1,138 @@
+//! Output that must match a schema or a grammar, through llguidance.
+
+mod numbers;
+mod source;
+
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use llguidance::api::TopLevelGrammar;
+use llguidance::toktrie::{SimpleVob, TokEnv, TokRxInfo, TokTrie, TokenizerEnv};
+use llguidance::{Matcher, ParserFactory};
+use serde_json::json;
+use trefoil_load::Checkpoint;
+use trefoil_text::one_line;
+
+use crate::types::sync::lock;
+use crate::{Constraint, Error, Result};
+
+/// The whitespace allowed between JSON tokens. Without a limit, a model can pad forever.
+const JSON_WHITESPACE: &str = r"[\x20\x0A]{1,16}";
+
+/// Constraints that need more stack take turns, so that many at once cannot exhaust memory.
+const SMALL_STACK: usize = 32 << 20;
+
+struct Vocabulary(TokTrie);
+
+impl TokenizerEnv for Vocabulary {
+    fn tok_trie(&self) -> &TokTrie {
+        &self.0
+    }
+
+    fn tokenize_bytes(&self, bytes: &[u8]) -> Vec<u32> {
+        self.0.greedy_tokenize(bytes)
+    }
+
+    /// Keeps llguidance from forcing tokens: the model chooses among all that fit.
+    fn tokenize_is_canonical(&self) -> bool {
+        false
+    }
+}
+
+/// Compiles constraints for one model's vocabulary.
+pub(crate) struct Compiler {
+    factory: ParserFactory,
+    turn: Mutex<()>,
+}
+
+/// Keeps the line that says what is wrong, of a message that goes on to draw the grammar.
+fn refused(cause: impl std::fmt::Display) -> Error {
+    let cause = cause.to_string();
+    let line = match cause.lines().next().unwrap_or_default() {
+        "NoExtensionBias" => "no text of this model's tokens fits it",
+        first if first.ends_with("regex parse error:") => {
+            let reason = cause.lines().find_map(|line| line.strip_prefix("error: "));
+            &format!("{first} {}", reason.unwrap_or_default())
+        }
+        first => first,
+    };
+    Error::Constraint(one_line(line))
+}
+
+impl Compiler {
+    pub(crate) fn new(model: &Checkpoint) -> Result<Self> {
+        let (tokenizer, stops) = (&model.text.tokenizer, &model.text.stop_tokens);
+        let &first_stop =
+            stops.first().ok_or_else(|| refused("the model has no token that ends a reply"))?;
+        let spell = |id| {
+            let is_control = tokenizer.is_special(id) || stops.contains(&id);
+            [
+                is_control.then_some(TokTrie::SPECIAL_TOKEN_MARKER).as_slice(),
+                tokenizer.token_bytes(id),
+            ]
+            .concat()
+        };
+        let size = model.config.vocabulary as u32;
+        let words: Vec<_> = (0..size).map(spell).collect();
+        // llguidance asserts its limits on a vocabulary, such as the length of a token.
+        let trie =
+            std::panic::catch_unwind(|| TokTrie::from(&TokRxInfo::new(size, first_stop), &words))
+                .map_err(|_| {
+                refused("the model's vocabulary is beyond the limits of the grammar engine")
+            })?;
+        let environment: TokEnv = Arc::new(Vocabulary(trie.with_eos_tokens(stops)));
+        let mut factory = ParserFactory::new_simple(&environment).map_err(refused)?;
+        factory.quiet();
+        Ok(Self { factory, turn: Mutex::new(()) })
+    }
+
+    pub(crate) fn compile(&self, constraint: &Constraint) -> Result<Constrainer> {
+        let stack = source::check(constraint)?;
+        let _turn = (stack > SMALL_STACK).then(|| lock(&self.turn));
+        let builder = thread::Builder::new().name("trefoil-grammar".to_owned()).stack_size(stack);
+        thread::scope(|scope| {
+            let compiling = builder.spawn_scoped(scope, || self.compile_here(constraint));
+            compiling.map_err(Error::System)?.join().unwrap_or(Err(Error::Internal))
+        })
+    }
+
+    fn compile_here(&self, constraint: &Constraint) -> Result<Constrainer> {
+        let grammar = match constraint.clone() {
+            Constraint::JsonSchema(mut schema) => {
+                if let Some(keywords) = schema.as_object_mut() {
+                    keywords.insert(
+                        "x-guidance".to_owned(),
+                        json!({ "whitespace_pattern": JSON_WHITESPACE }),
+                    );
+                }
+                TopLevelGrammar::from_json_schema(schema)
+            }
+            Constraint::Lark(grammar) => TopLevelGrammar::from_lark(grammar),
+        };
+        let mut matcher = Matcher::new(self.factory.create_parser(grammar));
+        // A warning means that part of the schema would not be enforced.
+        match matcher.get_error().or_else(|| matcher.grammar_warnings().pop()) {
+            Some(problem) => Err(refused(problem)),
+            None => Ok(Constrainer(matcher)),
+        }
+    }
+}
+
+/// Follows one reply through its grammar.
+pub(crate) struct Constrainer(Matcher);
+
+impl Constrainer {
+    /// The tokens that may come next.
+    pub(crate) fn mask(&mut self) -> Result<SimpleVob> {
+        let mask = self.0.compute_mask_or_eos().map_err(refused)?;
+        if mask.is_zero() {
+            Err(refused("no token of this model fits the grammar"))
+        } else {
+            Ok(mask)
+        }
+    }
+
+    pub(crate) fn accept(&mut self, id: u32) -> Result<()> {
+        self.0.consume_token(id).map_err(refused)
+    }
+}

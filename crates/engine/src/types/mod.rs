@@ -1,0 +1,28 @@
+//! Plain data that every other layer speaks in: options, requests, events, receipts and errors.
+
+mod cancel;
+mod constraint;
+mod error;
+mod event;
+pub(crate) mod fingerprint;
+mod logprobs;
+mod options;
+mod prompt;
+pub(crate) mod receipt;
+mod request;
+mod sampling;
+mod shape;
+mod stats;
+pub(crate) mod sync;
+
+pub use self::cancel::Canceller;
+pub use self::constraint::Constraint;
+pub use self::error::{Error, Result};
+pub use self::event::{Event, Finish, FinishReason, Timing, Usage};
+pub use self::logprobs::Logprobs;
+pub use self::options::{ModelOptions, Template, TernaryKernel};
+pub use self::prompt::{Conversation, Prompt};
+pub use self::request::Request;
+pub use self::sampling::Sampling;
+pub use self::shape::Shape;
+pub use self::stats::Stats;
