@@ -27,7 +27,11 @@ pub(crate) fn benchmark(criterion: &mut Criterion) {
 
     let (gate_and_up, mut out) = (floats(2 * FFN), vec![0.0; FFN]);
     let (gate, up) = gate_and_up.split_at(FFN);
-    for (name, activation) in [("relu2", Activation::SquaredRelu), ("silu", Activation::Silu)] {
+    for (name, activation) in [
+        ("relu2", Activation::SquaredRelu),
+        ("silu", Activation::Silu),
+        ("gelu", Activation::GeluTanh),
+    ] {
         on_every_isa(criterion, &format!("gate_{name}/{FFN}"), FFN, |bencher, kernels| {
             bencher.iter(|| (kernels.gate)(activation, gate, up, black_box(&mut out)));
         });

@@ -7,12 +7,25 @@ use crate::support::*;
 
 const NOT_FINITE: [f32; 4] = [f32::NAN, -f32::NAN, f32::INFINITY, f32::NEG_INFINITY];
 
+const ACTIVATIONS: [Activation; 3] =
+    [Activation::SquaredRelu, Activation::Silu, Activation::GeluTanh];
+
 fn normalized(x: &[f32], gains: &[f32], epsilon: f32) -> Vec<f32> {
     same_on_every_isa(|kernels| {
         let mut x = x.to_vec();
         (kernels.rms_norm)(&mut x, gains, epsilon).unwrap();
         x
     })
+}
+
+fn gated_gelu(x: f64, up: f64) -> Expected {
+    let u = (2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3));
+    let value = 0.5 * x * (1.0 + u.tanh()) * up;
+    // The four roundings of the exponent, 2u, are magnified by its size where the result is small.
+    let roundings = 8.0 + 4.0 * (-2.0 * u).max(0.0) + 2.0;
+    // The formula's own `1 + tanh` cancels, even in f64.
+    let cancellation = f64::EPSILON * (x * up).abs();
+    Expected { value, slack: roundings * ROUNDING * value.abs() + cancellation }
 }
 
 proptest! {
@@ -36,7 +49,7 @@ proptest! {
     fn gates_match_their_formulas(len in 1..200usize, deviation in 0.01..20f32, seed: u64) {
         let mut random = Random(seed);
         let (gate, up) = (random.floats(len, deviation), random.floats(len, 100.0));
-        for activation in [Activation::SquaredRelu, Activation::Silu] {
+        for activation in ACTIVATIONS {
             let found = same_on_every_isa(|kernels| {
                 let mut out = vec![f32::NAN; len];
                 (kernels.gate)(activation, &gate, &up, &mut out);
@@ -48,6 +61,7 @@ proptest! {
                     Activation::SquaredRelu => Expected::after_roundings(2, gate.max(0.0).powi(2) * up),
                     // Two units in the last place of `exp` are up to four roundings.
                     Activation::Silu => Expected::after_roundings(7, gate / (1.0 + (-gate).exp()) * up),
+                    Activation::GeluTanh => gated_gelu(gate, up),
                 }
             };
             assert_close(&found, &gate.iter().zip(&up).map(formula).collect::<Vec<_>>());
@@ -131,17 +145,29 @@ fn subnormal_results_are_not_flushed_to_zero() {
 #[test]
 fn gates_pass_nan_on_and_survive_extremes() {
     for kernels in every_isa() {
-        for activation in [Activation::SquaredRelu, Activation::Silu] {
+        for activation in ACTIVATIONS {
             // Repeated, so that both the vector loop and its tail meet each.
             let gate = [f32::NAN, f32::INFINITY, -1.0, -1000.0, 1000.0].repeat(15);
             let up = [1.0, 1.0, f32::NAN, 1.0, 1.0].repeat(15);
             let mut out = vec![0.0; gate.len()];
             (kernels.gate)(activation, &gate, &up, &mut out);
-            let high = if activation == Activation::Silu { 1e3 } else { 1e6 };
+            let high = if activation == Activation::SquaredRelu { 1e6 } else { 1e3 };
             for out in out.chunks(5) {
                 assert!(out[0].is_nan() && out[1] == f32::INFINITY && out[2].is_nan(), "{out:?}");
                 assert!(out[3].abs() < 1e-30 && out[4] == high, "{out:?}");
             }
         }
     }
+}
+
+#[test]
+fn gelu_of_a_huge_input_is_that_input_or_zero() {
+    // From 1e13 on the cube overflows, and from 2e19 the square.
+    let gate = [11.0, 1e4, 1e13, 1e20, f32::MAX].map(|x| [x, -x]).concat().repeat(7);
+    let found = same_on_every_isa(|kernels| {
+        let mut out = vec![f32::NAN; gate.len()];
+        (kernels.gate)(Activation::GeluTanh, &gate, &vec![1.0; gate.len()], &mut out);
+        out
+    });
+    assert_eq!(found, gate.iter().map(|x| x.max(0.0)).collect::<Vec<_>>());
 }
