@@ -26,10 +26,11 @@ pub(crate) fn benchmark(criterion: &mut Criterion) {
         bencher.iter(|| store(kernels, black_box(pages), &pairs));
     });
 
+    let scale = 1.0 / (HEAD_SIZE as f32).sqrt();
     for tokens in [1, 32] {
         let values = floats(tokens * QUERIES_PER_KV_HEAD * HEAD_SIZE);
         let queries: Vec<_> =
-            values.chunks(HEAD_SIZE).map(|values| Query { values, visible: PAGE }).collect();
+            values.chunks(HEAD_SIZE).map(|values| Query { values, visible: 0..PAGE }).collect();
         let name = format!("attention/{DEPTH}x{tokens}");
         on_every_isa(criterion, &name, queries.len() * pairs.len(), |bencher, kernels| {
             store(kernels, pages, &pairs);
@@ -38,9 +39,9 @@ pub(crate) fn benchmark(criterion: &mut Criterion) {
             let (totals, partials) = both.resize(2 * len).split_at_mut(len);
             let (first, later) = pages.split_at(SIZE.page_len());
             bencher.iter(|| {
-                (kernels.attend.run)(first, &queries, totals, &mut scratch);
+                (kernels.attend.run)(first, &queries, scale, totals, &mut scratch);
                 for page in later.chunks(SIZE.page_len()) {
-                    (kernels.attend.run)(page, &queries, partials, &mut scratch);
+                    (kernels.attend.run)(page, &queries, scale, partials, &mut scratch);
                     (kernels.merge_attention)(SIZE, black_box(totals), partials);
                 }
             });

@@ -7,12 +7,24 @@
 //! Lanes hold independent outputs (positions for scores, dimensions for values), so every sum but
 //! the softmax's is one sequential chain.
 
+use std::ops::Range;
+
 use crate::math::{exp, to_f16};
 use crate::simd::{Simd, in_groups};
 use crate::{Column, LANES, Scratch};
 
 /// The positions in a page.
 pub const PAGE: usize = 128;
+
+/// The most queries whose sums stay in registers together, and so share one read of a page.
+const TILE_QUERIES: usize = 6;
+
+/// How many queries to pass in one call of [`Attend`], given more: whole register tiles.
+pub const QUERIES_PER_CALL: usize = 4 * TILE_QUERIES;
+
+/// The most tokens that should meet a page together. They share the cost of fetching it, while
+/// their queries and partials still fit in the cache beside it.
+pub const MAX_TILE_TOKENS: usize = 24;
 
 /// Sixteen f16 values.
 pub type Halves = [u8; 2 * LANES];
@@ -44,13 +56,14 @@ impl HeadSize {
     }
 }
 
-/// One head's query, and how many of the page's positions it may see: at least one.
-#[derive(Clone, Copy)]
+/// One head's query, and the part of a page that it may see.
+#[derive(Clone, Default)]
 pub struct Query<'a> {
     /// The query, within the range of f16.
     pub values: &'a [f32],
-    /// The count of visible positions, from the page's start.
-    pub visible: usize,
+    /// The page's slots that it sees: at least one. Causality sets the end, and a sliding window
+    /// the start.
+    pub visible: Range<usize>,
 }
 
 /// Writes a key and a value, which must be within the range of f16, into a page.
@@ -80,79 +93,87 @@ fn round_to_f16(from: &[f32], to: &mut [[u8; 2]]) {
     }
 }
 
-/// Writes each query's partial for this page.
+/// Writes each query's partial for one page, one after another.
+///
+/// A score is `query · key × scale`; the scale must be positive, and is usually 1 / √(head size).
+/// Every slot from the first that any query sees to the last must have been stored.
+pub type Attend = fn(
+    page: &[Halves],
+    queries: &[Query],
+    scale: f32,
+    partials: &mut [Column],
+    scratch: &mut Scratch,
+);
+
+/// See [`Attend`].
 pub(crate) fn attend<S: Simd>(
     page: &[Halves],
     queries: &[Query],
+    scale: f32,
     partials: &mut [Column],
     scratch: &mut Scratch,
 ) {
+    assert!(scale > 0.0 && queries.iter().all(|query| !query.visible.is_empty()));
     let Some(first_query) = queries.first() else { return };
     let size = HeadSize(first_query.values.len());
-    let (weights, _, _) = scratch.take::<Weights, u8, u8>(6, 0, 0);
-    let len = size.partial_len();
-    if S::WIDE {
-        in_groups!(queries.len(), [6, 4, 3, 2, 1], |first, Q| {
-            attend_group::<S, Q, 4>(
-                page,
-                size,
-                &queries[first..],
-                weights,
-                &mut partials[first * len..],
-            );
-        });
-    } else {
-        in_groups!(queries.len(), [6, 4, 3, 2, 1], |first, Q| {
-            attend_group::<S, Q, 1>(
-                page,
-                size,
-                &queries[first..],
-                weights,
-                &mut partials[first * len..],
-            );
-        });
-    }
+    let (scores, _, _) = scratch.take::<Scores, u8, u8>(TILE_QUERIES, 0, 0);
+    in_groups!(queries.len(), [6, 4, 3, 2, 1], |first, Q| {
+        let queries = &queries[first..];
+        let partials = &mut partials[first * size.partial_len()..];
+        if S::WIDE {
+            attend_group::<S, Q, 4>(page, size, queries, scale, scores, partials);
+        } else {
+            attend_group::<S, Q, 1>(page, size, queries, scale, scores, partials);
+        }
+    });
 }
 
 /// One query's scores for a page, and then their softmax numerators.
-type Weights = [Column; PAGE / LANES];
+type Scores = [Column; PAGE / LANES];
 
 /// Attends with the first `Q` queries, `V` vectors at a time.
+///
+/// The group works on every slot that any of its queries sees. A query gives the slots outside its
+/// own range a weight of zero, which changes none of its sums.
 fn attend_group<S: Simd, const Q: usize, const V: usize>(
     page: &[Halves],
     size: HeadSize,
     queries: &[Query],
-    weights: &mut [Weights],
+    scale: f32,
+    scores: &mut [Scores],
     partials: &mut [Column],
 ) {
     let (keys, values) = page.split_at(size.keys_len());
-    let visible = queries[..Q].iter().map(|query| query.visible).max().unwrap_or(0);
-    let used = visible.div_ceil(LANES);
+    let start = queries[..Q].iter().map(|query| query.visible.start).min().unwrap_or(0);
+    let end = queries[..Q].iter().map(|query| query.visible.end).max().unwrap_or(0);
+    // The vectors of 16 slots that cover `start..end`.
+    let used = start / LANES..end.div_ceil(LANES);
 
     let factors: [&[f32]; Q] = std::array::from_fn(|q| queries[q].values);
-    for first in (0..used).step_by(V) {
+    for first in (used.start / V * V..used.end).step_by(V) {
         let ahead = values.as_ptr().wrapping_add(first * size.0);
         let sums = Sums { step: 1, gap: size.0, out_stride: PAGE / LANES, ahead };
         sums.compute::<S, Q, V>(
             &factors,
             &keys[first * size.0..],
-            &mut weights.as_flattened_mut()[first..],
+            &mut scores.as_flattened_mut()[first..],
         );
     }
 
-    let scale = 1.0 / (size.0 as f32).sqrt();
     S::enter(
         #[inline(always)]
         |s| {
+            let skipped = used.start * LANES;
             for q in 0..Q {
+                let visible = queries[q].visible.start - skipped..queries[q].visible.end - skipped;
                 let totals = &mut partials[q * size.partial_len() + size.vectors()];
-                [totals[0], totals[1]] =
-                    softmax(s, &mut weights[q][..used], queries[q].visible, scale);
+                [totals[0], totals[1]] = softmax(s, &mut scores[q][used.clone()], visible, scale);
             }
         },
     );
 
-    let factors: [&[f32]; Q] = std::array::from_fn(|q| &weights[q].as_flattened()[..visible]);
+    let factors: [&[f32]; Q] = std::array::from_fn(|q| &scores[q].as_flattened()[start..end]);
+    let values = &values[start * size.vectors()..];
     let sums = |first: usize| {
         let ahead = page.as_ptr_range().end.wrapping_add(first * PAGE);
         Sums { step: size.vectors(), gap: 1, out_stride: size.partial_len(), ahead }
@@ -222,14 +243,15 @@ impl Sums {
     }
 }
 
-/// Turns scores into `exp(scaled score - maximum)`, and those past `visible` into zero.
+/// Turns scores into `exp(scaled score - maximum)`, and those outside `visible` into zero.
 /// Returns the maximum and the sum.
 #[inline(always)]
-fn softmax<S: Simd>(s: S, scores: &mut [Column], visible: usize, scale: f32) -> [f32; 2] {
+fn softmax<S: Simd>(s: S, scores: &mut [Column], visible: Range<usize>, scale: f32) -> [f32; 2] {
     // Mapped to integers that order as the floats do, a maximum compiles to vector code.
     let ordered = |bits: i32| bits ^ ((bits >> 31) & i32::MAX);
     let flat = scores.as_flattened_mut();
-    flat[visible..].fill(f32::NEG_INFINITY);
+    flat[..visible.start].fill(f32::NEG_INFINITY);
+    flat[visible.end..].fill(f32::NEG_INFINITY);
     let mut max = i32::MIN;
     for score in &*flat {
         max = max.max(ordered(score.to_bits() as i32));

@@ -4,7 +4,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use crate::attention::{self, Halves, HeadSize, Query};
+use crate::attention::{self, Attend, Halves, HeadSize};
 use crate::block::{self, k_quants, low_bit, plain};
 use crate::screen::{self, Probe, Rotation};
 use crate::simd::{self, Bytes, Simd};
@@ -215,7 +215,7 @@ pub struct Kernels {
     /// Writes a key and a value into a slot of a page.
     pub store_kv: fn(&mut [Halves], usize, &[f32], &[f32]),
     /// Writes each query's partial attention over a page.
-    pub attend: Kernel<fn(&[Halves], &[Query], &mut [Column], &mut Scratch)>,
+    pub attend: Kernel<Attend>,
     /// Folds the partials of a later page into the totals.
     pub merge_attention: fn(HeadSize, &mut [Column], &[Column]),
     /// Rotates 16 vectors for the screen, in place.

@@ -174,7 +174,7 @@ impl Job<'_> {
     ) {
         let pages = self.entries[self.rows[first].entry].state.layer(page, self.layer);
         let keys_and_values = &pages[kv_head * self.size.page_len()..][..self.size.page_len()];
-        let mut queries = [Query { values: &[], visible: 0 }; MAX_QUERIES];
+        let mut queries = [const { Query { values: &[], visible: 0..0 } }; MAX_QUERIES];
         for start in (0..count * self.group).step_by(MAX_QUERIES) {
             let queries = &mut queries[..MAX_QUERIES.min(count * self.group - start)];
             for (number, query) in (start..).zip(&mut *queries) {
@@ -182,11 +182,12 @@ impl Job<'_> {
                     (first + number / self.group, kv_head * self.group + number % self.group);
                 query.values =
                     &self.qkv[row * self.qkv_width + head * self.size.0..][..self.size.0];
-                query.visible = (self.rows[row].position + 1 - page * PAGE).min(PAGE);
+                query.visible = 0..(self.rows[row].position + 1 - page * PAGE).min(PAGE);
             }
             (self.kernels.attend.run)(
                 keys_and_values,
                 queries,
+                1.0 / (self.size.0 as f32).sqrt(),
                 &mut out[start * self.size.partial_len()..],
                 scratch,
             );
