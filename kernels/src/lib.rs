@@ -13,32 +13,24 @@
 compile_error!("weights are read in place, and model files are little-endian");
 
 pub mod attention;
-mod block;
 mod buffer;
-mod float;
-pub mod i2s;
-mod input;
-mod isa;
-mod layout;
-mod math;
-mod matrix;
-pub mod quantize;
+mod elementwise;
+mod kernel;
+mod matmul;
 pub mod screen;
 mod simd;
 mod table;
-pub mod ternary;
-mod tl;
-mod vector;
 
 pub use buffer::{Aligned, Scratch};
-pub use input::{Input, InputFormat};
-pub use isa::{Isa, UnknownIsa};
-pub use layout::{Layout, Tiling};
-pub use math::exp;
-pub use matrix::{Matrix, MatrixError, MatrixView};
-pub use table::{Kernel, KernelId, Kernels, MatrixKernels, Product, Tall};
-pub use tl::{LutIndexError, lut_index};
-pub use vector::{Activation, NotFinite, RopePairing};
+pub use elementwise::math::exp;
+pub use elementwise::{Activation, NotFinite, RopePairing};
+pub use kernel::{Kernel, KernelId};
+pub use matmul::{
+    Input, InputFormat, Layout, LutIndexError, Matrix, MatrixError, MatrixKernels, MatrixView,
+    Product, Tall, Tiling, i2s, lut_index, quantize, ternary,
+};
+pub use simd::{Isa, UnknownIsa};
+pub use table::Kernels;
 
 /// The lanes of a vector. Float sums are spread over exactly this many, on every CPU.
 pub const LANES: usize = 16;

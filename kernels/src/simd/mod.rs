@@ -10,12 +10,14 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+mod isa;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod scalar;
 mod strided;
 
 use bytemuck::{Pod, must_cast};
+pub use isa::{Isa, UnknownIsa};
 #[cfg(target_arch = "aarch64")]
 pub(crate) use neon::Neon;
 pub(crate) use scalar::Scalar;
@@ -23,7 +25,7 @@ pub(crate) use strided::Strided;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use {avx2::Avx2, avx512::Avx512};
 
-use crate::{Isa, LANES};
+use crate::LANES;
 
 /// The bytes of one vector.
 pub(crate) type Bytes = [u8; 4 * LANES];

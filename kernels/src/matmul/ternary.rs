@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use half::f16;
 
-use crate::block::scale_bytes;
-use crate::tl::{self, Plan};
+use crate::matmul::block::scale_bytes;
+use crate::matmul::tl::{self, Plan};
 use crate::{Layout, MatrixError, MatrixView, Scratch, Tiling, i2s};
 
 /// The one scale of a matrix whose weights are all that scale times -1, 0 or 1, if it has one.

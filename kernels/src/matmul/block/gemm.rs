@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::dot::{Scheme, accumulate};
+use super::dot::accumulate;
+use super::format::{Format, Scheme, activations, sixteen_rows};
 use super::panel::{Decoder, Stored};
-use super::{Format, activations, sixteen_rows};
-use crate::input::{BLOCK_LEN, Int8Block};
+use crate::matmul::input::{BLOCK_LEN, Int8Block};
 use crate::simd::{Simd, in_groups};
 use crate::{Column, Input, Isa, LANES, MatrixView, Scratch};
 

@@ -2,9 +2,9 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::math::{max_magnitude_bits, round};
+use crate::elementwise::math::{max_magnitude_bits, round};
 use crate::simd::{Bytes, Simd};
-use crate::{Aligned, LANES, MatrixView, NotFinite};
+use crate::{Aligned, LANES, NotFinite};
 
 /// Int8 rows are padded with zeros to a multiple of this, so that kernels need no tail loop.
 pub(crate) const INT8_PADDING: usize = 256;
@@ -73,7 +73,7 @@ pub struct Input {
     /// reordering a token once saves reordering every row.
     pub(crate) transposed_blocks: Aligned<Int8Block>,
     /// How many values each format was prepared from.
-    lens: [usize; 3],
+    pub(super) lens: [usize; 3],
 }
 
 impl Input {
@@ -95,12 +95,6 @@ impl Input {
             }
         }
     }
-}
-
-/// Panics unless every input was prepared for this matrix: padding would hide a mismatch.
-pub(crate) fn assert_fit(matrix: &MatrixView, inputs: &[Input]) {
-    let format = matrix.layout.input_format();
-    assert!(inputs.iter().all(|input| input.lens[format as usize] == matrix.cols));
 }
 
 /// Stores `values` in `input` in the given format.

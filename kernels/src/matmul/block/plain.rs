@@ -1,7 +1,6 @@
 //! Formats with blocks of 32 weights.
 
-use super::dot::{Codes, SIGNED};
-use super::{Format, Group, QUADS};
+use super::format::{Codes, Format, Group, QUADS, SIGNED};
 use crate::Layout;
 use crate::simd::{Simd, Strided};
 

@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::dot::{SIGNED, Scheme, Weights};
-use super::{Format, QUADS, decode_rows, sixteen_rows};
-use crate::input::{BLOCK_LEN, transposed};
+use super::dot::Weights;
+use super::format::{Format, QUADS, SIGNED, Scheme, decode_rows, sixteen_rows};
+use crate::matmul::input::{BLOCK_LEN, transposed};
 use crate::simd::{Bytes, Simd};
 use crate::{Column, LANES, MatrixView, Scratch};
 
-/// A [`super::Group`] in memory. The parts that a format lacks are never touched.
+/// A [`super::format::Group`] in memory. The parts that a format lacks are never touched.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Stored {

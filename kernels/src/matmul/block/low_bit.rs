@@ -1,7 +1,6 @@
 //! Ternary and binary formats with a scale in each block. A code is its weight plus one.
 
-use super::dot::Codes;
-use super::{Format, Group, QUADS};
+use super::format::{Codes, Format, Group, QUADS};
 use crate::Layout;
 use crate::simd::{Simd, Strided};
 

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::dot::{accumulate, accumulate_raised};
-use super::{Format, activations, decode_rows, gemm, sixteen_rows};
-use crate::input::{BLOCK_LEN, Int8Block};
+use super::format::{Format, activations, decode_rows, sixteen_rows};
+use super::gemm::gemm;
+use crate::matmul::input::{BLOCK_LEN, Int8Block};
 use crate::simd::Simd;
 use crate::{Input, Isa, LANES, MatrixView, Scratch};
 

@@ -5,7 +5,7 @@
 
 use super::index::{ENTRY_BYTES, lut_index};
 use super::{ENTRIES, VECTOR_ROWS};
-use crate::matrix::MAX_COLS;
+use crate::matmul::matrix::MAX_COLS;
 use crate::{Layout, MatrixView, Tiling};
 
 /// TL2 stores the columns that do not fill a block as pairs, in blocks of this many.

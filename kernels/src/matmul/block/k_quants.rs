@@ -1,8 +1,7 @@
 //! K-quants: blocks of 256 weights, whose f16 scale multiplies a small integer scale for each 16
 //! or 32 of them.
 
-use super::dot::Codes;
-use super::{Format, Group, QUADS};
+use super::format::{Codes, Format, Group, QUADS};
 use crate::Layout;
 use crate::simd::{Simd, Strided};
 

@@ -1,20 +1,11 @@
-//! Attention over one page of an f16 cache.
-//!
-//! A page holds [`PAGE`] positions of one KV head. Each page yields a *partial*: its own softmax
-//! maximum and sum, and its weighted values. Partials are merged in page order. Pages sit at fixed
-//! positions, so the result does not depend on the batch or on which thread took which page.
-//!
-//! Lanes hold independent outputs (positions for scores, dimensions for values), so every sum but
-//! the softmax's is one sequential chain.
+//! One page's partial: scores, their softmax, and the weighted sum of the values.
 
 use std::ops::Range;
 
-use crate::math::{exp, to_f16};
+use super::page::{Halves, HeadSize, PAGE};
+use crate::elementwise::math::exp;
 use crate::simd::{Simd, in_groups};
 use crate::{Column, LANES, Scratch};
-
-/// The positions in a page.
-pub const PAGE: usize = 128;
 
 /// The most queries whose sums stay in registers together, and so share one read of a page.
 const TILE_QUERIES: usize = 6;
@@ -26,36 +17,6 @@ pub const QUERIES_PER_CALL: usize = 4 * TILE_QUERIES;
 /// their queries and partials still fit in the cache beside it.
 pub const MAX_TILE_TOKENS: usize = 24;
 
-/// Sixteen f16 values.
-pub type Halves = [u8; 2 * LANES];
-
-/// The sizes that follow from a head's width.
-///
-/// A page is its keys, as `[PAGE / 16][head size]` vectors of 16 positions, then its values, as
-/// `[PAGE][head size / 16]` vectors of 16 dimensions.
-#[derive(Clone, Copy, Debug)]
-pub struct HeadSize(pub usize);
-
-impl HeadSize {
-    fn vectors(self) -> usize {
-        self.0.div_ceil(LANES)
-    }
-
-    fn keys_len(self) -> usize {
-        PAGE / LANES * self.0
-    }
-
-    /// The length of a page.
-    pub fn page_len(self) -> usize {
-        self.keys_len() + PAGE * self.vectors()
-    }
-
-    /// The length of a partial: the weighted values, then a vector with the maximum and the sum.
-    pub fn partial_len(self) -> usize {
-        self.vectors() + 1
-    }
-}
-
 /// One head's query, and the part of a page that it may see.
 #[derive(Clone, Default)]
 pub struct Query<'a> {
@@ -64,33 +25,6 @@ pub struct Query<'a> {
     /// The page's slots that it sees: at least one. Causality sets the end, and a sliding window
     /// the start.
     pub visible: Range<usize>,
-}
-
-/// Writes a key and a value, which must be within the range of f16, into a page.
-pub(crate) fn store<S: Simd>(page: &mut [Halves], slot: usize, key: &[f32], value: &[f32]) {
-    let size = HeadSize(key.len());
-    let (keys, values) = page.split_at_mut(size.keys_len());
-    let keys = &mut keys[slot / LANES * size.0..][..size.0];
-    let values = values[slot * size.vectors()..][..size.vectors()].as_flattened_mut();
-    S::enter(
-        #[inline(always)]
-        |_| {
-            // The value's place doubles as a buffer, so that the key is rounded by vectors too.
-            let halves = values.as_chunks_mut().0;
-            round_to_f16(key, halves);
-            for (positions, half) in keys.iter_mut().zip(&*halves) {
-                positions.as_chunks_mut().0[slot % LANES] = *half;
-            }
-            round_to_f16(value, halves);
-        },
-    );
-}
-
-#[inline(always)]
-fn round_to_f16(from: &[f32], to: &mut [[u8; 2]]) {
-    for (to, &from) in to.iter_mut().zip(from) {
-        *to = to_f16(from).to_le_bytes();
-    }
 }
 
 /// Writes each query's partial for one page, one after another.
@@ -266,40 +200,4 @@ fn softmax<S: Simd>(s: S, scores: &mut [Column], visible: Range<usize>, scale: f
         sum = s.add(sum, s.load(vector));
     }
     [max, s.sum(sum)]
-}
-
-/// Folds each partial of a later page into its counterpart in `totals`.
-pub(crate) fn merge<S: Simd>(size: HeadSize, totals: &mut [Column], later: &[Column]) {
-    let last = size.vectors();
-    S::enter(
-        #[inline(always)]
-        |s| {
-            for (total, later) in
-                totals.chunks_exact_mut(last + 1).zip(later.chunks_exact(last + 1))
-            {
-                let ([max, sum, ..], [later_max, later_sum, ..]) = (total[last], later[last]);
-                let shrink = exp(-(max - later_max).abs());
-                let (top, keep, take) =
-                    if max < later_max { (later_max, shrink, 1.0) } else { (max, 1.0, shrink) };
-                for (total, later) in total.iter_mut().zip(&later[..last]) {
-                    *total = s.to_array(s.fma(
-                        s.load(total),
-                        s.splat(keep),
-                        s.mul(s.load(later), s.splat(take)),
-                    ));
-                }
-                [total[last][0], total[last][1]] = [top, sum.mul_add(keep, later_sum * take)];
-            }
-        },
-    );
-}
-
-/// Writes the attention outputs that fully merged partials stand for, one head after another.
-pub fn finish(size: HeadSize, totals: &[Column], out: &mut [f32]) {
-    for (total, out) in totals.chunks_exact(size.partial_len()).zip(out.chunks_exact_mut(size.0)) {
-        let factor = 1.0 / total[size.vectors()][1];
-        for (out, value) in out.iter_mut().zip(total.as_flattened()) {
-            *out = value * factor;
-        }
-    }
 }

@@ -4,32 +4,9 @@
 //! `sum = fma(integer, weight scale × activation scale, sum)`, and `sum = fma(minimum, the
 //! activations' total, sum)` where there is a minimum.
 
-use super::{Group, QUADS};
-use crate::input::Int8Block;
+use super::format::{Group, QUADS, SIGNED, Scheme};
+use crate::matmul::input::Int8Block;
 use crate::simd::{Simd, dot_steps};
-
-/// What the arithmetic must know about a format. Formats that agree on it share a GEMM.
-pub(crate) trait Scheme {
-    /// No code is larger. [`SIGNED`] stands for any signed byte.
-    const MAX_CODE: usize;
-    /// How many scales a group has: 1 or 2.
-    const PARTS: usize;
-    /// Whether each scale comes with a minimum, in which case codes have no offset.
-    const MINIMUM: bool;
-}
-
-pub(crate) const SIGNED: usize = 128;
-
-/// The [`Scheme`] with these constants.
-pub(crate) struct Codes<const MAX: usize, const PARTS: usize, const MINIMUM: bool>;
-
-impl<const MAX: usize, const PARTS: usize, const MINIMUM: bool> Scheme
-    for Codes<MAX, PARTS, MINIMUM>
-{
-    const MAX_CODE: usize = MAX;
-    const PARTS: usize = PARTS;
-    const MINIMUM: bool = MINIMUM;
-}
 
 /// Where the arithmetic finds a group: in registers, or in a panel.
 pub(super) trait Weights<S: Simd> {

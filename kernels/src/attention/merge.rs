@@ -1,0 +1,42 @@
+//! From the pages' partials to attention's output.
+
+use super::page::HeadSize;
+use crate::Column;
+use crate::elementwise::math::exp;
+use crate::simd::Simd;
+
+/// Folds each partial of a later page into its counterpart in `totals`.
+pub(crate) fn merge<S: Simd>(size: HeadSize, totals: &mut [Column], later: &[Column]) {
+    let last = size.vectors();
+    S::enter(
+        #[inline(always)]
+        |s| {
+            for (total, later) in
+                totals.chunks_exact_mut(last + 1).zip(later.chunks_exact(last + 1))
+            {
+                let ([max, sum, ..], [later_max, later_sum, ..]) = (total[last], later[last]);
+                let shrink = exp(-(max - later_max).abs());
+                let (top, keep, take) =
+                    if max < later_max { (later_max, shrink, 1.0) } else { (max, 1.0, shrink) };
+                for (total, later) in total.iter_mut().zip(&later[..last]) {
+                    *total = s.to_array(s.fma(
+                        s.load(total),
+                        s.splat(keep),
+                        s.mul(s.load(later), s.splat(take)),
+                    ));
+                }
+                [total[last][0], total[last][1]] = [top, sum.mul_add(keep, later_sum * take)];
+            }
+        },
+    );
+}
+
+/// Writes the attention outputs that fully merged partials stand for, one head after another.
+pub fn finish(size: HeadSize, totals: &[Column], out: &mut [f32]) {
+    for (total, out) in totals.chunks_exact(size.partial_len()).zip(out.chunks_exact_mut(size.0)) {
+        let factor = 1.0 / total[size.vectors()][1];
+        for (out, value) in out.iter_mut().zip(total.as_flattened()) {
+            *out = value * factor;
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! The gate of a feed-forward block.
+
+use super::math::exp;
+use crate::simd::Simd;
+
+/// The function applied to a feed-forward block's gate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activation {
+    /// max(x, 0)².
+    SquaredRelu,
+    /// x / (1 + e⁻ˣ).
+    Silu,
+    /// GELU in its tanh form, transformers' `gelu_pytorch_tanh`:
+    /// x/2 × (1 + tanh(√(2/π) × (x + 0.044715 x³))).
+    GeluTanh,
+}
+
+/// `out = activation(gate) × up`.
+pub(crate) fn gate<S: Simd>(activation: Activation, gate: &[f32], up: &[f32], out: &mut [f32]) {
+    assert!(gate.len() == out.len() && up.len() == out.len());
+    S::enter(
+        #[inline(always)]
+        |_| {
+            let values = out.iter_mut().zip(gate).zip(up);
+            match activation {
+                Activation::SquaredRelu => {
+                    for ((out, &gate), up) in values {
+                        // Unlike `max`, this lets a NaN through to be noticed.
+                        let positive = if gate < 0.0 { 0.0 } else { gate };
+                        *out = positive * positive * up;
+                    }
+                }
+                Activation::Silu => {
+                    for ((out, &gate), up) in values {
+                        *out = gate / (1.0 + exp(-gate)) * up;
+                    }
+                }
+                Activation::GeluTanh => {
+                    for ((out, &gate), up) in values {
+                        *out = gelu_tanh(gate) * up;
+                    }
+                }
+            }
+        },
+    );
+}
+
+/// Since (1 + tanh u) / 2 = sigmoid(2u), this needs one `exp` and has no cancellation.
+#[inline(always)]
+fn gelu_tanh(x: f32) -> f32 {
+    use std::f64::consts::{FRAC_2_SQRT_PI, SQRT_2};
+    /// 2 √(2/π).
+    const FACTOR: f64 = SQRT_2 * FRAC_2_SQRT_PI;
+
+    let z = x * (x * x).mul_add((FACTOR * 0.044715) as f32, FACTOR as f32);
+    // Only a negative power is taken, so the sigmoid reaches exactly 0 and 1 for huge inputs.
+    let small = exp(-z.abs());
+    let numerator = if z < 0.0 { small } else { 1.0 };
+    x * numerator / (1.0 + small)
+}

@@ -1,0 +1,15 @@
+//! Operations on one token's vector: norms, activations and rotary positions.
+
+mod activation;
+mod finite;
+pub(crate) mod math;
+mod norm;
+mod rope;
+
+pub use activation::Activation;
+pub(crate) use activation::gate;
+pub use finite::NotFinite;
+pub(crate) use finite::check_f16_range;
+pub(crate) use norm::rms_norm;
+pub use rope::RopePairing;
+pub(crate) use rope::rope;

@@ -1,0 +1,30 @@
+//! The signature that every matrix product has.
+
+use std::ops::Range;
+
+use crate::{Input, Kernel, MatrixView, Scratch};
+
+/// Multiplies a range of a matrix's rows with inputs that were prepared in its layout's format.
+/// The output is `[input][row in the range]`.
+pub type Product = fn(&MatrixView, Range<usize>, &[Input], &mut [f32], &mut Scratch);
+
+impl Kernel<Product> {
+    /// Runs the product, having checked that the inputs were prepared for the matrix.
+    pub fn multiply(
+        &self,
+        matrix: &MatrixView,
+        rows: Range<usize>,
+        inputs: &[Input],
+        out: &mut [f32],
+        scratch: &mut Scratch,
+    ) {
+        assert_fit(matrix, inputs);
+        (self.run)(matrix, rows, inputs, out, scratch);
+    }
+}
+
+/// Panics unless every input was prepared for this matrix: padding would hide a mismatch.
+fn assert_fit(matrix: &MatrixView, inputs: &[Input]) {
+    let format = matrix.layout.input_format();
+    assert!(inputs.iter().all(|input| input.lens[format as usize] == matrix.cols));
+}
