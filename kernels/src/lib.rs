@@ -27,7 +27,7 @@ pub use elementwise::{Activation, NotFinite, RopePairing};
 pub use kernel::{Kernel, KernelId};
 pub use matmul::{
     Input, InputFormat, Layout, LutIndexError, Matrix, MatrixError, MatrixKernels, MatrixView,
-    Product, Tall, Tiling, i2s, lut_index, quantize, ternary,
+    Plan, Product, SMALL_BATCH_TOKENS, Tall, TileShape, Tiling, i2s, lut_index, quantize, ternary,
 };
 pub use simd::{Isa, UnknownIsa};
 pub use table::Kernels;

@@ -12,9 +12,11 @@ mod float;
 pub mod i2s;
 mod tl;
 
-// Choosing a kernel.
+// Choosing a kernel and its tiles.
+mod plan;
 mod product;
 mod table;
+pub(crate) mod tiles;
 
 // Writing weights, for loading and converting.
 pub mod quantize;
@@ -24,7 +26,8 @@ pub(crate) use input::prepare;
 pub use input::{Input, InputFormat};
 pub use layout::{Layout, Tiling};
 pub use matrix::{Matrix, MatrixError, MatrixView};
+pub use plan::{MatrixKernels, Plan, Tall};
 pub use product::Product;
 pub(crate) use table::matrix_kernels;
-pub use table::{MatrixKernels, Tall};
+pub use tiles::{SMALL_BATCH_TOKENS, TileShape};
 pub use tl::{LutIndexError, lut_index};

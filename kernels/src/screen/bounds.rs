@@ -4,6 +4,7 @@ use bytemuck::must_cast;
 
 use super::build::{CENTRE, STEP};
 use super::rotation::Rotation;
+use crate::matmul::tiles::{TileShape, small_tiles};
 use crate::simd::{Bytes, Simd, dot_steps, in_groups};
 use crate::{Column, Input, LANES};
 
@@ -21,6 +22,11 @@ pub struct Probe {
     pub length: f32,
     /// What centring took from every logit: the mean row times the input.
     pub offset: f32,
+}
+
+/// The tiles in which `threads` threads should screen `rows` rows. They hold whole panels.
+pub fn tiles(probes: usize, rows: usize, threads: usize) -> TileShape {
+    small_tiles(probes, rows, threads)
 }
 
 /// Writes, for each probe in turn, an upper bound on the logit of every row in `panels`.

@@ -13,7 +13,7 @@ mod build;
 mod rotation;
 
 pub(crate) use bounds::bounds;
-pub use bounds::{DEVIATIONS, Probe};
+pub use bounds::{DEVIATIONS, Probe, tiles};
 pub(crate) use build::build;
 pub use rotation::Rotation;
 pub(crate) use rotation::rotate;

@@ -4,6 +4,7 @@
 
 mod attention;
 mod matrices;
+mod plans;
 mod quantizing;
 mod roll_call;
 mod screen;

@@ -12,10 +12,14 @@ use std::ptr;
 use std::sync::LazyLock;
 
 use super::{RUN, RUN_BYTES, digits, row_bytes};
+use crate::matmul::tiles::TallTiles;
 use crate::simd::{Avx512, Bytes, Simd};
 use crate::{Input, LANES, MatrixView, Scratch};
 
 type S = Avx512<true>;
+
+/// Each tile unpacks its weights anew, which takes about as many tokens to repay as in `gemm.rs`.
+pub(crate) const TILES: TallTiles = TallTiles { rows: 640, min_tokens: 64 };
 
 /// The register tile: 16 sums of 32 bits, and 8 of 16.
 const VECTORS: usize = 4;

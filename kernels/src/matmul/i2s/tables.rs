@@ -7,8 +7,12 @@
 use std::ops::Range;
 
 use super::{RUN, RUN_BYTES, digits, row_bytes};
+use crate::matmul::tiles::TallTiles;
 use crate::simd::{Bytes, Simd};
 use crate::{Input, LANES, MatrixView, Scratch};
+
+/// One vector of tokens is enough: all that more of them share is the rows' indices.
+pub(crate) const TILES: TallTiles = TallTiles { rows: 1280, min_tokens: TOKENS };
 
 /// The tokens in a vector: token t in the low half of lane t, and token t + 16 in the high half.
 const TOKENS: usize = 2 * LANES;

@@ -14,7 +14,7 @@ mod product;
 pub(crate) use codec::{check_indices, pack, read_row};
 pub use index::{LutIndexError, lut_index};
 pub(crate) use plan::Plan;
-pub(crate) use product::product;
+pub(crate) use product::{TILES, product};
 
 /// The rows in a vector of 16-bit lanes.
 const VECTOR_ROWS: usize = 32;

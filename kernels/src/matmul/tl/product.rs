@@ -10,8 +10,12 @@ use bytemuck::{Pod, must_cast};
 use super::index::{ENTRY_BYTES, lut_index};
 use super::plan::{Packing, Plan, SIGN_CELLS, Section};
 use super::{ENTRIES, VECTOR_ROWS, meanings};
+use crate::matmul::tiles::TallTiles;
 use crate::simd::{Bytes, Simd, in_groups};
 use crate::{Input, Isa, LANES, MatrixView, Scratch};
+
+/// Tokens share work only in fours, so cutting a batch finely costs nothing.
+pub(crate) const TILES: TallTiles = TallTiles { rows: 640, min_tokens: 32 };
 
 /// The bytes of tables in a chunk, which stay in the first-level cache.
 const CHUNK_BYTES: usize = 16 << 10;
