@@ -70,7 +70,7 @@ pub(crate) fn benchmark(criterion: &mut Criterion) {
                         "tall" => set.tall.map_or(set.gemm, |tall| tall.gemm).run,
                         _ => set.product(tokens).run,
                     };
-                    let inputs = inputs(kernels, layout.input_format(), tokens, cols);
+                    let inputs = inputs(kernels, matrix.input_format(), tokens, cols);
                     let (mut out, mut scratch) = (vec![0.0; rows * tokens], Scratch::default());
                     bencher.iter(|| {
                         product(&matrix, 0..rows, &inputs, black_box(&mut out), &mut scratch)

@@ -27,7 +27,7 @@ impl<D: AsRef<[u8]>> Matrix<D> {
         if !scale.is_finite() {
             return Err(MatrixError::Scale(scale));
         }
-        Ok(Self { layout, rows, cols, scale, data })
+        Ok(Self { layout, input_format: layout.input_format(), rows, cols, scale, data })
     }
 
     /// Scans the weights for codes that the layout does not have, and scales that are not finite.

@@ -12,7 +12,8 @@ pub(crate) const INT8_PADDING: usize = 256;
 /// The activations that share a scale in [`InputFormat::Int8Blocks`].
 pub(crate) const BLOCK_LEN: usize = 32;
 
-/// A form of activations.
+/// How activations are rounded and packed for a product. The choice changes the result, so it is
+/// made once, at load, and a [`crate::Matrix`] carries it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InputFormat {
     /// f32, as they are.
@@ -21,6 +22,23 @@ pub enum InputFormat {
     Int8,
     /// int8 with one scale for each 32 values, which suits models that were trained in floats.
     Int8Blocks,
+    /// The integers and the scale of [`Self::Int8`], packed in blocks of 32: for a model that was
+    /// trained with one scale a token, but whose weights come in a block layout.
+    Int8BlocksOneScale,
+}
+
+impl InputFormat {
+    const COUNT: usize = Self::Int8BlocksOneScale as usize + 1;
+
+    /// A short name, for messages and receipts.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Floats => "f32",
+            Self::Int8 => "int8",
+            Self::Int8Blocks => "int8_blocks",
+            Self::Int8BlocksOneScale => "int8_blocks_one_scale",
+        }
+    }
 }
 
 /// Activations within ±127 that stand for `value × scale`.
@@ -62,24 +80,60 @@ const ORDER: Bytes = {
     order
 };
 
+/// A token as blocks, in both of the column orders that block layouts read.
+#[derive(Clone, Default)]
+struct BlockRow {
+    in_order: Aligned<Int8Block>,
+    /// The same blocks with their values [`transposed`], for layouts that put neighbours in one
+    /// byte: reordering a token once saves reordering every row.
+    transposed: Aligned<Int8Block>,
+}
+
+impl BlockRow {
+    /// Fills `transposed` from `in_order`.
+    #[inline(always)]
+    fn transpose<S: Simd>(&mut self, s: S) {
+        let order = s.load_bytes(&ORDER);
+        let copies = self.transposed.resize(self.in_order.len());
+        for (copy, block) in copies.iter_mut().zip(&*self.in_order) {
+            *copy = *block;
+            let halves = block.values.as_chunks().0;
+            for (out, half) in copy.values.as_chunks_mut::<16>().0.iter_mut().zip(halves) {
+                out.copy_from_slice(&s.to_bytes(s.shuffle(half, order))[..16]);
+            }
+        }
+    }
+}
+
 /// One token's activations, in each format that was last prepared for it.
 #[derive(Clone, Default)]
 pub struct Input {
     /// Padded with zeros to whole vectors.
     pub(crate) floats: Aligned<f32>,
     pub(crate) int8: Int8Row,
-    pub(crate) blocks: Aligned<Int8Block>,
-    /// `blocks` with their values [`transposed`], for layouts that put neighbours in one byte:
-    /// reordering a token once saves reordering every row.
-    pub(crate) transposed_blocks: Aligned<Int8Block>,
+    blocks: BlockRow,
+    one_scale_blocks: BlockRow,
     /// How many values each format was prepared from.
-    pub(super) lens: [usize; 3],
+    lens: [usize; InputFormat::COUNT],
 }
 
 impl Input {
+    /// How many values were last prepared in this format.
+    pub(super) fn len(&self, format: InputFormat) -> usize {
+        self.lens[format as usize]
+    }
+
+    /// The blocks of one of the two block formats, in order or [`transposed`].
+    #[inline(always)]
+    pub(super) fn blocks(&self, format: InputFormat, transposed: bool) -> &[Int8Block] {
+        let one_scale = format == InputFormat::Int8BlocksOneScale;
+        let row = if one_scale { &self.one_scale_blocks } else { &self.blocks };
+        if transposed { &row.transposed } else { &row.in_order }
+    }
+
     /// Writes the values that a kernel sees in this format, rounding included.
     pub fn read(&self, format: InputFormat, out: &mut [f32]) {
-        assert_eq!(self.lens[format as usize], out.len());
+        assert_eq!(self.len(format), out.len());
         let scaled = |out: &mut [f32], values: &[u8], scale: f32| {
             out.iter_mut()
                 .zip(values)
@@ -88,8 +142,8 @@ impl Input {
         match format {
             InputFormat::Floats => out.copy_from_slice(&self.floats[..out.len()]),
             InputFormat::Int8 => scaled(out, &self.int8.values, self.int8.scale),
-            InputFormat::Int8Blocks => {
-                for (out, block) in out.chunks_mut(BLOCK_LEN).zip(&*self.blocks) {
+            InputFormat::Int8Blocks | InputFormat::Int8BlocksOneScale => {
+                for (out, block) in out.chunks_mut(BLOCK_LEN).zip(self.blocks(format, false)) {
                     scaled(out, &block.values, block.scale);
                 }
             }
@@ -121,23 +175,28 @@ pub(crate) fn prepare<S: Simd>(
                     let row = &mut input.int8;
                     let out = row.values.resize(values.len().next_multiple_of(INT8_PADDING));
                     out[values.len()..].fill(0);
-                    let factor = 127.0 / max.max(1e-5);
-                    (row.scale, row.sum) = (1.0 / factor, quantize(values, factor, out));
+                    let factor = token_factor(max);
+                    row.sum = quantize(values, factor, out);
+                    row.scale = 1.0 / factor;
                 }
                 InputFormat::Int8Blocks => {
                     let blocks = values.as_chunks().0;
-                    for (out, block) in input.blocks.resize(blocks.len()).iter_mut().zip(blocks) {
-                        quantize_block(block, out);
+                    let row = &mut input.blocks;
+                    for (out, block) in row.in_order.resize(blocks.len()).iter_mut().zip(blocks) {
+                        // The floor keeps the factor finite and products of scales normal.
+                        let max = f32::from_bits(max_magnitude_bits(block)).max(1e-20);
+                        quantize_block(block, 127.0 / max, max / 127.0, out);
                     }
-                    let copies = input.transposed_blocks.resize(blocks.len());
-                    for (out, block) in copies.iter_mut().zip(&*input.blocks) {
-                        *out = *block;
-                        let (halves, order) = (block.values.as_chunks().0, s.load_bytes(&ORDER));
-                        for (out, half) in out.values.as_chunks_mut::<16>().0.iter_mut().zip(halves)
-                        {
-                            out.copy_from_slice(&s.to_bytes(s.shuffle(half, order))[..16]);
-                        }
+                    row.transpose(s);
+                }
+                InputFormat::Int8BlocksOneScale => {
+                    let blocks = values.as_chunks().0;
+                    let row = &mut input.one_scale_blocks;
+                    let factor = token_factor(max);
+                    for (out, block) in row.in_order.resize(blocks.len()).iter_mut().zip(blocks) {
+                        quantize_block(block, factor, 1.0 / factor, out);
                     }
+                    row.transpose(s);
                 }
             }
             Ok(())
@@ -145,15 +204,20 @@ pub(crate) fn prepare<S: Simd>(
     )
 }
 
+/// What takes a token's largest magnitude to 127, with the floor that BitNet was trained with.
 #[inline(always)]
-fn quantize_block(values: &[f32; BLOCK_LEN], out: &mut Int8Block) {
-    // The floor keeps the factor finite and products of scales normal.
-    let max = f32::from_bits(max_magnitude_bits(values)).max(1e-20);
+fn token_factor(max: f32) -> f32 {
+    127.0 / max.max(1e-5)
+}
+
+/// `factor` turns values into integers, and `scale` turns them back.
+#[inline(always)]
+fn quantize_block(values: &[f32; BLOCK_LEN], factor: f32, scale: f32, out: &mut Int8Block) {
     for half in 0..2 {
         let range = half * BLOCK_LEN / 2..(half + 1) * BLOCK_LEN / 2;
-        out.half_sums[half] = quantize(&values[range.clone()], 127.0 / max, &mut out.values[range]);
+        out.half_sums[half] = quantize(&values[range.clone()], factor, &mut out.values[range]);
     }
-    out.scale = max / 127.0;
+    out.scale = scale;
     out.sum = out.half_sums[0] + out.half_sums[1];
     out.total = out.sum as f32 * out.scale;
     out.half_totals = [out.half_sums[0] as f32 * out.scale, out.half_sums[1] as f32 * out.scale];

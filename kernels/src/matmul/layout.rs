@@ -15,7 +15,7 @@ pub struct Tiling {
     pub vector_rows: usize,
 }
 
-/// The storage format of a matrix. Names follow GGUF's.
+/// How a matrix is packed in memory. Names follow GGUF's tensor types, though loading may repack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, non_camel_case_types)]
 pub enum Layout {
@@ -58,13 +58,18 @@ impl Layout {
         self.facts().1
     }
 
-    /// The form in which this layout's kernels take their activations.
-    pub const fn input_format(self) -> InputFormat {
+    /// The formats in which this layout's kernels can take their activations, the default first.
+    pub const fn input_formats(self) -> &'static [InputFormat] {
         match self {
-            Self::F32 | Self::F16 | Self::Bf16 => InputFormat::Floats,
-            Self::I2s | Self::Tl1(_) | Self::Tl2(_) => InputFormat::Int8,
-            _ => InputFormat::Int8Blocks,
+            Self::F32 | Self::F16 | Self::Bf16 => &[InputFormat::Floats],
+            Self::I2s | Self::Tl1(_) | Self::Tl2(_) => &[InputFormat::Int8],
+            _ => &[InputFormat::Int8Blocks, InputFormat::Int8BlocksOneScale],
         }
+    }
+
+    /// The format that a new matrix takes. To prepare inputs, ask [`crate::Matrix::input_format`].
+    pub const fn input_format(self) -> InputFormat {
+        self.input_formats()[0]
     }
 
     const fn facts(self) -> (&'static str, Option<(usize, usize)>) {

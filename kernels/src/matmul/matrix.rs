@@ -1,6 +1,6 @@
 //! A matrix of weights: a shape and a layout over borrowed or shared bytes.
 
-use crate::{Layout, Tiling};
+use crate::{InputFormat, Layout, Tiling};
 
 /// The longest row. Up to here, no integer sum over a row can overflow.
 pub(crate) const MAX_COLS: usize = 1 << 20;
@@ -9,6 +9,7 @@ pub(crate) const MAX_COLS: usize = 1 << 20;
 #[derive(Clone, Copy, Debug)]
 pub struct Matrix<D> {
     pub(crate) layout: Layout,
+    pub(crate) input_format: InputFormat,
     pub(crate) rows: usize,
     pub(crate) cols: usize,
     pub(crate) scale: f32,
@@ -40,6 +41,8 @@ pub enum MatrixError {
     BlockScale { scale: f32, offset: usize },
     #[error("byte {offset} holds the code {code}, which {layout} does not have")]
     Code { layout: Layout, code: u8, offset: usize },
+    #[error("{layout} weights cannot be multiplied with {} activations", format.name())]
+    InputFormat { layout: Layout, format: InputFormat },
 }
 
 impl MatrixError {
@@ -54,15 +57,28 @@ impl MatrixError {
 }
 
 impl<D: AsRef<[u8]>> Matrix<D> {
+    /// Chooses the format of the activations, from among [`Layout::input_formats`].
+    pub fn with_input_format(self, format: InputFormat) -> Result<Self, MatrixError> {
+        if !self.layout.input_formats().contains(&format) {
+            return Err(MatrixError::InputFormat { layout: self.layout, format });
+        }
+        Ok(Self { input_format: format, ..self })
+    }
+
     /// Borrows the matrix for a kernel.
     pub fn view(&self) -> MatrixView<'_> {
-        let Self { layout, rows, cols, scale, .. } = *self;
-        Matrix { layout, rows, cols, scale, data: self.data.as_ref() }
+        let Self { layout, input_format, rows, cols, scale, .. } = *self;
+        Matrix { layout, input_format, rows, cols, scale, data: self.data.as_ref() }
     }
 
     /// The storage format.
     pub fn layout(&self) -> Layout {
         self.layout
+    }
+
+    /// The format in which its products take their activations.
+    pub fn input_format(&self) -> InputFormat {
+        self.input_format
     }
 
     /// The number of outputs.

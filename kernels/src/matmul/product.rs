@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::{Input, Kernel, MatrixView, Scratch};
 
-/// Multiplies a range of a matrix's rows with inputs that were prepared in its layout's format.
+/// Multiplies a range of a matrix's rows with inputs that were prepared in its input format.
 /// The output is `[input][row in the range]`.
 pub type Product = fn(&MatrixView, Range<usize>, &[Input], &mut [f32], &mut Scratch);
 
@@ -25,6 +25,8 @@ impl Kernel<Product> {
 
 /// Panics unless every input was prepared for this matrix: padding would hide a mismatch.
 fn assert_fit(matrix: &MatrixView, inputs: &[Input]) {
-    let format = matrix.layout.input_format();
-    assert!(inputs.iter().all(|input| input.lens[format as usize] == matrix.cols));
+    assert!(
+        inputs.iter().all(|input| input.len(matrix.input_format) == matrix.cols),
+        "an input was prepared for another matrix"
+    );
 }

@@ -1,7 +1,7 @@
 //! Activations are quantized exactly as BitNet was trained. Logits are too blunt to show that.
 
 use proptest::prelude::*;
-use trefoil_kernels::{Input, InputFormat, NotFinite};
+use trefoil_kernels::{Input, InputFormat, Layout, Matrix, MatrixError, NotFinite};
 
 use crate::support::*;
 use crate::weights::{Weights, quantize};
@@ -30,6 +30,35 @@ proptest! {
     }
 
     #[test]
+    fn one_input_holds_every_format_at_once(blocks in 1..9usize, power in -30..60i32, seed: u64) {
+        use InputFormat::*;
+        let token = Random(seed).floats(32 * blocks, 2f32.powi(power));
+        let (integers, factor) = quantize(&token);
+        let per_token: Vec<f32> = integers.iter().map(|&n| n * (1.0 / factor)).collect();
+        let per_block = token.chunks(32).flat_map(|block| {
+            let max = block.iter().fold(0f32, |max, x| x.abs().max(max));
+            block.iter().map(move |x| (x * (127.0 / max)).round_ties_even() * (max / 127.0))
+        });
+        let expected = [
+            (Floats, token.clone()),
+            (Int8, per_token.clone()),
+            (Int8Blocks, per_block.collect()),
+            (Int8BlocksOneScale, per_token),
+        ];
+        for kernels in every_isa() {
+            let mut input = Input::default();
+            for (format, _) in &expected {
+                (kernels.prepare)(&token, *format, &mut input).unwrap();
+            }
+            for (format, expected) in &expected {
+                let mut found = vec![f32::NAN; token.len()];
+                input.read(*format, &mut found);
+                assert_eq!(&found, expected, "{format:?} on {}", kernels.isa);
+            }
+        }
+    }
+
+    #[test]
     fn values_that_are_not_finite_are_reported(blocks in 1..6usize, seed: u64) {
         let mut random = Random(seed);
         let ragged = 1 + random.below(32 * blocks);
@@ -37,6 +66,7 @@ proptest! {
             (InputFormat::Floats, ragged),
             (InputFormat::Int8, ragged),
             (InputFormat::Int8Blocks, 32 * blocks),
+            (InputFormat::Int8BlocksOneScale, 32 * blocks),
         ] {
             let (mut token, at) = (random.floats(len, 1.0), random.below(len));
             for value in [f32::NAN, -f32::NAN, f32::INFINITY, f32::NEG_INFINITY, f32::MIN] {
@@ -72,4 +102,30 @@ fn a_faint_token_is_scaled_as_if_it_reached_the_floor() {
     assert_eq!(integers(&[1e-5, -4e-6], floor_factor), [127.0, -51.0]);
     assert_eq!(integers(&[2e-5, -4e-6], floor_factor / 2.0), [127.0, -25.0]);
     assert_eq!(integers(&[0.0, -0.0, 1e-40], floor_factor), [0.0; 3]);
+}
+
+#[test]
+fn a_format_that_the_layout_cannot_take_is_refused() {
+    for (layout, format) in [
+        (Layout::F16, InputFormat::Int8),
+        (Layout::I2s, InputFormat::Int8Blocks),
+        (Layout::I2s, InputFormat::Int8BlocksOneScale),
+        (Layout::Q8_0, InputFormat::Floats),
+        (Layout::Q8_0, InputFormat::Int8),
+    ] {
+        let matrix = Matrix::new(layout, 1, 128, 1.0, [0; 256]).unwrap();
+        let error = matrix.with_input_format(format).unwrap_err();
+        assert_eq!(error, MatrixError::InputFormat { layout, format });
+    }
+}
+
+#[test]
+#[should_panic(expected = "prepared for another matrix")]
+fn a_product_refuses_inputs_in_another_format() {
+    let kernels = every_isa().next().unwrap();
+    let matrix = Matrix::new(Layout::Q8_0, 1, 32, 1.0, [0; 34]).unwrap();
+    let matrix = matrix.with_input_format(InputFormat::Int8BlocksOneScale).unwrap();
+    let inputs = prepare(&kernels, InputFormat::Int8Blocks, &[1.0; 32], 32);
+    let gemv = matrix_kernels(&kernels, Layout::Q8_0).gemv;
+    gemv.multiply(&matrix.view(), 0..1, &inputs, &mut [0.0], &mut Default::default());
 }

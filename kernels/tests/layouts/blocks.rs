@@ -1,7 +1,7 @@
 //! Block formats. Expected weights come from `fixtures/blocks`, or from the format's definition.
 
 use half::f16;
-use trefoil_kernels::{Isa, Layout, Matrix, MatrixError, Scratch};
+use trefoil_kernels::{InputFormat, Isa, Layout, Matrix, MatrixError, Scratch};
 
 use crate::products::*;
 use crate::support::Random;
@@ -81,10 +81,13 @@ impl Sample {
     }
 }
 
-/// Checks `found` against the dot product in f64, with activations rounded in blocks of 32.
-fn assert_near_formula(layout: Layout, found: f32, weights: &[f32], token: &[f32]) {
-    let (mut sum, mut size) = (0.0, 0.0);
-    for (weights, block) in weights.chunks(32).zip(token.chunks(32)) {
+/// Checks `found` against the dot product in f64, with activations rounded as the matrix asks.
+fn assert_near_formula(matrix: &Matrix<Vec<u8>>, found: f32, weights: &[f32], token: &[f32]) {
+    let layout = matrix.layout();
+    let per_scale = if matrix.input_format() == InputFormat::Int8Blocks { 32 } else { token.len() };
+    let mut sum = 0.0;
+    let mut size = 0.0;
+    for (weights, block) in weights.chunks(per_scale).zip(token.chunks(per_scale)) {
         let max = block.iter().fold(0f32, |max, x| max.max(x.abs()));
         for (&weight, x) in weights.iter().zip(block) {
             let rounded = f64::from((x * (127.0 / max)).round_ties_even()) * f64::from(max) / 127.0;
@@ -119,16 +122,22 @@ fn expanding_gives_the_independent_values() {
 }
 
 #[test]
-fn products_follow_the_formula_for_any_rows() {
-    for sample in samples() {
+fn products_follow_the_formula_for_any_rows_and_either_input_format() {
+    let formats = [InputFormat::Int8Blocks, InputFormat::Int8BlocksOneScale];
+    for (sample, format) in
+        samples().iter().flat_map(|sample| formats.map(|format| (sample, format)))
+    {
         let cols = 512 + sample.layout.block().unwrap().0;
         let (matrix, values) = sample.matrix(53, cols);
+        assert_eq!(matrix.input_format(), InputFormat::Int8Blocks);
+        let matrix = matrix.with_input_format(format).unwrap();
+        assert_eq!(matrix.view().input_format(), format);
         let tokens = random_tokens(3, cols, 3);
         for rows in [0..53, 5..53, 7..40, 52..53, 9..9] {
             let expected = scalar_product(&matrix.view(), rows.clone(), &tokens);
             for (index, &found) in expected.iter().enumerate() {
                 let weights = &values[(rows.start + index % rows.len()) * cols..][..cols];
-                assert_near_formula(sample.layout, found, weights, &tokens[index / rows.len()]);
+                assert_near_formula(&matrix, found, weights, &tokens[index / rows.len()]);
             }
             assert_products(&matrix.view(), rows, &tokens, [3].into_iter(), &expected);
         }
@@ -182,7 +191,7 @@ fn extreme_codes_do_not_saturate() {
         let expected = scalar_product(&matrix.view(), 0..4, &tokens);
         for (index, &found) in expected.iter().enumerate() {
             assert_near_formula(
-                layout,
+                &matrix,
                 found,
                 &values[index % 4 * WIDEST..][..WIDEST],
                 &tokens[index / 4],

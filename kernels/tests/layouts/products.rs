@@ -25,7 +25,7 @@ pub(crate) fn scalar_product(
 ) -> Vec<f32> {
     let scalar = Kernels::new(Isa::Scalar).unwrap();
     let gemv = matrix_kernels(&scalar, matrix.layout()).gemv;
-    let inputs = prepare(&scalar, matrix.layout().input_format(), &tokens.concat(), matrix.cols());
+    let inputs = prepare(&scalar, matrix.input_format(), &tokens.concat(), matrix.cols());
     let scratch = &mut Scratch::default();
     inputs
         .chunks(1)
@@ -50,12 +50,16 @@ pub(crate) fn assert_products(
     counts: impl Iterator<Item = usize> + Clone,
     expected: &[f32],
 ) {
-    let (layout, height, cols) = (matrix.layout(), matrix.rows(), matrix.cols());
-    let matrix = Matrix::new(layout, height, cols, matrix.scale(), guarded(matrix.data())).unwrap();
+    let layout = matrix.layout();
+    let height = matrix.rows();
+    let cols = matrix.cols();
+    let matrix = Matrix::new(layout, height, cols, matrix.scale(), guarded(matrix.data()))
+        .and_then(|copy| copy.with_input_format(matrix.input_format()))
+        .unwrap();
     let mut scratch = Scratch::default();
     for kernels in every_isa() {
         let set = matrix_kernels(&kernels, layout);
-        let inputs = prepare(&kernels, layout.input_format(), &tokens.concat(), cols);
+        let inputs = prepare(&kernels, matrix.input_format(), &tokens.concat(), cols);
         let runs = counts.clone().map(|count| (set.gemm, count));
         for (kernel, count) in runs.chain([(set.gemv, tokens.len())]) {
             let out =

@@ -131,7 +131,7 @@ pub(crate) fn multiply(
 pub(crate) fn agreed_product(matrix: &MatrixView, rows: Range<usize>, values: &[f32]) -> Vec<f32> {
     same_on_every_isa(|kernels| {
         let set = matrix_kernels(kernels, matrix.layout());
-        let inputs = prepare(kernels, matrix.layout().input_format(), values, matrix.cols());
+        let inputs = prepare(kernels, matrix.input_format(), values, matrix.cols());
         let run =
             |product| multiply(&product, matrix, rows.clone(), &inputs, &mut Scratch::default());
         let by_gemv = run(set.gemv);

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crate::matmul::input::{BLOCK_LEN, Int8Block};
+use crate::matmul::input::BLOCK_LEN;
 use crate::simd::Simd;
-use crate::{Input, LANES, Layout};
+use crate::{LANES, Layout};
 
 /// The vectors of four codes a lane that make up a group.
 pub(super) const QUADS: usize = BLOCK_LEN / 4;
@@ -95,12 +95,6 @@ pub(crate) trait Format {
 
     /// Emits in column order the groups of one block of 16 rows, which start `stride` bytes apart.
     fn decode<S: Simd>(s: S, bytes: &[u8], stride: usize, emit: impl FnMut(Group<S>));
-}
-
-/// A token's activations in the column order that a format emits.
-#[inline(always)]
-pub(super) fn activations(input: &Input, transposed: bool) -> &[Int8Block] {
-    if transposed { &input.transposed_blocks } else { &input.blocks }
 }
 
 /// The bytes of the 16 rows from `first`. Where the matrix ends sooner, its last rows are copied

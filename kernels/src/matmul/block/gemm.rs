@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use super::dot::accumulate;
-use super::format::{Format, Scheme, activations, sixteen_rows};
+use super::format::{Format, Scheme, sixteen_rows};
 use super::panel::{Decoder, Stored};
 use crate::matmul::input::{BLOCK_LEN, Int8Block};
 use crate::simd::{Simd, in_groups};
-use crate::{Column, Input, Isa, LANES, MatrixView, Scratch};
+use crate::{Column, Input, InputFormat, Isa, LANES, MatrixView, Scratch};
 
 /// Up to this many tokens, writing the panel costs as much as reading it.
 const FEW_TOKENS: usize = 24;
@@ -37,6 +37,7 @@ struct Panel<'a, const V: usize> {
     vectors: [&'a [Stored]; V],
     first_group: usize,
     decoder: &'a Decoder,
+    input_format: InputFormat,
 }
 
 /// Works through `rows` in panels that are `V` vectors tall.
@@ -79,7 +80,8 @@ fn by_panels<const V: usize>(
                 &stored[v.min((height - 1) / LANES) * capacity..][..groups]
             });
             let first_group = first * decoder.weights / BLOCK_LEN;
-            multiply(&Panel { vectors, first_group, decoder }, inputs, sums);
+            let panel = Panel { vectors, first_group, decoder, input_format: matrix.input_format };
+            multiply(&panel, inputs, sums);
         }
         for (token, sums) in sums.iter().enumerate() {
             let out = &mut out[token * rows.len() + first_row - rows.start..][..height];
@@ -129,8 +131,8 @@ fn tile<S: Simd, C: Scheme, const V: usize, const T: usize>(
             let mut sums = [[s.splat(0.0); V]; T];
             let carried = &mut carried[..T];
             for t in 0..T {
-                x[t] = &activations(&inputs[t], panel.decoder.transposed)[panel.first_group..]
-                    [..groups];
+                let blocks = inputs[t].blocks(panel.input_format, panel.decoder.transposed);
+                x[t] = &blocks[panel.first_group..][..groups];
                 for v in 0..V {
                     sums[t][v] = s.load(&carried[t][v]);
                 }

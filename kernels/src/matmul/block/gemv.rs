@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::dot::{accumulate, accumulate_raised};
-use super::format::{Format, activations, decode_rows, sixteen_rows};
+use super::format::{Format, decode_rows, sixteen_rows};
 use super::gemm::gemm;
 use crate::matmul::input::{BLOCK_LEN, Int8Block};
 use crate::simd::Simd;
@@ -24,7 +24,7 @@ pub(crate) fn gemv<F: Simd, D: Simd, B: Format>(
     let stride = matrix.cols / B::WEIGHTS * B::BYTES;
     let (spare, _, _) = scratch.take::<u8, u8, u8>(LANES * stride, 0, 0);
     for (token, input) in inputs.iter().enumerate() {
-        let x = &activations(input, B::TRANSPOSED)[..matrix.cols / BLOCK_LEN];
+        let x = &input.blocks(matrix.input_format, B::TRANSPOSED)[..matrix.cols / BLOCK_LEN];
         let out = out[token * rows.len()..][..rows.len()].chunks_mut(LANES);
         for (first, out) in rows.clone().step_by(LANES).zip(out) {
             let weights = sixteen_rows(matrix.data, stride, first, spare);
