@@ -20,7 +20,8 @@ fn store(kernels: &Kernels, pages: &mut [Halves], pairs: &[f32]) {
 }
 
 pub(crate) fn benchmark(criterion: &mut Criterion) {
-    let (pairs, mut pages) = (floats(DEPTH * 2 * HEAD_SIZE), Aligned::default());
+    let pairs = floats(DEPTH * 2 * HEAD_SIZE);
+    let mut pages = Aligned::default();
     let pages = pages.resize(DEPTH / PAGE * SIZE.page_len());
     on_every_isa(criterion, "store_kv", pairs.len(), |bencher, kernels| {
         bencher.iter(|| store(kernels, black_box(pages), &pairs));
@@ -34,7 +35,8 @@ pub(crate) fn benchmark(criterion: &mut Criterion) {
         let name = format!("attention/{DEPTH}x{tokens}");
         on_every_isa(criterion, &name, queries.len() * pairs.len(), |bencher, kernels| {
             store(kernels, pages, &pairs);
-            let (mut both, mut scratch) = (Aligned::<Column>::default(), Scratch::default());
+            let mut both = Aligned::<Column>::default();
+            let mut scratch = Scratch::default();
             let len = queries.len() * SIZE.partial_len();
             let (totals, partials) = both.resize(2 * len).split_at_mut(len);
             let (first, later) = pages.split_at(SIZE.page_len());

@@ -36,7 +36,8 @@ fn weights(layout: Layout, rows: usize, cols: usize) -> Aligned<u8> {
             ternary::pack(layout, rows, cols, 1.0, fill).expect("it tiles")
         }
         Layout::Tq1_0 | Layout::Tq2_0 => {
-            let (mut trits, mut bytes) = (vec![0; rows * cols], Vec::new());
+            let mut trits = vec![0; rows * cols];
+            let mut bytes = Vec::new();
             fill(0, &mut trits);
             ternary::pack_blocks(layout, &trits, f16::ONE, &mut bytes);
             bytes
@@ -71,7 +72,8 @@ pub(crate) fn benchmark(criterion: &mut Criterion) {
                         _ => set.product(tokens).run,
                     };
                     let inputs = inputs(kernels, matrix.input_format(), tokens, cols);
-                    let (mut out, mut scratch) = (vec![0.0; rows * tokens], Scratch::default());
+                    let mut out = vec![0.0; rows * tokens];
+                    let mut scratch = Scratch::default();
                     bencher.iter(|| {
                         product(&matrix, 0..rows, &inputs, black_box(&mut out), &mut scratch)
                     });

@@ -12,7 +12,8 @@ use crate::data::{VOCABULARY, WIDTH, floats, inputs, on_every_isa};
 const PANELS: usize = VOCABULARY / LANES;
 
 pub(crate) fn benchmark(criterion: &mut Criterion) {
-    let (rotation, mut scratch) = (Rotation::new(WIDTH), Scratch::default());
+    let rotation = Rotation::new(WIDTH);
+    let mut scratch = Scratch::default();
     let rows = floats(LANES * rotation.rotated_len());
     on_every_isa(criterion, "screen_rotate", rows.len(), |bencher, kernels| {
         let mut rows = rows.clone();
@@ -41,7 +42,8 @@ pub(crate) fn benchmark(criterion: &mut Criterion) {
                 .into_iter()
                 .map(|input| Probe { input, length: 1.0, ..Probe::default() })
                 .collect();
-            let (panels, mut out) = (&panels[..], vec![[0.0; LANES]; tokens * PANELS]);
+            let panels = &panels[..];
+            let mut out = vec![[0.0; LANES]; tokens * PANELS];
             bencher.iter(|| (kernels.screen.run)(&rotation, panels, &probes, black_box(&mut out)));
         });
     }

@@ -10,7 +10,8 @@ use crate::data::{FFN, HEAD_SIZE, WIDTH, floats, on_every_isa};
 pub(crate) fn benchmark(criterion: &mut Criterion) {
     for len in [WIDTH, FFN] {
         // With gains of 1, normalizing in place again and again keeps the values in range.
-        let (mut values, gains) = (floats(len), vec![1.0; len]);
+        let mut values = floats(len);
+        let gains = vec![1.0; len];
         on_every_isa(criterion, &format!("rms_norm/{len}"), len, |bencher, kernels| {
             bencher
                 .iter(|| (kernels.rms_norm)(black_box(&mut values), &gains, 1e-5).expect("finite"));
@@ -25,7 +26,8 @@ pub(crate) fn benchmark(criterion: &mut Criterion) {
         }
     }
 
-    let (gate_and_up, mut out) = (floats(2 * FFN), vec![0.0; FFN]);
+    let gate_and_up = floats(2 * FFN);
+    let mut out = vec![0.0; FFN];
     let (gate, up) = gate_and_up.split_at(FFN);
     for (name, activation) in [
         ("relu2", Activation::SquaredRelu),

@@ -60,18 +60,27 @@ impl<T: Pod> DerefMut for Aligned<T> {
 pub struct Scratch([Aligned<u8>; 3]);
 
 impl Scratch {
-    /// Lends three slices of the given lengths, with arbitrary contents.
+    /// Lends one slice, with arbitrary contents.
     #[inline]
-    pub(crate) fn take<A: Pod, B: Pod, C: Pod>(
-        &mut self,
-        a: usize,
-        b: usize,
-        c: usize,
-    ) -> (&mut [A], &mut [B], &mut [C]) {
-        fn typed<T: Pod>(buffer: &mut Aligned<u8>, len: usize) -> &mut [T] {
-            bytemuck::cast_slice_mut(buffer.resize(len * size_of::<T>()))
-        }
-        let [first, second, third] = &mut self.0;
-        (typed(first, a), typed(second, b), typed(third, c))
+    pub(crate) fn take<T: Pod>(&mut self, len: usize) -> &mut [T] {
+        self.buffers().take(len)
+    }
+
+    /// For a kernel that needs several slices at once.
+    #[inline]
+    pub(crate) fn buffers(&mut self) -> Buffers<'_> {
+        Buffers(self.0.iter_mut())
+    }
+}
+
+/// The buffers of a [`Scratch`] that have not been lent yet.
+pub(crate) struct Buffers<'a>(std::slice::IterMut<'a, Aligned<u8>>);
+
+impl<'a> Buffers<'a> {
+    /// Lends the next buffer as a slice, with arbitrary contents.
+    #[inline]
+    pub(crate) fn take<T: Pod>(&mut self, len: usize) -> &'a mut [T] {
+        let buffer = self.0.next().expect("a kernel takes at most three buffers");
+        bytemuck::cast_slice_mut(buffer.resize(len * size_of::<T>()))
     }
 }

@@ -4,6 +4,11 @@
 //! Every algorithm is written once, over the 16-lane vectors of the `simd` module, and compiled
 //! for each instruction set. [`Kernels::new`] hands out the set that this CPU can run.
 //!
+//! Short names recur. `s` is the instruction set, of type `S`. The constants `T`, `Q`, `R` and `V`
+//! are the sides of a *register tile*, the sums that an inner loop keeps in registers: tokens,
+//! queries, rows, and vectors of 16 rows or values. A *code* is a weight as it is stored, before
+//! its offset and scale; a *panel* is some rows' codes, unpacked with one row in each lane.
+//!
 //! This crate is internal to Trefoil. Only [`lut_index`], and what `trefoil` re-exports, is stable.
 
 // Register tiles are arrays indexed by constants, which iterators would only obscure.

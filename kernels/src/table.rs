@@ -14,29 +14,32 @@ pub struct Kernels {
     /// The instruction set.
     pub isa: Isa,
     /// The kernels for a layout.
-    pub matrix: fn(Layout) -> MatrixKernels,
-    /// Stores activations in an [`Input`], quantizing them as the format asks.
-    pub prepare: fn(&[f32], InputFormat, &mut Input) -> Result<(), NotFinite>,
-    /// Normalizes in place, given the gains and epsilon.
-    pub rms_norm: fn(&mut [f32], &[f32], f32) -> Result<(), NotFinite>,
+    pub matrix: fn(layout: Layout) -> MatrixKernels,
+    /// Stores one token's activations in `input`, in this format, beside any other formats.
+    pub prepare:
+        fn(values: &[f32], format: InputFormat, input: &mut Input) -> Result<(), NotFinite>,
+    /// Scales `x` to a root mean square of 1, then by `gains`.
+    pub rms_norm: fn(x: &mut [f32], gains: &[f32], epsilon: f32) -> Result<(), NotFinite>,
     /// Writes `activation(gate) × up`.
-    pub gate: fn(Activation, &[f32], &[f32], &mut [f32]),
-    /// Rotates consecutive heads by the angles whose cosines, then sines, are given.
-    pub rope: fn(RopePairing, &mut [f32], &[f32]),
-    /// Checks that queries, keys and values are fit for attention.
-    pub check_f16_range: fn(&[f32]) -> Result<(), NotFinite>,
+    pub gate: fn(activation: Activation, gate: &[f32], up: &[f32], out: &mut [f32]),
+    /// Rotates each of the heads by the angles whose cosines, then sines, are in `rotation`.
+    pub rope: fn(pairing: RopePairing, heads: &mut [f32], rotation: &[f32]),
+    /// Checks that queries, keys and values would be finite as f16, as attention needs.
+    pub check_f16_range: fn(values: &[f32]) -> Result<(), NotFinite>,
     /// Writes a key and a value into a slot of a page.
-    pub store_kv: fn(&mut [Halves], usize, &[f32], &[f32]),
+    pub store_kv: fn(page: &mut [Halves], slot: usize, key: &[f32], value: &[f32]),
     /// Writes each query's partial attention over a page.
     pub attend: Kernel<Attend>,
     /// Folds the partials of a later page into the totals.
-    pub merge_attention: fn(HeadSize, &mut [Column], &[Column]),
+    pub merge_attention: fn(size: HeadSize, totals: &mut [Column], later: &[Column]),
     /// Rotates 16 vectors for the screen, in place.
-    pub rotate: fn(&Rotation, &mut [f32], &mut Scratch),
+    pub rotate: fn(rotation: &Rotation, rows: &mut [f32], scratch: &mut Scratch),
     /// Turns 16 centred rows into a panel of the screen.
-    pub build_screen: fn(&Rotation, &[f32], &mut [Bytes], &mut Scratch),
+    pub build_screen:
+        fn(rotation: &Rotation, rows: &[f32], panel: &mut [Bytes], scratch: &mut Scratch),
     /// Bounds the logits of the panels' rows from above. The output is `[probe][panel]`.
-    pub screen: Kernel<fn(&Rotation, &[Bytes], &[Probe], &mut [Column])>,
+    pub screen:
+        Kernel<fn(rotation: &Rotation, panels: &[Bytes], probes: &[Probe], out: &mut [Column])>,
 }
 
 impl Kernels {

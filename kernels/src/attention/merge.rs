@@ -14,10 +14,13 @@ pub(crate) fn merge<S: Simd>(size: HeadSize, totals: &mut [Column], later: &[Col
             for (total, later) in
                 totals.chunks_exact_mut(last + 1).zip(later.chunks_exact(last + 1))
             {
-                let ([max, sum, ..], [later_max, later_sum, ..]) = (total[last], later[last]);
+                let [max, sum, ..] = total[last];
+                let [later_max, later_sum, ..] = later[last];
+                // The side with the lower maximum is scaled down to the other's.
                 let shrink = exp(-(max - later_max).abs());
-                let (top, keep, take) =
-                    if max < later_max { (later_max, shrink, 1.0) } else { (max, 1.0, shrink) };
+                let top = if max < later_max { later_max } else { max };
+                let keep = if max < later_max { shrink } else { 1.0 };
+                let take = if max < later_max { 1.0 } else { shrink };
                 for (total, later) in total.iter_mut().zip(&later[..last]) {
                     *total = s.to_array(s.fma(
                         s.load(total),
@@ -25,7 +28,8 @@ pub(crate) fn merge<S: Simd>(size: HeadSize, totals: &mut [Column], later: &[Col
                         s.mul(s.load(later), s.splat(take)),
                     ));
                 }
-                [total[last][0], total[last][1]] = [top, sum.mul_add(keep, later_sum * take)];
+                total[last][0] = top;
+                total[last][1] = sum.mul_add(keep, later_sum * take);
             }
         },
     );

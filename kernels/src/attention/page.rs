@@ -46,7 +46,8 @@ pub(crate) fn store<S: Simd>(page: &mut [Halves], slot: usize, key: &[f32], valu
     S::enter(
         #[inline(always)]
         |_| {
-            // The value's place doubles as a buffer, so that the key is rounded by vectors too.
+            // A key is scattered over the page. It is first rounded into the value's place, where
+            // it is contiguous and so the rounding vectorizes.
             let halves = values.as_chunks_mut().0;
             round_to_f16(key, halves);
             for (positions, half) in keys.iter_mut().zip(&*halves) {

@@ -50,7 +50,7 @@ pub(crate) fn attend<S: Simd>(
     assert!(scale > 0.0 && queries.iter().all(|query| !query.visible.is_empty()));
     let Some(first_query) = queries.first() else { return };
     let size = HeadSize(first_query.values.len());
-    let (scores, _, _) = scratch.take::<Scores, u8, u8>(TILE_QUERIES, 0, 0);
+    let scores = scratch.take::<Scores>(TILE_QUERIES);
     in_groups!(queries.len(), [6, 4, 3, 2, 1], |first, Q| {
         let queries = &queries[first..];
         let partials = &mut partials[first * size.partial_len()..];
@@ -125,9 +125,10 @@ fn attend_group<S: Simd, const Q: usize, const V: usize>(
 struct Sums {
     step: usize,
     gap: usize,
+    /// The distance in `out` from one query to the next.
     out_stride: usize,
-    /// What to prefetch, at the pace of the reads: during the keys, the values; and during the
-    /// values, the keys that follow them in memory.
+    /// Where to prefetch, as many bytes as are read. The pass over the keys fetches this page's
+    /// values, and the pass over the values fetches the keys of the next page in memory.
     ahead: *const Halves,
 }
 
@@ -181,7 +182,8 @@ impl Sums {
 /// Returns the maximum and the sum.
 #[inline(always)]
 fn softmax<S: Simd>(s: S, scores: &mut [Column], visible: Range<usize>, scale: f32) -> [f32; 2] {
-    // Mapped to integers that order as the floats do, a maximum compiles to vector code.
+    // The compiler vectorizes a maximum of integers but not one of floats, so the scores are mapped
+    // to integers in the same order. The map is its own inverse.
     let ordered = |bits: i32| bits ^ ((bits >> 31) & i32::MAX);
     let flat = scores.as_flattened_mut();
     flat[..visible.start].fill(f32::NEG_INFINITY);

@@ -50,7 +50,7 @@ fn byte_len(layout: Layout, rows: usize, cols: usize) -> Option<usize> {
         return i2s::byte_len(rows, cols);
     }
     if matches!(layout, Layout::Tl1(_) | Layout::Tl2(_)) {
-        return Some(tl::Plan::new(layout, rows, cols)?.bytes);
+        return Some(tl::Geometry::new(layout, rows, cols)?.bytes);
     }
     let (weights, bytes) = layout.block()?;
     cols.is_multiple_of(weights).then_some(cols / weights * bytes)?.checked_mul(rows)

@@ -47,6 +47,7 @@ pub(crate) struct Int8Row {
     /// Signed, but kept as bytes, which is how vectors load them.
     pub(crate) values: Aligned<u8>,
     pub(crate) scale: f32,
+    /// The sum of the values. Codes are weights plus an offset, which this takes back out.
     pub(crate) sum: i32,
 }
 
@@ -56,7 +57,9 @@ pub(crate) struct Int8Row {
 pub(crate) struct Int8Block {
     pub(crate) values: [u8; BLOCK_LEN],
     pub(crate) scale: f32,
+    /// The sum of the values, as in [`Int8Row`].
     pub(crate) sum: i32,
+    /// The same for each 16 values, for layouts with two scales in a block.
     pub(crate) half_sums: [i32; 2],
     /// `sum × scale`, which is what a weight block's minimum multiplies.
     pub(crate) total: f32,
@@ -72,7 +75,8 @@ pub(crate) const fn transposed(column: usize) -> usize {
 
 /// The shuffle that leaves 16 bytes [`transposed`].
 const ORDER: Bytes = {
-    let (mut order, mut i) = ([0; _], 0);
+    let mut order = [0; _];
+    let mut i = 0;
     while i < 16 {
         order[i] = transposed(i) as u8;
         i += 1;

@@ -50,12 +50,12 @@ pub enum Layout {
 impl Layout {
     /// The name that starts a kernel's id.
     pub const fn name(self) -> &'static str {
-        self.facts().0
+        self.name_and_block().0
     }
 
     /// The weights and the bytes in a block, for layouts whose rows are runs of whole blocks.
     pub const fn block(self) -> Option<(usize, usize)> {
-        self.facts().1
+        self.name_and_block().1
     }
 
     /// The formats in which this layout's kernels can take their activations, the default first.
@@ -72,7 +72,7 @@ impl Layout {
         self.input_formats()[0]
     }
 
-    const fn facts(self) -> (&'static str, Option<(usize, usize)>) {
+    const fn name_and_block(self) -> (&'static str, Option<(usize, usize)>) {
         match self {
             Self::F32 => ("f32", Some((1, 4))),
             Self::F16 => ("f16", Some((1, 2))),

@@ -6,7 +6,13 @@ use crate::{Input, Kernel, MatrixView, Scratch};
 
 /// Multiplies a range of a matrix's rows with inputs that were prepared in its input format.
 /// The output is `[input][row in the range]`.
-pub type Product = fn(&MatrixView, Range<usize>, &[Input], &mut [f32], &mut Scratch);
+pub type Product = fn(
+    matrix: &MatrixView,
+    rows: Range<usize>,
+    inputs: &[Input],
+    out: &mut [f32],
+    scratch: &mut Scratch,
+);
 
 impl Kernel<Product> {
     /// Runs the product, having checked that the inputs were prepared for the matrix.

@@ -6,7 +6,7 @@ use super::{float, i2s, ternary, tl};
 use crate::simd::Simd;
 use crate::{Kernel, Layout, Product};
 
-/// `F` and `D` are as in [`crate::Kernels::of`].
+/// `D` serves the kernels that multiply int8, and `F` the rest.
 pub(crate) fn matrix_kernels<F: Simd, D: Simd>(layout: Layout) -> MatrixKernels {
     fn floats<F: Simd, E: float::Element>(layout: Layout) -> MatrixKernels {
         let product = float::product::<F, E>;

@@ -7,7 +7,7 @@ use std::ops::Range;
 use half::f16;
 
 use crate::matmul::block::scale_bytes;
-use crate::matmul::tl::{self, Plan};
+use crate::matmul::tl::{self, Geometry};
 use crate::{Layout, MatrixError, MatrixView, Scratch, Tiling, i2s};
 
 /// The one scale of a matrix whose weights are all that scale times -1, 0 or 1, if it has one.
@@ -17,7 +17,8 @@ pub fn single_scale(matrix: &MatrixView) -> Option<f32> {
         Layout::Tq1_0 | Layout::Tq2_0 | Layout::Q2_0 | Layout::Pq2_0 => matrix.layout.block()?,
         _ => return None,
     };
-    let (mut weights, mut shared) = (vec![0; len], None);
+    let mut weights = vec![0; len];
+    let mut shared = None;
     for block in matrix.data.chunks_exact(bytes).take(matrix.rows * matrix.cols / len) {
         let scale = read_block(matrix.layout, block, &mut weights).to_f32();
         let is_zero = scale == 0.0 || weights.iter().all(|&weight| weight == 0);
@@ -57,7 +58,7 @@ pub(crate) fn expand(
     out: &mut [f32],
     scratch: &mut Scratch,
 ) {
-    let (trits, _, _) = scratch.take::<i8, u8, u8>(matrix.cols, 0, 0);
+    let trits = scratch.take::<i8>(matrix.cols);
     for (row, out) in rows.zip(out.chunks_exact_mut(matrix.cols)) {
         read_row(matrix, row, trits);
         for (out, &trit) in out.iter_mut().zip(&*trits) {
@@ -88,8 +89,8 @@ fn tile_rows(rows: usize) -> usize {
 /// `None` if the tiling is invalid or does not divide the shape: a [`crate::Matrix`] may be padded,
 /// but a tensor that bitnet.cpp writes or reads may not.
 pub fn tl_scale_offset(layout: Layout, rows: usize, cols: usize) -> Option<usize> {
-    let plan = Plan::new(layout, rows, cols)?;
-    ((plan.rows, plan.cols) == (rows, cols)).then_some(plan.bytes)
+    let geometry = Geometry::new(layout, rows, cols)?;
+    ((geometry.rows, geometry.cols) == (rows, cols)).then_some(geometry.bytes)
 }
 
 /// Builds an I2_S, TL1 or TL2 matrix from the trits that `fill` writes for each row in turn.
@@ -109,22 +110,37 @@ pub fn pack(
     }
 }
 
-/// Where a byte of codes has its weights in a block: the first, the step between them, how many.
-fn weights_of(layout: Layout, byte: usize) -> (usize, usize, usize) {
+/// Which of a block's weights one byte of codes holds: `count` of them, `step` apart.
+struct ByteWeights {
+    first: usize,
+    step: usize,
+    count: usize,
+}
+
+fn weights_of(layout: Layout, byte: usize) -> ByteWeights {
     match (layout, byte) {
-        (Layout::Tq1_0, ..32) => (byte, 32, 5),
-        (Layout::Tq1_0, ..48) => (160 + byte - 32, 16, 5),
-        (Layout::Tq1_0, _) => (240 + byte - 48, 4, 4),
-        (Layout::Tq2_0, _) => (byte / 32 * 128 + byte % 32, 32, 4),
-        _ => (4 * byte, 1, 4),
+        (Layout::Tq1_0, ..32) => ByteWeights { first: byte, step: 32, count: 5 },
+        (Layout::Tq1_0, ..48) => ByteWeights { first: 160 + byte - 32, step: 16, count: 5 },
+        (Layout::Tq1_0, _) => ByteWeights { first: 240 + byte - 48, step: 4, count: 4 },
+        (Layout::Tq2_0, _) => {
+            ByteWeights { first: byte / 32 * 128 + byte % 32, step: 32, count: 4 }
+        }
+        _ => ByteWeights { first: 4 * byte, step: 1, count: 4 },
     }
 }
 
-/// The weights and the bytes in a block, and where its codes start.
-fn block_shape(layout: Layout) -> (usize, usize, usize) {
+struct BlockShape {
+    /// The weights in a block.
+    len: usize,
+    bytes: usize,
+    /// The byte at which the codes start. The two bytes of the scale come before or after them.
+    codes: usize,
+}
+
+fn block_shape(layout: Layout) -> BlockShape {
     match (layout, layout.block()) {
-        (Layout::Tq1_0 | Layout::Tq2_0, Some((weights, bytes))) => (weights, bytes, 0),
-        (Layout::Q2_0 | Layout::Pq2_0, Some((weights, bytes))) => (weights, bytes, 2),
+        (Layout::Tq1_0 | Layout::Tq2_0, Some((len, bytes))) => BlockShape { len, bytes, codes: 0 },
+        (Layout::Q2_0 | Layout::Pq2_0, Some((len, bytes))) => BlockShape { len, bytes, codes: 2 },
         _ => panic!("{layout} has no ternary blocks"),
     }
 }
@@ -135,10 +151,10 @@ fn block_shape(layout: Layout) -> (usize, usize, usize) {
 /// # Panics
 /// For other layouts, or if a slice is not as long as a block.
 pub fn read_block(layout: Layout, block: &[u8], weights: &mut [i8]) -> f16 {
-    let (len, bytes, codes) = block_shape(layout);
+    let BlockShape { len, bytes, codes } = block_shape(layout);
     assert!(block.len() == bytes && weights.len() == len);
     for (index, &byte) in block[codes..][..bytes - 2].iter().enumerate() {
-        let (first, step, count) = weights_of(layout, index);
+        let ByteWeights { first, step, count } = weights_of(layout, index);
         for k in 0..count {
             let code = match layout {
                 Layout::Tq1_0 => ((u16::from(byte.wrapping_mul(3u8.pow(k as u32))) * 3) >> 8) as u8,
@@ -156,14 +172,14 @@ pub fn read_block(layout: Layout, block: &[u8], weights: &mut [i8]) -> f16 {
 /// # Panics
 /// For other layouts, or if `trits` is not whole blocks.
 pub fn pack_blocks(layout: Layout, trits: &[i8], scale: f16, out: &mut Vec<u8>) {
-    let (len, bytes, codes) = block_shape(layout);
+    let BlockShape { len, bytes, codes } = block_shape(layout);
     assert!(trits.len().is_multiple_of(len));
     let start = out.len();
     out.resize(start + trits.len() / len * bytes, 0);
     for (block, trits) in out[start..].chunks_exact_mut(bytes).zip(trits.chunks_exact(len)) {
         block[scale_bytes(layout)].copy_from_slice(&scale.to_le_bytes());
         for (index, byte) in block[codes..][..bytes - 2].iter_mut().enumerate() {
-            let (first, step, count) = weights_of(layout, index);
+            let ByteWeights { first, step, count } = weights_of(layout, index);
             let code = |k: usize| {
                 if k < count { trits[first + k * step].wrapping_add(1) as u32 & 3 } else { 0 }
             };

@@ -11,6 +11,7 @@ use crate::{Column, Input, LANES};
 /// How many standard deviations of rounding error a bound allows for.
 pub const DEVIATIONS: f32 = 7.0;
 
+/// How far ahead of its reads each stream of panels prefetches, in bytes.
 const PREFETCH: usize = 1024;
 
 /// A rotated input, ready to be screened.
@@ -36,7 +37,8 @@ pub(crate) fn bounds<S: Simd>(
     probes: &[Probe],
     out: &mut [Column],
 ) {
-    let (len, count) = (rotation.panel_len(), panels.len() / rotation.panel_len());
+    let len = rotation.panel_len();
+    let count = panels.len() / rotation.panel_len();
     if S::WIDE {
         in_groups!(probes.len(), [4, 3, 2, 1], |first, T| sweep::<S, 4, T>(
             panels,
@@ -63,7 +65,8 @@ fn sweep<S: Simd, const R: usize, const T: usize>(
     probes: &[Probe],
     out: &mut [Column],
 ) {
-    let (count, vectors) = (panels.len() / panel_len, panel_len - 2);
+    let count = panels.len() / panel_len;
+    let vectors = panel_len - 2;
     let x: [&[[[u8; 4]; 2]]; T] =
         std::array::from_fn(|t| &bytemuck::cast_slice(&probes[t].input.int8.values)[..vectors]);
     let stream_len = count.div_ceil(R);
@@ -125,7 +128,8 @@ fn dot_products<S: Simd, const R: usize, const T: usize>(
 #[inline(always)]
 fn bound<S: Simd>(s: S, dots: S::Ints, trailer: &[Bytes], probe: &Probe, cols: usize) -> Column {
     let input = &probe.input.int8;
-    let [steps, deviations]: [Column; 2] = [must_cast(trailer[0]), must_cast(trailer[1])];
+    let steps: Column = must_cast(trailer[0]);
+    let deviations: Column = must_cast(trailer[1]);
     let dots = s.to_array(s.to_floats(dots));
     // Rounding the input adds an error of scale/√12 for each weight, which is about step/STEP.
     let input_noise = input.scale * (cols as f32 / 12.0).sqrt() / STEP;
@@ -133,7 +137,8 @@ fn bound<S: Simd>(s: S, dots: S::Ints, trailer: &[Bytes], probe: &Probe, cols: u
     for lane in 0..LANES {
         let estimate =
             (dots[lane] - CENTRE * input.sum as f32) * steps[lane] * input.scale + probe.offset;
-        let [of_weights, of_input] = [deviations[lane] * probe.length, steps[lane] * input_noise];
+        let of_weights = deviations[lane] * probe.length;
+        let of_input = steps[lane] * input_noise;
         out[lane] = estimate + DEVIATIONS * (of_weights * of_weights + of_input * of_input).sqrt();
     }
     out

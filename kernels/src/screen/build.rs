@@ -32,7 +32,8 @@ pub(crate) fn build<S: Simd>(
             let factors = steps.map(|step| 1.0 / step);
 
             let (codes, trailer) = panel.split_at_mut(columns.len() / 8);
-            // In steps: each row times itself, the row times its codes, and the codes' own square.
+            // Three dot products for each row, in units of its step: exact · exact,
+            // exact · rounded, and rounded · rounded.
             let [mut own, mut mixed, mut coded] = [[0.0f32; LANES]; 3];
             for (out, eight) in codes.iter_mut().zip(columns.as_chunks::<8>().0) {
                 let mut words = [0i32; LANES];
@@ -52,7 +53,8 @@ pub(crate) fn build<S: Simd>(
             }
             // Rounding shrinks a row by about 1%, which would lower the very logits that are highest.
             // Stretching it back leaves an error at right angles to the row.
-            let (mut steps, mut deviations) = (steps, [0.0; LANES]);
+            let mut steps = steps;
+            let mut deviations = [0.0; LANES];
             for lane in 0..LANES {
                 let stretch = if mixed[lane] > 0.0 { own[lane] / mixed[lane] } else { 1.0 };
                 let error = (stretch * stretch * coded[lane] - own[lane]).abs();

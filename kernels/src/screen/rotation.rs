@@ -44,7 +44,9 @@ impl Rotation {
         scratch: &'a mut Scratch,
     ) -> &'a [Column] {
         let len = self.rotated_len();
-        let (mut from, mut to, _) = scratch.take::<Column, Column, u8>(len, len, 0);
+        let mut buffers = scratch.buffers();
+        let mut from = buffers.take::<Column>(len);
+        let mut to = buffers.take::<Column>(len);
         for (i, columns) in from.as_chunks_mut::<4>().0.iter_mut().enumerate() {
             *columns = must_cast(s.load_transposed(bytemuck::cast_slice(&rows[4 * i..]), 4 * len));
         }
@@ -57,8 +59,10 @@ impl Rotation {
                 for distance in [1, 2, 4] {
                     for j in 0..8 {
                         if j & distance == 0 {
-                            let (a, b) = (v[j], v[j + distance]);
-                            (v[j], v[j + distance]) = (s.add(a, b), s.fma(b, s.splat(-1.0), a));
+                            let a = v[j];
+                            let b = v[j + distance];
+                            v[j] = s.add(a, b);
+                            v[j + distance] = s.fma(b, s.splat(-1.0), a);
                         }
                     }
                 }

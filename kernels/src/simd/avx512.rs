@@ -68,7 +68,8 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
         [unsafe { _mm512_set1_epi32(x) }]
     }
 
-    /// The portable loop gets vectorized across a tile's sums, with slow gathers.
+    /// Written out, because the compiler turns the default's loop into slow gathers across a tile's
+    /// sums.
     #[inline(always)]
     fn sum_i32(self, [a]: Self::Ints) -> i32 {
         // SAFETY: `self` proves that the CPU has AVX-512.

@@ -178,19 +178,22 @@ impl<const FMA: bool> Simd for Scalar<FMA> {
 
     #[inline]
     fn add_i16(self, a: Self::Ints, b: Self::Ints) -> Self::Ints {
-        let (a, b): (Words, Words) = (must_cast(a), must_cast(b));
+        let a: Words = must_cast(a);
+        let b: Words = must_cast(b);
         must_cast::<Words, _>(from_fn(|i| a[i].wrapping_add(b[i])))
     }
 
     #[inline(never)]
     fn mul_i16(self, a: Self::Ints, b: Self::Ints) -> Self::Ints {
-        let (a, b): (Words, Words) = (must_cast(a), must_cast(b));
+        let a: Words = must_cast(a);
+        let b: Words = must_cast(b);
         must_cast::<Words, _>(from_fn(|i| a[i].wrapping_mul(b[i])))
     }
 
     #[inline(never)]
     fn negate_where(self, a: Self::Ints, flags: Self::Ints, bit: u32) -> Self::Ints {
-        let (a, flags): (Words, Words) = (must_cast(a), must_cast(flags));
+        let a: Words = must_cast(a);
+        let flags: Words = must_cast(flags);
         must_cast::<Words, _>(from_fn(|i| a[i].wrapping_mul(1 - 2 * (flags[i] >> bit & 1))))
     }
 

@@ -60,7 +60,8 @@ impl<'a, const WIDTH: usize> Strided<'a, WIDTH> {
     /// The 32 bytes from `at` of each row.
     #[inline(always)]
     pub(crate) fn eight_words<S: Simd>(self, s: S, at: usize) -> [S::Ints; 8] {
-        let ([a, b, c, d], [e, f, g, h]) = (self.words(s, at), self.words(s, at + 16));
+        let [a, b, c, d] = self.words(s, at);
+        let [e, f, g, h] = self.words(s, at + 16);
         [a, b, c, d, e, f, g, h]
     }
 }

@@ -123,8 +123,8 @@ fn causal<'a>(values: &'a [f32], size: usize, len: usize, random: &mut Random) -
 
 /// Checks the attention of every instruction set against the formula.
 pub(crate) fn check_attention(size: usize, len: usize, queries: usize, random: &mut Random) {
-    let (history, values) =
-        (History::random(size, len, random), random.floats(queries * size, 2.0));
+    let history = History::random(size, len, random);
+    let values = random.floats(queries * size, 2.0);
     let queries = causal(&values, size, len, random);
     let found = same_on_every_isa(|kernels| history.attend(kernels, &queries, Memory::Fresh));
     assert_close(&found, &history.formula(&queries));
@@ -164,7 +164,8 @@ proptest! {
     #[test]
     fn what_memory_held_before_does_not_matter(size in 1..80usize, len in 1..200usize, seed: u64) {
         let random = &mut Random(seed);
-        let (history, values) = (History::random(size, len, random), random.floats(3 * size, 2.0));
+        let history = History::random(size, len, random);
+        let values = random.floats(3 * size, 2.0);
         let queries = causal(&values, size, len, random);
         for kernels in every_isa() {
             let fresh = history.attend(&kernels, &queries, Memory::Fresh);
@@ -199,9 +200,11 @@ fn a_window_slides_over_every_slot_of_a_page() {
 #[test]
 fn a_prompt_of_1_to_70_equals_its_tokens_one_by_one() {
     // The prompt crosses into a second page. A token alone has no later positions in its cache.
-    let (size, start, random) = (6, PAGE - 30, &mut Random(1));
-    let (whole, values) =
-        (History::random(size, start + 70, random), random.floats(70 * size, 2.0));
+    let size = 6;
+    let start = PAGE - 30;
+    let random = &mut Random(1);
+    let whole = History::random(size, start + 70, random);
+    let values = random.floats(70 * size, 2.0);
     let up_to = |len: usize| History {
         size,
         scale: whole.scale,
@@ -242,7 +245,8 @@ fn values_are_stored_as_the_nearest_f16_with_ties_to_even() {
 
 #[test]
 fn scores_far_apart_pick_one_position_on_any_page() {
-    let (size, len) = (16, 2 * PAGE + 5);
+    let size = 16;
+    let len = 2 * PAGE + 5;
     for (winner, rest, best) in [(0, -6e4, 6e4), (PAGE + 3, -6e4, -5e4), (len - 1, 5e4, 6e4)] {
         let mut history = History::random(size, len, &mut Random(2));
         history.keys.fill(rest);

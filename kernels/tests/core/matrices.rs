@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use trefoil_kernels::{Layout, Matrix, MatrixError, MatrixView, Scratch, i2s};
 
 use crate::support::*;
-use crate::weights::{LAYOUTS, Weights};
+use crate::weights::{KnownMatrix, LAYOUTS};
 
 fn agreed_expansion(matrix: &MatrixView, rows: std::ops::Range<usize>) -> Vec<f32> {
     same_on_every_isa(|kernels| {
@@ -18,8 +18,9 @@ fn agreed_expansion(matrix: &MatrixView, rows: std::ops::Range<usize>) -> Vec<f3
 /// Checks both products of every instruction set against the formula.
 pub(crate) fn check_products(layout: Layout, cols: usize, tokens: usize, random: &mut Random) {
     // Tall enough for whole and ragged panels of 64 rows.
-    let weights = Weights::random(layout, 140, cols, random);
-    let (rows, values) = (random.range(140), random.activations(tokens, cols));
+    let weights = KnownMatrix::random(layout, 140, cols, random);
+    let rows = random.range(140);
+    let values = random.activations(tokens, cols);
     let found = agreed_product(&weights.matrix.view(), rows.clone(), &values);
     assert_close(&found, &weights.product(rows, &values));
 }
@@ -43,7 +44,8 @@ proptest! {
     fn expanding_gives_the_scaled_weights(rows in 1..9usize, cols in 1..400usize, seed: u64) {
         let mut random = Random(seed);
         for layout in LAYOUTS {
-            let (weights, rows) = (Weights::random(layout, rows, cols, &mut random), random.range(rows));
+            let weights = KnownMatrix::random(layout, rows, cols, &mut random);
+            let rows = random.range(rows);
             let scaled: Vec<_> =
                 weights.rows(rows.clone()).iter().map(|w| w * weights.matrix.scale()).collect();
             assert_same_bits(&agreed_expansion(&weights.matrix.view(), rows), &scaled, layout.name());
@@ -53,7 +55,7 @@ proptest! {
     #[test]
     fn runs_that_straddle_rows_are_realigned(rows in 1..9usize, cols in 1..400usize, seed: u64) {
         let trits = Random(seed).trits(rows * cols);
-        let file = Weights::ternary(&trits, trits.len(), 1.0);
+        let file = KnownMatrix::ternary(&trits, trits.len(), 1.0);
         let bytes = i2s::pack_rows(rows, cols, |row, out| i2s::unpack(file.matrix.data(), row * cols, out));
         let matrix = Matrix::new(Layout::I2s, rows, cols, 1.0, bytes).unwrap();
         assert_eq!(matrix.check_values(), Ok(()));
@@ -64,8 +66,9 @@ proptest! {
     fn what_buffers_held_before_does_not_matter(rows in 1..20usize, cols in 1..300usize, seed: u64) {
         let mut random = Random(seed);
         for layout in LAYOUTS {
-            let weights = Weights::random(layout, rows, cols, &mut random);
-            let (matrix, format) = (weights.matrix.view(), layout.input_format());
+            let weights = KnownMatrix::random(layout, rows, cols, &mut random);
+            let matrix = weights.matrix.view();
+            let format = layout.input_format();
             let values = random.activations(1, cols);
             let fresh = agreed_product(&matrix, 0..rows, &values);
             for kernels in every_isa() {
@@ -85,8 +88,9 @@ fn a_batch_of_1_to_70_equals_its_tokens_one_by_one() {
     let mut random = Random(1);
     for layout in LAYOUTS {
         let (rows, cols) = if layout == Layout::I2s { (1..18, 130) } else { (1..6, 35) };
-        let weights = Weights::random(layout, rows.end, cols, &mut random);
-        let (matrix, values) = (weights.matrix.view(), random.activations(70, cols));
+        let weights = KnownMatrix::random(layout, rows.end, cols, &mut random);
+        let matrix = weights.matrix.view();
+        let values = random.activations(70, cols);
         let alone: Vec<f32> =
             values.chunks(cols).flat_map(|x| agreed_product(&matrix, rows.clone(), x)).collect();
         for kernels in every_isa() {
@@ -109,7 +113,7 @@ fn a_batch_of_1_to_70_equals_its_tokens_one_by_one() {
 fn the_largest_sums_do_not_overflow() {
     // 16-bit lanes fill up after 256 columns in a GEMM, and after 4096 in a GEMV.
     for cols in [256, 260, 2560, 4096, 4224, 6912, 8640, 14336, 23040] {
-        let weights = Weights::ternary(&[vec![1; cols], vec![-1; cols]].concat(), cols, 1.0);
+        let weights = KnownMatrix::ternary(&[vec![1; cols], vec![-1; cols]].concat(), cols, 1.0);
         let values = [vec![127.0; cols], vec![-127.0; cols]].concat();
         let sum = 127.0 * cols as f32;
         let matrix = weights.matrix.view();
@@ -124,7 +128,7 @@ fn the_largest_sums_do_not_overflow() {
 fn long_rows_match_the_formula() {
     let mut random = Random(2);
     for layout in LAYOUTS {
-        let weights = Weights::random(layout, 3, 8640, &mut random);
+        let weights = KnownMatrix::random(layout, 3, 8640, &mut random);
         let values = random.activations(2, 8640);
         let found = agreed_product(&weights.matrix.view(), 0..3, &values);
         assert_close(&found, &weights.product(0..3, &values));
@@ -173,7 +177,7 @@ fn nothing_is_read_past_the_weights() {
     let mut random = Random(3);
     for layout in LAYOUTS {
         for (rows, cols) in [(1, 1), (3, 17), (16, 128), (5, 256), (17, 300), (64, 33)] {
-            let weights = Weights::random(layout, rows, cols, &mut random);
+            let weights = KnownMatrix::random(layout, rows, cols, &mut random);
             let bytes = guarded(weights.matrix.data());
             let guarded = Matrix::new(layout, rows, cols, weights.matrix.scale(), bytes).unwrap();
             for tokens in [1, 3] {

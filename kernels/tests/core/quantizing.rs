@@ -4,13 +4,14 @@ use proptest::prelude::*;
 use trefoil_kernels::{Input, InputFormat, Layout, Matrix, MatrixError, NotFinite};
 
 use crate::support::*;
-use crate::weights::{Weights, quantize};
+use crate::weights::{KnownMatrix, quantize};
 
 /// Reads back the integers that kernels multiply with, through an identity matrix.
 fn integers(token: &[f32], factor: f32) -> Vec<f32> {
     let len = token.len();
     let identity: Vec<i8> = (0..len * len).map(|i| (i / len == i % len).into()).collect();
-    let out = agreed_product(&Weights::ternary(&identity, len, 1.0).matrix.view(), 0..len, token);
+    let out =
+        agreed_product(&KnownMatrix::ternary(&identity, len, 1.0).matrix.view(), 0..len, token);
     let integer = |&value: &f32| {
         let scaled = f64::from(value) * f64::from(factor);
         assert!((scaled - scaled.round()).abs() <= 2.0 * 127.0 * ROUNDING, "{scaled} is not whole");
@@ -68,7 +69,8 @@ proptest! {
             (InputFormat::Int8Blocks, 32 * blocks),
             (InputFormat::Int8BlocksOneScale, 32 * blocks),
         ] {
-            let (mut token, at) = (random.floats(len, 1.0), random.below(len));
+            let mut token = random.floats(len, 1.0);
+            let at = random.below(len);
             for value in [f32::NAN, -f32::NAN, f32::INFINITY, f32::NEG_INFINITY, f32::MIN] {
                 token[at] = value;
                 let expected = if value.is_finite() { Ok(()) } else { Err(NotFinite) };

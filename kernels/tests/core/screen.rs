@@ -28,7 +28,8 @@ fn rotated(kernels: &Kernels, vectors: &[f32], cols: usize) -> Vec<f32> {
 
 /// The bounds for up to 16 inputs, as `[input][row]`, once every instruction set agrees on them.
 fn bounds(rows: &[f32], inputs: &[f32], cols: usize, offset: f32) -> Vec<f32> {
-    let (rotation, count) = (Rotation::new(cols), rows.len() / cols / LANES);
+    let rotation = Rotation::new(cols);
+    let count = rows.len() / cols / LANES;
     same_on_every_isa(|kernels| {
         let mut panels = vec![[0xff; 4 * LANES]; count * rotation.panel_len()];
         let mut scratch = used_scratch(kernels);
@@ -66,8 +67,8 @@ fn margins(rows: &[f32], inputs: &[f32], cols: usize, offset: f32) -> Vec<f64> {
 pub(crate) fn check_bounds(cols: usize, panels: usize, probes: usize, seed: u64) -> Vec<f64> {
     let mut random = Random(seed);
     // Rows, like inputs, differ in size and have outliers.
-    let (rows, inputs) =
-        (random.activations(panels * LANES, cols), random.activations(probes, cols));
+    let rows = random.activations(panels * LANES, cols);
+    let inputs = random.activations(probes, cols);
     let margins = margins(&rows, &inputs, cols, 0.0);
     for margin in &margins {
         assert!(*margin > 0.0, "a bound is {margin} deviations from its logit");
@@ -143,7 +144,8 @@ fn a_row_of_zeros_is_bounded_by_the_offset() {
 #[test]
 fn the_largest_sums_do_not_overflow() {
     // A panel made by hand: every code is 15, which stands for 7.5 steps of 1, with no error.
-    let (cols, rotation) = (4096, Rotation::new(4096));
+    let cols = 4096;
+    let rotation = Rotation::new(4096);
     let mut panel = vec![[0xff; 4 * LANES]; rotation.panel_len() - 2];
     panel.extend([[1f32; LANES], [0.0; LANES]].map(bytemuck::must_cast::<_, [u8; 4 * LANES]>));
     for value in [127.0, -127.0] {

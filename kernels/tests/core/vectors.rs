@@ -34,7 +34,8 @@ proptest! {
     #[test]
     fn rms_norm_matches_the_formula(len in 1..600usize, power in -14..40i32, seed: u64) {
         let mut random = Random(seed);
-        let (x, gains) = (random.floats(len, 2f32.powi(power)), random.floats(len, 1.0));
+        let x = random.floats(len, 2f32.powi(power));
+        let gains = random.floats(len, 1.0);
         let epsilon = [1e-5, 1e-6][random.below(2)];
         let rms = (dot(&x, &x) / len as f64 + f64::from(epsilon)).sqrt();
         // The root halves the error of the sum, and four operations follow.
@@ -48,7 +49,8 @@ proptest! {
     #[test]
     fn gates_match_their_formulas(len in 1..200usize, deviation in 0.01..20f32, seed: u64) {
         let mut random = Random(seed);
-        let (gate, up) = (random.floats(len, deviation), random.floats(len, 100.0));
+        let gate = random.floats(len, deviation);
+        let up = random.floats(len, 100.0);
         for activation in ACTIVATIONS {
             let found = same_on_every_isa(|kernels| {
                 let mut out = vec![f32::NAN; len];
@@ -56,7 +58,8 @@ proptest! {
                 out
             });
             let formula = |(&gate, &up): (&f32, &f32)| {
-                let (gate, up) = (f64::from(gate), f64::from(up));
+                let gate = f64::from(gate);
+                let up = f64::from(up);
                 match activation {
                     Activation::SquaredRelu => Expected::after_roundings(2, gate.max(0.0).powi(2) * up),
                     // Two units in the last place of `exp` are up to four roundings.
@@ -71,7 +74,8 @@ proptest! {
     #[test]
     fn rope_turns_each_pair(pairs in 1..130usize, heads in 1..5usize, seed: u64) {
         let mut random = Random(seed);
-        let (x, angles) = (random.floats(heads * 2 * pairs, 3.0), random.floats(pairs, 2.0));
+        let x = random.floats(heads * 2 * pairs, 3.0);
+        let angles = random.floats(pairs, 2.0);
         let rotation: Vec<f32> =
             angles.iter().map(|a| a.cos()).chain(angles.iter().map(|a| a.sin())).collect();
         for pairing in [RopePairing::Adjacent, RopePairing::HalfSplit] {
@@ -99,7 +103,8 @@ proptest! {
     #[test]
     fn rms_norm_reports_what_it_cannot_normalize(len in 1..100usize, seed: u64) {
         let mut random = Random(seed);
-        let (mut x, at) = (random.floats(len, 1.0), random.below(len));
+        let mut x = random.floats(len, 1.0);
+        let at = random.below(len);
         // The last is finite, but its square is not.
         for value in NOT_FINITE.into_iter().chain([1e20]) {
             x[at] = value;
@@ -112,7 +117,8 @@ proptest! {
     #[test]
     fn the_f16_range_ends_where_rounding_gives_infinity(len in 1..100usize, seed: u64) {
         let mut random = Random(seed);
-        let (mut x, at) = (random.floats(len, 1000.0), random.below(len));
+        let mut x = random.floats(len, 1000.0);
+        let at = random.below(len);
         let edge = 65520f32;
         for value in NOT_FINITE.into_iter().chain([edge, -edge, edge.next_down(), -edge.next_down()]) {
             x[at] = value;

@@ -9,13 +9,13 @@ use crate::support::{Expected, ROUNDING, Random, dot};
 
 pub(crate) const LAYOUTS: [Layout; 4] = [Layout::I2s, Layout::F32, Layout::F16, Layout::Bf16];
 
-pub(crate) struct Weights {
+pub(crate) struct KnownMatrix {
     pub(crate) matrix: Matrix<Vec<u8>>,
     /// What the bytes stand for, before the matrix's scale.
     pub(crate) values: Vec<f32>,
 }
 
-impl Weights {
+impl KnownMatrix {
     pub(crate) fn random(layout: Layout, rows: usize, cols: usize, random: &mut Random) -> Self {
         let scale = [1.0, 0.0137, -2.3][random.below(3)];
         if layout == Layout::I2s {
@@ -47,7 +47,8 @@ impl Weights {
     /// Packs I2_S from the format's description, not with the crate's packer. Every bit that holds
     /// no weight is set, since none may matter.
     pub(crate) fn ternary(trits: &[i8], cols: usize, scale: f32) -> Self {
-        let (rows, stride) = (trits.len() / cols, cols.div_ceil(128) * 32);
+        let rows = trits.len() / cols;
+        let stride = cols.div_ceil(128) * 32;
         let mut bytes = vec![0xff; rows * stride + 32];
         for (row, trits) in trits.chunks(cols).enumerate() {
             for (col, trit) in trits.iter().enumerate() {
@@ -65,7 +66,8 @@ impl Weights {
     }
 
     pub(crate) fn product(&self, rows: Range<usize>, tokens: &[f32]) -> Vec<Expected> {
-        let (cols, scale) = (self.matrix.cols(), f64::from(self.matrix.scale()));
+        let cols = self.matrix.cols();
+        let scale = f64::from(self.matrix.scale());
         let mut expected = Vec::new();
         for token in tokens.chunks(cols) {
             let rows = self.rows(rows.clone()).chunks(cols);

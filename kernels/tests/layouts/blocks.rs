@@ -29,8 +29,10 @@ macro_rules! fixture {
 
 /// Random blocks of a scale and then codes in order, each of which picks one of `levels`.
 fn in_order(layout: Layout, levels: &[f32]) -> Sample {
-    let (mut random, bits) = (Random(5), levels.len().ilog2() as usize);
-    let (mut bytes, mut values) = (Vec::new(), Vec::new());
+    let mut random = Random(5);
+    let bits = levels.len().ilog2() as usize;
+    let mut bytes = Vec::new();
+    let mut values = Vec::new();
     while values.len() < 1024 {
         let scale = f16::from_f32((random.below(200) as f32 - 99.5) / 5000.0);
         bytes.extend(scale.to_le_bytes());
@@ -71,7 +73,9 @@ impl Sample {
     /// A matrix of the sample's blocks in random order, and its weights.
     fn matrix(&self, rows: usize, cols: usize) -> (Matrix<Vec<u8>>, Vec<f32>) {
         let (weights, size) = self.layout.block().unwrap();
-        let (mut random, mut bytes, mut values) = (Random(11), Vec::new(), Vec::new());
+        let mut random = Random(11);
+        let mut bytes = Vec::new();
+        let mut values = Vec::new();
         for _ in 0..rows * cols / weights {
             let block = random.below(self.bytes.len() / size);
             bytes.extend(&self.bytes[block * size..][..size]);

@@ -37,8 +37,10 @@ impl Reader {
 
 /// The file from the start of a tensor of the first layer.
 pub(crate) fn tensor(file: &'static [u8], name: &str) -> &'static [u8] {
-    let (mut reader, name) = (Reader(&file[8..]), format!("blk.0.{name}.weight"));
-    let (tensors, keys) = (reader.number(8), reader.number(8));
+    let mut reader = Reader(&file[8..]);
+    let name = format!("blk.0.{name}.weight");
+    let tensors = reader.number(8);
+    let keys = reader.number(8);
     for _ in 0..keys {
         reader.string();
         let kind = reader.number(4);

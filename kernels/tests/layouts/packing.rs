@@ -29,7 +29,8 @@ fn tl_tensors_are_bitnet_cpps_bytes() {
         let (trits, scale) = tiny(name, rows, cols);
         for (layout, file) in layouts.into_iter().zip([gguf::TL1, gguf::TL2]) {
             let end = ternary::tl_scale_offset(layout, rows, cols).unwrap() + 4;
-            let (packed, stored) = (pack(layout, cols, scale, &trits), &tensor(file, name)[..end]);
+            let packed = pack(layout, cols, scale, &trits);
+            let stored = &tensor(file, name)[..end];
             assert!(
                 packed.data().len() == end + 28 && packed.data()[..end] == *stored,
                 "{name} as {layout}"
@@ -75,7 +76,8 @@ fn ternary_blocks_are_the_files_bytes() {
 fn quantizers_round_as_the_formats_define() {
     let mut weights = [0.0; 64];
     weights[..5].copy_from_slice(&[-254.0, 1.0, -1.0, 5.0, 0.9]);
-    let (mut out, mut expected) = (Vec::new(), [0; 68]);
+    let mut out = Vec::new();
+    let mut expected = [0; 68];
     quantize::q8_0(&weights, &mut out).unwrap();
     // The scale is 2, halves round away from zero, and a block of zeros has the scale 0.
     expected[..6].copy_from_slice(&[0x00, 0x40, -127i8 as u8, 1, -1i8 as u8, 3]);
@@ -83,7 +85,8 @@ fn quantizers_round_as_the_formats_define() {
 
     weights[..5].copy_from_slice(&[16.0, -16.0, 1.0, -1.0, 3.1]);
     weights[16] = 4.0;
-    let (mut out, mut expected) = (Vec::new(), [0x88; 36]);
+    let mut out = Vec::new();
+    let mut expected = [0x88; 36];
     quantize::q4_0(&weights, &mut out).unwrap();
     // The first extreme sets the scale to -2, its opposite is clamped, and halves round up.
     expected[..7].copy_from_slice(&[0x00, 0xc0, 0x60, 0x8f, 0x88, 0x89, 0x86]);

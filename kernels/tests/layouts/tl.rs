@@ -38,7 +38,8 @@ fn assert_equals_i2s(
     counts: impl Iterator<Item = usize> + Clone,
 ) {
     let cols = tokens[0].len();
-    let (plain, matrix) = (pack(Layout::I2s, cols, SCALE, trits), pack(layout, cols, SCALE, trits));
+    let plain = pack(Layout::I2s, cols, SCALE, trits);
+    let matrix = pack(layout, cols, SCALE, trits);
     assert_eq!(matrix.check_values(), Ok(()));
     let expected = scalar_product(&plain.view(), rows.clone(), tokens);
     assert_products(&matrix.view(), rows, tokens, counts, &expected);
@@ -57,8 +58,8 @@ fn any_shape_and_any_rows_equal_i2s() {
             for range in [0..rows, rows / 2..rows, rows / 3..rows / 2] {
                 assert_equals_i2s(layout, &trits, range, &tokens, [7].into_iter());
             }
-            let (matrix, mut out) =
-                (pack(layout, cols, SCALE, &trits), vec![f32::NAN; rows * cols]);
+            let matrix = pack(layout, cols, SCALE, &trits);
+            let mut out = vec![f32::NAN; rows * cols];
             (kernels(Isa::best(), layout).expand)(
                 &matrix.view(),
                 0..rows,

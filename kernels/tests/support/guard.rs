@@ -16,7 +16,8 @@ impl Guarded {
         // SAFETY: the mapping is new and ours alone, and every offset lies within it.
         unsafe {
             let page = usize::try_from(libc::sysconf(libc::_SC_PAGESIZE)).unwrap();
-            let (len, readable) = (bytes.len(), bytes.len().next_multiple_of(page));
+            let len = bytes.len();
+            let readable = bytes.len().next_multiple_of(page);
             let flags = libc::MAP_PRIVATE | libc::MAP_ANON;
             let mapping = libc::mmap(null_mut(), readable + page, libc::PROT_NONE, flags, -1, 0);
             assert_ne!(mapping, libc::MAP_FAILED);

@@ -92,7 +92,8 @@ pub(crate) fn matrix_kernels(kernels: &Kernels, layout: Layout) -> MatrixKernels
 
 /// Scratch that an earlier call has left full of NaN.
 pub(crate) fn used_scratch(kernels: &Kernels) -> Scratch {
-    let (rotation, mut scratch) = (Rotation::new(128), Scratch::default());
+    let rotation = Rotation::new(128);
+    let mut scratch = Scratch::default();
     (kernels.rotate)(&rotation, &mut vec![f32::NAN; LANES * rotation.rotated_len()], &mut scratch);
     scratch
 }

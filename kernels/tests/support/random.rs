@@ -19,7 +19,8 @@ impl Random {
 
     /// A range within `0..len` that is not empty.
     pub(crate) fn range(&mut self, len: usize) -> Range<usize> {
-        let (a, b) = (self.below(len), self.below(len));
+        let a = self.below(len);
+        let b = self.below(len);
         a.min(b)..a.max(b) + 1
     }
 

@@ -9,13 +9,13 @@ use crate::matmul::input::Int8Block;
 use crate::simd::{Simd, dot_steps};
 
 /// Where the arithmetic finds a group: in registers, or in a panel.
-pub(super) trait Weights<S: Simd> {
+pub(super) trait GroupSource<S: Simd> {
     fn codes(&self, s: S, quad: usize) -> S::Ints;
     fn scale(&self, s: S, part: usize) -> S::Floats;
     fn minimum(&self, s: S, part: usize) -> S::Floats;
 }
 
-impl<S: Simd> Weights<S> for Group<S> {
+impl<S: Simd> GroupSource<S> for Group<S> {
     #[inline(always)]
     fn codes(&self, s: S, quad: usize) -> S::Ints {
         s.shr(self.codes[quad], self.raised[quad % 2])
@@ -32,7 +32,8 @@ impl<S: Simd> Weights<S> for Group<S> {
     }
 }
 
-/// As [`accumulate`] for one token, with a dot-product instruction, of a group with raised codes.
+/// [`accumulate`] for one token and a group whose codes are [`Group::raised`]. The sums are as much
+/// too large as the codes, so it needs the 32-bit sums of a dot-product instruction.
 #[inline(always)]
 pub(super) fn accumulate_raised<S: Simd>(
     s: S,
@@ -54,7 +55,7 @@ pub(super) fn accumulate_raised<S: Simd>(
 #[inline(always)]
 pub(super) fn accumulate<S: Simd, C: Scheme, const V: usize, const T: usize>(
     s: S,
-    weights: [&impl Weights<S>; V],
+    weights: [&impl GroupSource<S>; V],
     offset: i32,
     x: [&Int8Block; T],
     sums: &mut [[S::Floats; V]; T],
@@ -65,7 +66,7 @@ pub(super) fn accumulate<S: Simd, C: Scheme, const V: usize, const T: usize>(
         _ => offset,
     };
     let quads = QUADS / C::PARTS;
-    // A lone chain of dot products would wait on itself, so it is cut in two.
+    // With one sum, each dot product would wait for the one before, so it is cut into two chains.
     let chain = if const { V * T == 1 && S::WIDE } { QUADS / 2 } else { quads };
     let steps = chain
         .min(const { if C::MAX_CODE == SIGNED { QUADS } else { dot_steps::<S>(C::MAX_CODE) } });
@@ -79,8 +80,8 @@ pub(super) fn accumulate<S: Simd, C: Scheme, const V: usize, const T: usize>(
             // Sums that are 32 bits wide can start from the offset, which saves an addition.
             let direct = const { S::HAS_DOT || C::MAX_CODE == SIGNED } && span == 0;
             let mut partial = if direct { dots } else { [[s.splat_i32(0); V]; T] };
-            // Unrolled, a tile's separate multiplications all come before their additions, and
-            // overflow the registers. Hiding the count keeps the steps apart.
+            // If the compiler unrolls this loop, it moves all multiplications ahead of their
+            // additions and runs out of registers. `black_box` hides the count, so that it cannot.
             let rolled = const { !S::HAS_DOT && !S::WIDE && T > 1 } && steps > 2;
             for step in 0..if rolled { std::hint::black_box(steps).min(steps) } else { steps } {
                 dot_quad::<S, C, V, T>(
@@ -117,7 +118,7 @@ pub(super) fn accumulate<S: Simd, C: Scheme, const V: usize, const T: usize>(
 #[inline(always)]
 fn dot_quad<S: Simd, C: Scheme, const V: usize, const T: usize>(
     s: S,
-    weights: [&impl Weights<S>; V],
+    weights: [&impl GroupSource<S>; V],
     x: [&Int8Block; T],
     quad: usize,
     partial: &mut [[S::Ints; V]; T],

@@ -6,7 +6,7 @@ use crate::matmul::input::BLOCK_LEN;
 use crate::simd::Simd;
 use crate::{LANES, Layout};
 
-/// The vectors of four codes a lane that make up a group.
+/// A *quad* is four neighbouring codes, which fill one lane. A group is this many vectors of them.
 pub(super) const QUADS: usize = BLOCK_LEN / 4;
 
 const CACHE_LINE: usize = 64;
@@ -17,8 +17,9 @@ pub(crate) struct Group<S: Simd> {
     /// One for each 16 columns, or only the first, as the [`Scheme`] says.
     pub(super) scales: [S::Floats; 2],
     pub(super) minimums: [S::Floats; 2],
-    /// How many bits too high the even quads' codes lie, and the odd quads'. A GEMV shifts their
-    /// sums instead, which is fewer shifts.
+    /// Two-bit codes may be masked out without being shifted all the way down, which leaves them
+    /// 2ⁿ times too large. This is n for the even quads, and for the odd ones. A GEMV then shifts
+    /// two sums instead of eight vectors of codes.
     pub(super) raised: [u32; 2],
 }
 
@@ -68,6 +69,7 @@ pub(crate) trait Scheme {
     const MINIMUM: bool;
 }
 
+/// The [`Scheme::MAX_CODE`] of formats whose codes are signed bytes.
 pub(crate) const SIGNED: usize = 128;
 
 /// The [`Scheme`] with these constants.
@@ -88,7 +90,9 @@ pub(crate) trait Format {
     const OFFSET: i32 = 0;
     /// Whether a group's columns come [`crate::matmul::input::transposed`].
     const TRANSPOSED: bool = false;
+    /// The weights in a block.
     const WEIGHTS: usize = Self::LAYOUT.block().unwrap().0;
+    /// The bytes in a block.
     const BYTES: usize = Self::LAYOUT.block().unwrap().1;
 
     type Scheme: Scheme;
@@ -126,6 +130,7 @@ pub(super) fn decode_rows<S: Simd, B: Format>(
     ahead: usize,
     mut sink: impl FnMut(usize, Group<S>),
 ) {
+    // The bytes that 16 rows spend on one group.
     let pace = LANES * B::BYTES / (B::WEIGHTS / BLOCK_LEN);
     let mut wanted = rows.as_ptr().wrapping_add(ahead + blocks.start * LANES * B::BYTES);
     let mut index = 0;
@@ -140,7 +145,8 @@ pub(super) fn decode_rows<S: Simd, B: Format>(
                     s.prefetch_far(wanted.wrapping_add(line * CACHE_LINE));
                 }
                 sink(index, group);
-                (wanted, index) = (wanted.wrapping_add(pace), index + 1);
+                wanted = wanted.wrapping_add(pace);
+                index += 1;
             },
         );
     }

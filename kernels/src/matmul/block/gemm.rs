@@ -9,14 +9,15 @@ use crate::matmul::input::{BLOCK_LEN, Int8Block};
 use crate::simd::{Simd, in_groups};
 use crate::{Column, Input, InputFormat, Isa, LANES, MatrixView, Scratch};
 
-/// Up to this many tokens, writing the panel costs as much as reading it.
+/// Up to this many tokens, decoding is much of the work, so a short panel is the faster.
 const FEW_TOKENS: usize = 24;
 /// The columns in a panel for few tokens, which stays in the first-level cache.
 const SHORT_PANEL: usize = 512;
 /// The columns in a panel for many, which reads each token's activations in long runs.
 const LONG_PANEL: usize = 4096;
 
-/// `F` and `D` are as in [`crate::Kernels::of`].
+/// Decodes with the instructions of `F`, and multiplies with those of `D`, which may add an
+/// int8 dot product.
 pub(crate) fn gemm<F: Simd, D: Simd, B: Format>(
     matrix: &MatrixView,
     rows: Range<usize>,
@@ -44,7 +45,7 @@ struct Panel<'a, const V: usize> {
 #[inline(never)]
 fn by_panels<const V: usize>(
     decoder: &Decoder,
-    multiply: fn(&Panel<V>, &[Input], &mut [[Column; V]]),
+    multiply: fn(panel: &Panel<V>, inputs: &[Input], sums: &mut [[Column; V]]),
     matrix: &MatrixView,
     rows: Range<usize>,
     inputs: &[Input],
@@ -55,9 +56,12 @@ fn by_panels<const V: usize>(
     let stride = blocks * decoder.bytes;
     let panel_cols =
         matrix.cols.min(if inputs.len() <= FEW_TOKENS { SHORT_PANEL } else { LONG_PANEL });
-    let (panel_blocks, capacity) = (panel_cols / decoder.weights, panel_cols / BLOCK_LEN);
-    let (stored, spare, sums) =
-        scratch.take::<Stored, u8, [Column; V]>(V * capacity, LANES * stride, inputs.len());
+    let panel_blocks = panel_cols / decoder.weights;
+    let capacity = panel_cols / BLOCK_LEN;
+    let mut buffers = scratch.buffers();
+    let stored = buffers.take::<Stored>(V * capacity);
+    let spare = buffers.take::<u8>(LANES * stride);
+    let sums = buffers.take::<[Column; V]>(inputs.len());
     for first_row in rows.clone().step_by(V * LANES) {
         let height = (rows.end - first_row).min(V * LANES);
         sums.fill([[0.0; LANES]; V]);
@@ -122,7 +126,8 @@ fn tile<S: Simd, C: Scheme, const V: usize, const T: usize>(
     S::enter(
         #[inline(always)]
         move |s| {
-            let (groups, offset) = (panel.vectors[0].len(), panel.decoder.offset);
+            let groups = panel.vectors[0].len();
+            let offset = panel.decoder.offset;
             let mut vectors = panel.vectors;
             for v in 0..V {
                 vectors[v] = &vectors[v][..groups];
@@ -138,7 +143,8 @@ fn tile<S: Simd, C: Scheme, const V: usize, const T: usize>(
                 }
             }
             for group in 0..groups {
-                let (mut weights, mut blocks) = ([&vectors[0][group]; V], [&x[0][group]; T]);
+                let mut weights = [&vectors[0][group]; V];
+                let mut blocks = [&x[0][group]; T];
                 for v in 0..V {
                     weights[v] = &vectors[v][group];
                 }

@@ -9,7 +9,7 @@ use crate::matmul::input::{BLOCK_LEN, Int8Block};
 use crate::simd::Simd;
 use crate::{Input, Isa, LANES, MatrixView, Scratch};
 
-/// `F` and `D` are as in [`crate::Kernels::of`].
+/// `F` and `D` are as in [`gemm()`].
 pub(crate) fn gemv<F: Simd, D: Simd, B: Format>(
     matrix: &MatrixView,
     rows: Range<usize>,
@@ -18,11 +18,12 @@ pub(crate) fn gemv<F: Simd, D: Simd, B: Format>(
     scratch: &mut Scratch,
 ) {
     if const { matches!(D::ISA, Isa::Scalar) } {
-        // Arrays live in memory either way, so fusing would only lengthen the build.
+        // Scalar vectors are arrays in memory, so skipping the panel would gain nothing, and
+        // compiling this for every format takes long.
         return gemm::<F, D, B>(matrix, rows, inputs, out, scratch);
     }
     let stride = matrix.cols / B::WEIGHTS * B::BYTES;
-    let (spare, _, _) = scratch.take::<u8, u8, u8>(LANES * stride, 0, 0);
+    let spare = scratch.take::<u8>(LANES * stride);
     for (token, input) in inputs.iter().enumerate() {
         let x = &input.blocks(matrix.input_format, B::TRANSPOSED)[..matrix.cols / BLOCK_LEN];
         let out = out[token * rows.len()..][..rows.len()].chunks_mut(LANES);

@@ -70,7 +70,8 @@ impl Format for Q2K {
     #[inline(always)]
     fn decode<S: Simd>(s: S, bytes: &[u8], stride: usize, mut emit: impl FnMut(Group<S>)) {
         let block = Strided::<{ Self::BYTES }>::new(bytes, stride);
-        let (scale, minimum) = (block.f16(s, 80), s.mul(block.f16(s, 82), s.splat(-1.0)));
+        let scale = block.f16(s, 80);
+        let minimum = s.mul(block.f16(s, 82), s.splat(-1.0));
         let factors = block.words(s, 0);
         for run in 0..2 {
             let words = block.eight_words(s, 16 + 32 * run);

@@ -1,8 +1,8 @@
 //! Block-quantized weights: rows that are runs of blocks, each with scales of its own.
 //!
 //! Every lane holds a different row, so a format's decoder reads like scalar code for one block,
-//! and no sum ever crosses lanes. It emits [`format::Group`]s of 32 columns, which [`gemv()`] multiplies at
-//! once, and which [`gemm()`] and [`expand`] first keep in a panel.
+//! and no sum ever crosses lanes. It emits [`format::Group`]s of 32 columns, which [`gemv()`]
+//! multiplies at once, and which [`gemm()`] and [`expand`] first keep in a panel.
 
 mod dot;
 mod format;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::dot::Weights;
+use super::dot::GroupSource;
 use super::format::{Format, QUADS, SIGNED, Scheme, decode_rows, sixteen_rows};
 use crate::matmul::input::{BLOCK_LEN, transposed};
 use crate::simd::{Bytes, Simd};
@@ -19,7 +19,7 @@ pub(super) struct Stored {
     minimums: [Column; 2],
 }
 
-impl<S: Simd> Weights<S> for Stored {
+impl<S: Simd> GroupSource<S> for Stored {
     #[inline(always)]
     fn codes(&self, s: S, quad: usize) -> S::Ints {
         s.load_bytes(&self.codes[quad])
@@ -38,7 +38,9 @@ impl<S: Simd> Weights<S> for Stored {
 
 /// A [`Format`] as a value, so that the code that reads panels is compiled once for all of them.
 pub(super) struct Decoder {
+    /// The weights in a block.
     pub(super) weights: usize,
+    /// The bytes in a block.
     pub(super) bytes: usize,
     pub(super) offset: i32,
     pub(super) transposed: bool,
@@ -46,14 +48,14 @@ pub(super) struct Decoder {
     pub(super) unpack: Unpack,
 }
 
-type Unpack = fn(&[u8], usize, Range<usize>, usize, &mut [Stored]);
+type Unpack =
+    fn(rows: &[u8], stride: usize, blocks: Range<usize>, ahead: usize, panel: &mut [Stored]);
 
 impl Decoder {
     pub(super) fn new<S: Simd, B: Format>() -> Self {
-        let (weights, bytes) = (B::WEIGHTS, B::BYTES);
         Self {
-            weights,
-            bytes,
+            weights: B::WEIGHTS,
+            bytes: B::BYTES,
             offset: B::OFFSET,
             transposed: B::TRANSPOSED,
             unpack: unpack::<S, B>,
@@ -104,8 +106,9 @@ pub(crate) fn expand<S: Simd, B: Format>(
 ) {
     // Unsigned codes are under 128, so every code can be read as a signed byte.
     const { assert!(B::Scheme::MAX_CODE <= SIGNED) };
-    let (parts, minimum) = (B::Scheme::PARTS, B::Scheme::MINIMUM);
-    expand_with(&Decoder::new::<S, B>(), parts, minimum, matrix, rows, out, scratch);
+    let parts = B::Scheme::PARTS;
+    let has_minimum = B::Scheme::MINIMUM;
+    expand_with(&Decoder::new::<S, B>(), parts, has_minimum, matrix, rows, out, scratch);
 }
 
 #[inline(never)]
@@ -120,12 +123,13 @@ fn expand_with(
 ) {
     let blocks = matrix.cols / decoder.weights;
     let stride = blocks * decoder.bytes;
-    let (panel, spare, _) =
-        scratch.take::<Stored, u8, u8>(matrix.cols / BLOCK_LEN, LANES * stride, 0);
+    let mut buffers = scratch.buffers();
+    let panel = buffers.take::<Stored>(matrix.cols / BLOCK_LEN);
+    let spare = buffers.take::<u8>(LANES * stride);
     let out = out[..rows.len() * matrix.cols].chunks_mut(LANES * matrix.cols);
     for (first, out) in rows.step_by(LANES).zip(out) {
         if out.len() == matrix.cols {
-            // One embedding fills every lane, so that its neighbours are not read.
+            // A stride of 0 puts a lone row in every lane, so that its neighbours are not read.
             (decoder.unpack)(&matrix.data[first * stride..], 0, 0..blocks, 0, panel);
         } else {
             let weights = sixteen_rows(matrix.data, stride, first, spare);

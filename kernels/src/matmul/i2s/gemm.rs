@@ -1,4 +1,4 @@
-//! I2_S for many tokens. Arithmetic sets the pace.
+//! I2_S for many tokens. It is bound by arithmetic.
 //!
 //! A panel of rows is unpacked once, with one row in each lane. Every token then costs one
 //! dot-product instruction for 16 rows by 4 weights, against four broadcast activations.
@@ -31,8 +31,11 @@ fn by_panels<S: Simd, const V: usize>(
     out: &mut [f32],
     scratch: &mut Scratch,
 ) {
-    let (stride, width) = (row_bytes(matrix.cols), rows.len());
-    let (panel, spare, _) = scratch.take::<[Bytes; V], u8, u8>(stride, V * LANES * stride, 0);
+    let stride = row_bytes(matrix.cols);
+    let width = rows.len();
+    let mut buffers = scratch.buffers();
+    let panel = buffers.take::<[Bytes; V]>(stride);
+    let spare = buffers.take::<u8>(V * LANES * stride);
     for first_row in rows.clone().step_by(V * LANES) {
         let height = (rows.end - first_row).min(V * LANES);
         let mut packed = &matrix.data[first_row * stride..][..height * stride];

@@ -1,4 +1,4 @@
-//! I2_S for one token or a few, straight from the stored bytes. Memory sets the pace.
+//! I2_S for one token or a few, straight from the stored bytes. It is bound by memory.
 
 use std::ops::Range;
 
@@ -103,7 +103,8 @@ fn dot_products<S: Simd, const R: usize, const T: usize>(
                 runs[t] = &x[t][i];
             }
             for quarter in 0..4 {
-                let (mut values, bit) = ([s.splat_i32(0); T], 6 - 2 * quarter as u32);
+                let mut values = [s.splat_i32(0); T];
+                let bit = 6 - 2 * quarter as u32;
                 for t in 0..T {
                     values[t] = s.load_halves(&runs[t][0][quarter], &runs[t][1][quarter]);
                 }

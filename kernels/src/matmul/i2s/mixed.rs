@@ -28,6 +28,7 @@ const TOKENS: usize = 4;
 /// The runs in a chunk of columns. Their unpacked weights stay in the first-level cache,
 /// and their 32 lookups fit in 16 bits.
 const RUNS: usize = 2;
+/// The steps in a run. A *quad* is four weights for a dot product; a *triple*, three for a lookup.
 /// A step takes four bytes from each half of a run. Those of the first half hold four triples in
 /// their low bits and a quad in their top bits; those of the second hold four quads.
 const STEPS: usize = 4;
@@ -36,7 +37,7 @@ const CHUNK: usize = RUNS * STEPS;
 /// One step's weights for a panel of rows.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-struct Weights {
+struct StepCodes {
     quads: [[Bytes; VECTORS]; 5],
     /// Row r in the low half of lane r, and row r + 16 in its high half.
     triples: [[Bytes; VECTORS / 2]; 4],
@@ -45,7 +46,7 @@ struct Weights {
 /// One step's activations for a tile of tokens.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-struct Activations {
+struct StepInputs {
     tables: [[Bytes; TOKENS]; 4],
     /// Five are used. The rest keep the next step's tables on cache lines.
     quads: [[[u8; 4]; TOKENS]; 8],
@@ -67,13 +68,12 @@ pub(crate) fn product(
     out: &mut [f32],
     scratch: &mut Scratch,
 ) {
-    let (stride, tiles) = (row_bytes(matrix.cols), inputs.len().div_ceil(TOKENS));
-    let (activations, weights, sums) = scratch
-        .take::<[Activations; CHUNK], [Weights; STEPS], Sums>(
-            tiles,
-            RUNS,
-            rows.len().div_ceil(ROWS) * tiles,
-        );
+    let stride = row_bytes(matrix.cols);
+    let tiles = inputs.len().div_ceil(TOKENS);
+    let mut buffers = scratch.buffers();
+    let activations = buffers.take::<[StepInputs; CHUNK]>(tiles);
+    let weights = buffers.take::<[StepCodes; STEPS]>(RUNS);
+    let sums = buffers.take::<Sums>(rows.len().div_ceil(ROWS) * tiles);
     bytemuck::fill_zeroes(sums);
     for first_run in (0..stride / RUN_BYTES).step_by(RUNS) {
         let weights = &mut weights[..RUNS.min(stride / RUN_BYTES - first_run)];
@@ -104,8 +104,8 @@ pub(crate) fn product(
             for (token, (input, out)) in
                 inputs.iter().zip(out.chunks_exact_mut(rows.len())).enumerate()
             {
-                let (offset, scale) =
-                    (s.splat_i32(-input.int8.sum), s.splat(matrix.scale * input.int8.scale));
+                let offset = s.splat_i32(-input.int8.sum);
+                let scale = s.splat(matrix.scale * input.int8.scale);
                 for (out, sums) in out.chunks_mut(ROWS).zip(sums.chunks_exact(tiles)) {
                     for (out, sums) in
                         out.chunks_mut(LANES).zip(&sums[token / TOKENS][token % TOKENS])
@@ -122,10 +122,11 @@ pub(crate) fn product(
 }
 
 /// Copies a chunk of the first tile's activations, and builds their tables.
-fn tabulate(inputs: &[Input], first_run: usize, out: &mut [Activations; CHUNK]) {
+fn tabulate(inputs: &[Input], first_run: usize, out: &mut [StepInputs; CHUNK]) {
     /// Moves byte i to the top of lane i.
     const SPREAD: Bytes = {
-        let (mut indices, mut lane) = ([0; _], 0);
+        let mut indices = [0; _];
+        let mut lane = 0;
         while lane < LANES {
             indices[4 * lane + 3] = lane as u8;
             lane += 1;
@@ -134,13 +135,12 @@ fn tabulate(inputs: &[Input], first_run: usize, out: &mut [Activations; CHUNK]) 
     };
     /// For each weight of a triple, its code in each entry.
     const CODES: [Bytes; 3] = {
-        let (mut codes, mut entry) = ([[0; _]; 3], 0);
+        let mut codes = [[0; _]; 3];
+        let mut entry = 0;
         while entry < 27 {
-            (
-                codes[0][2 * entry as usize],
-                codes[1][2 * entry as usize],
-                codes[2][2 * entry as usize],
-            ) = (entry / 9, entry / 3 % 3, entry % 3);
+            codes[0][2 * entry as usize] = entry / 9;
+            codes[1][2 * entry as usize] = entry / 3 % 3;
+            codes[2][2 * entry as usize] = entry % 3;
             entry += 1;
         }
         codes
@@ -157,7 +157,8 @@ fn tabulate(inputs: &[Input], first_run: usize, out: &mut [Activations; CHUNK]) 
                 }
                 let runs = &input.int8.values.as_chunks::<RUN>().0[first_run..];
                 for (out, values) in out.as_chunks_mut::<STEPS>().0.iter_mut().zip(runs) {
-                    // Stored in both halves of a lane, a value is broadcast by a plain load.
+                    // With a value in both 16-bit halves of a lane, a 32-bit load broadcasts it.
+                    // `black_box` keeps these in memory, so that it is a load.
                     let mut doubled = [[0; LANES]; 3];
                     for trit in 0..3 {
                         let bytes =
@@ -182,7 +183,7 @@ fn tabulate(inputs: &[Input], first_run: usize, out: &mut [Activations; CHUNK]) 
                             s.prefetch(
                                 out.tables[i][t]
                                     .as_ptr()
-                                    .wrapping_add(CHUNK * size_of::<Activations>()),
+                                    .wrapping_add(CHUNK * size_of::<StepInputs>()),
                             );
                         }
                     }
@@ -192,7 +193,7 @@ fn tabulate(inputs: &[Input], first_run: usize, out: &mut [Activations; CHUNK]) 
     );
 }
 
-fn unpack(packed: &[u8], stride: usize, out: &mut [[Weights; STEPS]]) {
+fn unpack(packed: &[u8], stride: usize, out: &mut [[StepCodes; STEPS]]) {
     S::enter(
         #[inline(always)]
         move |s| {
@@ -202,10 +203,8 @@ fn unpack(packed: &[u8], stride: usize, out: &mut [[Weights; STEPS]]) {
                     for half in 0..2 {
                         let v = 2 * pair + half;
                         let packed = &packed[v * LANES * stride + run * RUN_BYTES..];
-                        let (first, second) = (
-                            s.load_transposed(packed, stride),
-                            s.load_transposed(&packed[16..], stride),
-                        );
+                        let first = s.load_transposed(packed, stride);
+                        let second = s.load_transposed(&packed[16..], stride);
                         for step in 0..STEPS {
                             for quarter in 0..4 {
                                 out[step].quads[quarter][v] = s.to_bytes(s.byte_field(
@@ -226,8 +225,8 @@ fn unpack(packed: &[u8], stride: usize, out: &mut [[Weights; STEPS]]) {
                     for step in 0..STEPS {
                         let [low, high] = indices[step];
                         for byte in 0..4 {
-                            let (low, high) =
-                                (s.shr(low, 8 * byte as u32), s.shr(high, 8 * byte as u32));
+                            let low = s.shr(low, 8 * byte as u32);
+                            let high = s.shr(high, 8 * byte as u32);
                             out[step].triples[byte][pair] =
                                 s.to_bytes(s.or(s.and(low, s.splat_i32(0xff)), s.shl(high, 16)));
                         }
@@ -241,8 +240,8 @@ fn unpack(packed: &[u8], stride: usize, out: &mut [[Weights; STEPS]]) {
 /// Adds a panel's products with every tile of tokens to their sums, and meanwhile prefetches the
 /// next panel's rows.
 fn multiply(
-    weights: &[Weights],
-    activations: &[[Activations; CHUNK]],
+    weights: &[StepCodes],
+    activations: &[[StepInputs; CHUNK]],
     sums: &mut [Sums],
     next_panel: *const u8,
     stride: usize,
@@ -278,7 +277,7 @@ macro_rules! lines {
 /// loses all that was gained, so it is written out.
 #[inline]
 #[target_feature(enable = "avx512f,avx512bw,avx512vnni")]
-fn multiply_tile(weights: &[Weights], activations: &[Activations; CHUNK], sums: &mut Sums) {
+fn multiply_tile(weights: &[StepCodes], activations: &[StepInputs; CHUNK], sums: &mut Sums) {
     macro_rules! load_sums {
         ($t:literal, $($wide:literal)+, $($narrow:literal)+) => {
             lines!(
@@ -326,7 +325,7 @@ fn multiply_tile(weights: &[Weights], activations: &[Activations; CHUNK], sums: 
     }
 
     assert!((1..=CHUNK).contains(&weights.len()));
-    // SAFETY: each round reads one `Weights` and one `Activations`, of which both slices have
+    // SAFETY: each round reads one `StepCodes` and one `StepInputs`, of which both slices have
     // enough. Only `sums` is written, and `clobber_abi` covers every register that changes.
     unsafe {
         asm!(
@@ -352,14 +351,15 @@ fn multiply_tile(weights: &[Weights], activations: &[Activations; CHUNK], sums: 
             "add rdx, {activations}",
             "dec rcx",
             "jnz 2b",
+            // The 16-bit pairs (1, 0) and (0, 1), with which `store_sums` picks a half.
             "inc ecx",
             "vpbroadcastd zmm30, ecx",
             "vpslld zmm31, zmm30, 16",
             for_tokens!(store_sums),
-            values = const offset_of!(Activations, quads),
-            triples = const offset_of!(Weights, triples),
-            weights = const size_of::<Weights>(),
-            activations = const size_of::<Activations>(),
+            values = const offset_of!(StepInputs, quads),
+            triples = const offset_of!(StepCodes, triples),
+            weights = const size_of::<StepCodes>(),
+            activations = const size_of::<StepInputs>(),
             in("rdi") ptr::from_mut(sums),
             in("r8") ptr::from_mut(sums).wrapping_add(1),
             in("rsi") weights.as_ptr(),

@@ -34,7 +34,8 @@ pub(crate) fn byte_len(rows: usize, cols: usize) -> Option<usize> {
 
 /// Reads `trits.len()` trits from a sequence of runs, starting at weight `first`.
 pub fn unpack(runs: &[u8], first: usize, trits: &mut [i8]) {
-    let (mut at, mut rest) = (first, trits);
+    let mut at = first;
+    let mut rest = trits;
     while !rest.is_empty() {
         let (quarter, later) = rest.split_at_mut(rest.len().min(RUN_BYTES - at % RUN_BYTES));
         let bytes = &runs[at / RUN * RUN_BYTES + at % RUN_BYTES..][..quarter.len()];
@@ -42,7 +43,8 @@ pub fn unpack(runs: &[u8], first: usize, trits: &mut [i8]) {
         for (trit, byte) in quarter.iter_mut().zip(bytes) {
             *trit = (byte >> shift & 3) as i8 - 1;
         }
-        (at, rest) = (at + bytes.len(), later);
+        at += bytes.len();
+        rest = later;
     }
 }
 
@@ -93,9 +95,11 @@ pub(crate) fn check_codes(matrix: &MatrixView) -> Result<(), MatrixError> {
 /// The base-3 value of a nibble's two codes, times `factor`. A 3, which a row's padding may hold,
 /// counts as 2, so that it cannot carry into its neighbour.
 const fn digits(factor: u8) -> [u8; 16] {
-    let (mut table, mut nibble) = ([0; 16], 0);
+    let mut table = [0; 16];
+    let mut nibble = 0;
     while nibble < 16 {
-        let (high, low) = (nibble / 4, nibble % 4);
+        let high = nibble / 4;
+        let low = nibble % 4;
         table[nibble as usize] = ((high - high / 3) * 3 + low - low / 3) * factor;
         nibble += 1;
     }

@@ -29,15 +29,15 @@ pub(crate) fn product<S: Simd>(
     out: &mut [f32],
     scratch: &mut Scratch,
 ) {
-    let (stride, height) = (row_bytes(matrix.cols), rows.len().next_multiple_of(LANES));
+    let stride = row_bytes(matrix.cols);
+    let height = rows.len().next_multiple_of(LANES);
     let groups = inputs.len().div_ceil(TOKENS);
     // With room for any byte as an index into the last table, lookups need no check.
     let table_len = (TABLES - 1) * ENTRIES + 256;
-    let (indices, vectors, totals) = scratch.take::<[u8; TABLES], Bytes, [Bytes; 2]>(
-        height * SPAN / TABLES,
-        table_len + height,
-        groups * height,
-    );
+    let mut buffers = scratch.buffers();
+    let indices = buffers.take::<[u8; TABLES]>(height * SPAN / TABLES);
+    let vectors = buffers.take::<Bytes>(table_len + height);
+    let totals = buffers.take::<[Bytes; 2]>(groups * height);
     let (tables, partials) = vectors.split_at_mut(table_len);
     totals.fill([[0; _]; 2]);
 
@@ -125,7 +125,9 @@ fn build<S: Simd>(columns: &[S::Ints; 4 * SPAN], first: usize, tables: &mut [Byt
                 for quarter in 0..4 {
                     let x =
                         columns[byte / RUN_BYTES * RUN + byte % RUN_BYTES + quarter * RUN_BYTES];
-                    (terms[quarter][0], terms[quarter][2]) = (s.mul_i16(x, s.splat_i32(-1)), x);
+                    // What the codes 0, 1 and 2 contribute: -x, 0 and x.
+                    terms[quarter][0] = s.mul_i16(x, s.splat_i32(-1));
+                    terms[quarter][2] = x;
                 }
                 for (high, nine) in table.as_chunks_mut::<9>().0.iter_mut().enumerate() {
                     let two = s.add_i16(terms[0][high / 3], terms[1][high % 3]);

@@ -1,6 +1,6 @@
 //! TL1 and TL2, a row at a time: reading, packing and checking.
 
-use super::plan::{Packing, Plan, SIGN_CELLS};
+use super::geometry::{Geometry, Packing, SIGN_CELLS};
 use super::{VECTOR_ROWS, meanings, used_entries};
 use crate::{Layout, MatrixError, MatrixView};
 
@@ -17,10 +17,11 @@ struct Place {
 
 /// Visits a row's cells in column order.
 #[inline(always)]
-fn for_each_cell(plan: &Plan, row: usize, mut visit: impl FnMut(Place)) {
-    for section in plan.sections() {
-        let (packing, vector) = (section.packing, row / VECTOR_ROWS);
-        let (tile, vector) = (vector / section.tile_vectors, vector % section.tile_vectors);
+fn for_each_cell(geometry: &Geometry, row: usize, mut visit: impl FnMut(Place)) {
+    for section in geometry.sections() {
+        let packing = section.packing;
+        let tile = row / VECTOR_ROWS / section.tile_vectors;
+        let vector = row / VECTOR_ROWS % section.tile_vectors;
         for block in 0..section.blocks {
             let (cells, signs) = section.piece(tile, block, vector);
             let first_col = section.first_col + block * section.block_cols();
@@ -41,7 +42,7 @@ fn for_each_cell(plan: &Plan, row: usize, mut visit: impl FnMut(Place)) {
 pub(crate) fn read_row(matrix: &MatrixView, row: usize, trits: &mut [i8]) {
     const PAIRS: [[i8; 3]; 16] = meanings(2);
     const TRIPLES: [[i8; 3]; 16] = meanings(3);
-    for_each_cell(&Plan::of(matrix), row, |place| {
+    for_each_cell(&Geometry::of(matrix), row, |place| {
         let byte = usize::from(matrix.data[place.byte]);
         let mut cell = [0; 6];
         for (half, nibble) in [byte >> 4, byte & 15].into_iter().enumerate() {
@@ -69,17 +70,18 @@ pub(crate) fn pack(
     scale: f32,
     fill: &mut dyn FnMut(usize, &mut [i8]),
 ) -> Result<Vec<u8>, MatrixError> {
-    let plan = Plan::new(layout, rows, cols).ok_or(MatrixError::shape(layout, rows, cols))?;
-    let mut out = vec![0; plan.bytes + TRAILER_BYTES];
-    out[plan.bytes..][..4].copy_from_slice(&scale.to_le_bytes());
-    let mut trits = vec![0; plan.cols];
-    for row in 0..plan.rows {
+    let geometry =
+        Geometry::new(layout, rows, cols).ok_or(MatrixError::shape(layout, rows, cols))?;
+    let mut out = vec![0; geometry.bytes + TRAILER_BYTES];
+    out[geometry.bytes..][..4].copy_from_slice(&scale.to_le_bytes());
+    let mut trits = vec![0; geometry.cols];
+    for row in 0..geometry.rows {
         if row < rows {
             fill(row, &mut trits[..cols]);
         } else {
             trits.fill(0);
         }
-        for_each_cell(&plan, row, |place| {
+        for_each_cell(&geometry, row, |place| {
             let trit = |i: usize| trits[place.first_col + i].signum();
             let nibbles = [0, 1].map(|half| match place.sign {
                 Some((at, bit)) => {
@@ -99,14 +101,14 @@ pub(crate) fn pack(
 pub(crate) fn check_indices(matrix: &MatrixView) -> Result<(), MatrixError> {
     const STRIDE: usize = 4096;
     let larger = |byte: u8| (byte >> 4).max(byte & 15);
-    for section in Plan::of(matrix).sections() {
+    for section in Geometry::of(matrix).sections() {
         let limit = used_entries(section.packing.trits());
         // Folding a stride at a time, with no early exit, lets the scan run at memory speed.
         for (index, stride) in matrix.data[section.start..section.end].chunks(STRIDE).enumerate() {
             if stride.iter().fold(0, |max, &byte| larger(byte).max(max)) >= limit {
                 let within = stride.iter().take_while(|&&byte| larger(byte) < limit).count();
-                let (code, offset) =
-                    (larger(stride[within]), section.start + index * STRIDE + within);
+                let code = larger(stride[within]);
+                let offset = section.start + index * STRIDE + within;
                 return Err(MatrixError::Code { layout: matrix.layout, code, offset });
             }
         }

@@ -7,13 +7,13 @@
 //! The unit of storage is a *cell*: one byte, and so two lookups, for each of 32 rows.
 
 mod codec;
+mod geometry;
 mod index;
-mod plan;
 mod product;
 
 pub(crate) use codec::{check_indices, pack, read_row};
+pub(crate) use geometry::Geometry;
 pub use index::{LutIndexError, lut_index};
-pub(crate) use plan::Plan;
 pub(crate) use product::{TILES, product};
 
 /// The rows in a vector of 16-bit lanes.

@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use bytemuck::{Pod, must_cast};
 
+use super::geometry::{Geometry, Packing, SIGN_CELLS, Section};
 use super::index::{ENTRY_BYTES, lut_index};
-use super::plan::{Packing, Plan, SIGN_CELLS, Section};
 use super::{ENTRIES, VECTOR_ROWS, meanings};
 use crate::matmul::tiles::TallTiles;
 use crate::simd::{Bytes, Simd, in_groups};
@@ -67,12 +67,12 @@ pub(crate) fn product<S: Simd>(
     out: &mut [f32],
     scratch: &mut Scratch,
 ) {
-    let plan = Plan::of(matrix);
+    let geometry = Geometry::of(matrix);
     macro_rules! batches {
         ($sizes:tt) => {
             in_groups!(inputs.len(), $sizes, |first, T| {
                 let out = &mut out[first * rows.len()..];
-                batch::<S, T>(matrix, &plan, rows.clone(), &inputs[first..], out, scratch);
+                batch::<S, T>(matrix, &geometry, rows.clone(), &inputs[first..], out, scratch);
             })
         };
     }
@@ -86,21 +86,23 @@ pub(crate) fn product<S: Simd>(
 /// Multiplies `rows` with the first `T` inputs.
 fn batch<S: Simd, const T: usize>(
     matrix: &MatrixView,
-    plan: &Plan,
+    geometry: &Geometry,
     rows: Range<usize>,
     inputs: &[Input],
     out: &mut [f32],
     scratch: &mut Scratch,
 ) {
     let vectors = rows.start / VECTOR_ROWS..rows.end.div_ceil(VECTOR_ROWS);
-    let widest = plan.sections().fold(0, |cells, section| section.block_cells.max(cells));
+    let widest = geometry.sections().fold(0, |cells, section| section.block_cells.max(cells));
     let capacity = widest.max(CHUNK_BYTES / size_of::<[Bytes; T]>());
+    let mut buffers = scratch.buffers();
+    let tables = buffers.take::<[Bytes; T]>(capacity);
     // A table is built from a load of eight activations, which can pass its cell's end.
-    let (tables, values, sums) =
-        scratch.take::<[Bytes; T], i16, [Sums; T]>(capacity, 6 * capacity + 8, vectors.len());
+    let values = buffers.take::<i16>(6 * capacity + 8);
+    let sums = buffers.take::<[Sums; T]>(vectors.len());
     bytemuck::fill_zeroes(sums);
     let mut packing = Packing::Pairs;
-    for section in plan.sections() {
+    for section in geometry.sections() {
         let step = capacity / section.block_cells;
         for first in (0..section.blocks).step_by(step) {
             let blocks = first..section.blocks.min(first + step);
@@ -133,16 +135,26 @@ fn batch<S: Simd, const T: usize>(
     }
 }
 
-type Build<const T: usize> = fn(&[u8], &mut [i16], usize, &mut [[Bytes; T]]);
-type Sweep<const T: usize> =
-    fn(&[u8], Section, Range<usize>, Range<usize>, &[[Bytes; T]], &mut [[Sums; T]]);
+type Build<const T: usize> =
+    fn(activations: &[u8], values: &mut [i16], token: usize, tables: &mut [[Bytes; T]]);
+type Sweep<const T: usize> = fn(
+    data: &[u8],
+    section: Section,
+    blocks: Range<usize>,
+    vectors: Range<usize>,
+    tables: &[[Bytes; T]],
+    sums: &mut [[Sums; T]],
+);
 
-/// For each trit of a nibble: the shuffle that gives a cell's two tables their activation, and the
-/// weight that each entry puts on it.
+/// How to build a cell's tables: an entry is the sum, over a nibble's trits, of an activation times
+/// a weight. For each trit, this gives the shuffle that spreads its activation over the entries,
+/// and each entry's weight.
 const fn recipes(trits: usize) -> [[Bytes; 2]; 3] {
-    let (mut all, mut i) = ([[[0; 2 * ENTRIES]; 2]; 3], 0);
+    let mut all = [[[0; 2 * ENTRIES]; 2]; 3];
+    let mut i = 0;
     while i < trits * 2 * ENTRIES {
-        let (trit, entry) = (i / (2 * ENTRIES), i % (2 * ENTRIES));
+        let trit = i / (2 * ENTRIES);
+        let entry = i % (2 * ENTRIES);
         let byte = 2 * (entry / ENTRIES * trits + trit) as u8;
         all[trit][0][entry] = i16::from_le_bytes([byte, byte + 1]);
         all[trit][1][entry] = meanings(trits)[entry % ENTRIES][trit] as i16;
@@ -182,11 +194,12 @@ fn build<S: Simd, const TRITS: usize, const T: usize>(
     );
 }
 
-/// The tables of the first `cells` cells, found through the guard.
+/// The tables of the first `cells` cells, whose extent [`lut_index`] checks.
 #[inline(always)]
 fn tables_of<const T: usize>(tables: &[[Bytes; T]], cells: usize) -> &[[Bytes; T]] {
-    let (bytes, entries) = (size_of::<[Bytes; T]>(), 2 * ENTRIES * T);
-    let last = lut_index(cells - 1, entries - 1, bytes, entries).expect("the plan was checked");
+    let bytes = size_of::<[Bytes; T]>();
+    let entries = 2 * ENTRIES * T;
+    let last = lut_index(cells - 1, entries - 1, bytes, entries).expect("the geometry was checked");
     bytemuck::cast_slice(&tables.as_flattened().as_flattened()[..last + ENTRY_BYTES])
 }
 

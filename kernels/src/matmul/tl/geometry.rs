@@ -83,7 +83,7 @@ impl Section {
 }
 
 /// A tiling applied to a shape, which is padded with zero weights until the tiling divides it.
-pub(crate) struct Plan {
+pub(crate) struct Geometry {
     pub(crate) rows: usize,
     pub(crate) cols: usize,
     /// The bytes that hold weights. In a file, the scale comes next.
@@ -91,9 +91,10 @@ pub(crate) struct Plan {
     sections: [Option<Section>; 2],
 }
 
-impl Plan {
+impl Geometry {
     /// `None` unless the layout is TL1 or TL2, with a tiling that the format allows.
     pub(crate) fn new(layout: Layout, rows: usize, cols: usize) -> Option<Self> {
+        // `unit` is the fewest columns that the packing can store.
         let (Tiling { rows: tile_rows, cols: block_cols, vector_rows }, packing, unit) =
             match layout {
                 Layout::Tl1(tiling) if tiling.vector_rows == 32 => (tiling, Packing::SplitPairs, 8),
@@ -116,13 +117,14 @@ impl Plan {
             (cols.div_ceil(block_cols), 0)
         };
         let cols = blocks * block_cols + tail;
-        // No sum or product below is larger than this, and no call builds more tables.
+        // Nothing below can overflow if this does not, nor can any position in the tables if the
+        // last one does not.
         rows.checked_mul(5 * (cols + MAX_TAIL))?;
         lut_index(cols / 2, ENTRIES - 1, ENTRIES * ENTRY_BYTES, ENTRIES).ok()?;
 
         let section = |packing: Packing, first_col, blocks, block_cols: usize, start| {
-            let (block_cells, tile_vectors) =
-                (block_cols / (2 * packing.trits()), tile_rows / VECTOR_ROWS);
+            let block_cells = block_cols / (2 * packing.trits());
+            let tile_vectors = tile_rows / VECTOR_ROWS;
             let end = start + rows * blocks * block_cells;
             Section { packing, first_col, blocks, block_cells, tile_vectors, start, end }
         };
