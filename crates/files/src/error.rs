@@ -3,7 +3,12 @@
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use crate::TextError;
+/// Bytes that are not text in the encoding that they were read as.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("is not valid {encoding}; save the file as UTF-8")]
+pub struct DecodeError {
+    pub(crate) encoding: &'static str,
+}
 
 /// Why a file could not be read or written. Each message is complete: it has no `source`.
 #[derive(Debug, thiserror::Error)]
@@ -26,7 +31,7 @@ pub enum FileError {
     #[error("{path}: {} over the limit of {limit} bytes", size_phrase(*.size))]
     TooLarge { path: PathBuf, size: Option<u64>, limit: u64 },
     #[error("{path}: {cause}")]
-    Text { path: PathBuf, cause: TextError },
+    Text { path: PathBuf, cause: DecodeError },
     #[error("{path}: cannot be read: {cause}")]
     Read { path: PathBuf, cause: io::Error },
     #[error("{path}: cannot be written: {cause}")]

@@ -18,7 +18,7 @@ mod text;
 
 pub use atomic::{AtomicFile, write_atomic};
 pub use bytes::Bytes;
-pub use error::FileError;
+pub use error::{DecodeError, FileError};
 pub use map::map;
 pub use paths::{expand_home, same_file};
-pub use text::{TextError, clean_text, decode_text, read_clean_text, read_text};
+pub use text::{clean_text, decode_text, read_clean_text, read_text};

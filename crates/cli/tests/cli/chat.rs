@@ -135,7 +135,7 @@ fn a_saved_chat_of_any_length_can_be_continued() {
 fn piped_input_that_is_not_utf8_ends_the_chat() {
     let desk = Desk::new();
     let ran = desk.command("chat -n 2 --format json").feed(b"It\ncaf\xe9\nIt\n");
-    assert_eq!(ran.refused(1, &["line 2", "byte 3"]).replies().len(), 1);
+    assert_eq!(ran.refused(1, &["line 2", "not valid UTF-8"]).replies().len(), 1);
     for utf16 in &as_editors_save("It\nIt")[1..3] {
         assert_eq!(desk.command("chat -n 2").feed(utf16).refused(1, &["UTF-16"]).out, "");
     }

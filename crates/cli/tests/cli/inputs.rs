@@ -58,7 +58,7 @@ fn bad_ids_are_named_and_the_old_output_survives() {
 fn unusable_files_are_refused_before_any_model_is_sought() {
     let desk = Desk::new();
     let cases: [(&str, &[u8], &str); 7] = [
-        ("--prompt-file", b"caf\xe9 au lait", "byte 3"),
+        ("--prompt-file", b"caf\xe9 au lait", "save the file as UTF-8"),
         ("-p It --json-schema", b"{\"type\": ", "line 1"),
         ("-p It --json-schema", &[b'['; 100_000], "recursion"),
         ("-p It --json-schema", b"[1]", "not a JSON Schema"),

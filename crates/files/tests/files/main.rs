@@ -47,14 +47,16 @@ fn text_is_the_same_in_every_encoding() {
 }
 
 #[test]
-fn bad_text_says_where() {
-    assert_eq!(decode_text(b"caf\xe9 au lait"), Err(TextError::InvalidUtf8(3)));
-    assert_eq!(decode_text(b"\xef\xbb\xbfcaf\xe9"), Err(TextError::InvalidUtf8(6)));
-    assert_eq!(decode_text(b"\xff\xfea\0b"), Err(TextError::InvalidUtf16));
-    assert_eq!(decode_text(b"\xff\xfe\0\xd8a\0"), Err(TextError::InvalidUtf16));
-    assert_eq!(decode_text(b"\xff\xfe\0\0a\0\0\0"), Err(TextError::Utf32));
-    assert_eq!(decode_text(b"H\0i\0"), Err(TextError::Nul(1)));
-    assert_eq!(decode_text(b"\0\xe9\0t"), Err(TextError::Nul(0)));
+fn malformed_text_is_refused_with_the_encoding_that_it_was_read_as() {
+    for (bytes, encoding) in [
+        (&b"caf\xe9 au lait"[..], "UTF-8"),
+        (b"\xef\xbb\xbfcaf\xe9", "UTF-8"),
+        (b"\xff\xfea\0b", "UTF-16LE"),
+        (b"\xfe\xff\xd8\0\0a", "UTF-16BE"),
+    ] {
+        let message = decode_text(bytes).unwrap_err().to_string();
+        assert_eq!(message, format!("is not valid {encoding}; save the file as UTF-8"));
+    }
 }
 
 #[test]
@@ -62,7 +64,7 @@ fn an_error_in_a_text_names_its_file() {
     let dir = tempdir().unwrap();
     let path = dir.path().join("prompt.txt");
     fs::write(&path, b"caf\xe9").unwrap();
-    let expected = format!("{}: invalid UTF-8 at byte 3; save the file as UTF-8", path.display());
+    let expected = format!("{}: is not valid UTF-8; save the file as UTF-8", path.display());
     assert_eq!(read_text(&path, 9).unwrap_err().to_string(), expected);
 }
 

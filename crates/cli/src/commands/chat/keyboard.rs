@@ -73,7 +73,7 @@ fn read_piped_line() -> Result<Option<String>> {
     let mut line = Vec::new();
     let length = io::stdin().lock().take(MAX_INPUT_BYTES + 1).read_until(b'\n', &mut line)?;
     ensure!(length as u64 <= MAX_INPUT_BYTES, "is over the limit of {MAX_INPUT_BYTES} bytes");
-    // Its line ends are two bytes, so the next lines would be misread.
+    // Lines are cut at a byte, and only the first has the mark, so later ones would be misread.
     ensure!(!matches!(line[..], [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]), "is UTF-16; pipe UTF-8");
     Ok(Some(clean_text(&decode_text(&line)?)).filter(|_| length > 0))
 }
