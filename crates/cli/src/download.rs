@@ -7,7 +7,7 @@ use anyhow::{Error, Result};
 use indicatif::{DecimalBytes, ProgressBar};
 use trefoil_hub::{Hub, HubError, ModelName, Progress, Settings};
 
-use crate::process::usage;
+use crate::error::usage;
 use crate::terminal::{note, progress_bar};
 
 /// The model's path in the cache. It is downloaded only if it is not there.

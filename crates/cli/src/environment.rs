@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use trefoil::ModelOptions;
 
-use crate::process::usage;
+use crate::error::usage;
 
 const DETERMINISTIC_SEED: u64 = 42;
 

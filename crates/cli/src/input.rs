@@ -10,7 +10,7 @@ use trefoil::{Constraint, Template};
 use trefoil_files::{read_clean_text, read_text};
 use trefoil_text::ChatTemplate;
 
-use crate::process::usage;
+use crate::error::usage;
 
 /// The largest prompt, text, list of ids, receipt or saved chat.
 pub(crate) const MAX_INPUT_BYTES: u64 = 16 << 20;

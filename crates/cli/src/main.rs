@@ -6,6 +6,7 @@ mod commands;
 #[cfg(feature = "hub")]
 mod download;
 mod environment;
+mod error;
 mod flags;
 mod input;
 mod output;
@@ -17,7 +18,7 @@ mod terminal;
 use std::process::ExitCode;
 use std::sync::LazyLock;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use trefoil::Isa;
 
 const EXAMPLES: &str = "\
@@ -55,5 +56,5 @@ fn main() -> ExitCode {
 
 fn run() -> anyhow::Result<()> {
     process::catch_signals()?;
-    flags::parse::<Cli>()?.map_or(Ok(()), |cli| cli.command.run())
+    flags::parse::<Cli>()?.map_or(Ok(()), |cli| cli.command.run(Cli::command))
 }

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Error, Result};
 use trefoil_files::{AtomicFile, FileError, same_file};
 
-use crate::process::{Ending, temporary_files, usage};
+use crate::error::{Ending, usage};
+use crate::process::temporary_files;
 
 /// A file in the making. Dropping it, or Ctrl-C, leaves nothing behind.
 pub(crate) struct Output {

@@ -11,7 +11,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::Value;
 use trefoil_text::escape_controls;
 
-use crate::process::Ending;
+use crate::error::Ending;
 
 /// Writes to stdout at once.
 pub(crate) fn print(text: &str) -> Result<()> {

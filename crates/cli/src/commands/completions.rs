@@ -1,10 +1,8 @@
 //! `trefoil completions`.
 
 use anyhow::Result;
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::Cli;
 use crate::terminal::print;
 
 const EXAMPLES: &str = "\
@@ -20,8 +18,8 @@ pub(crate) struct Args {
     shell: Shell,
 }
 
-pub(super) fn run(args: Args) -> Result<()> {
+pub(super) fn run(args: Args, mut cli: clap::Command) -> Result<()> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "trefoil", &mut script);
+    clap_complete::generate(args.shell, &mut cli, "trefoil", &mut script);
     print(&String::from_utf8(script)?)
 }

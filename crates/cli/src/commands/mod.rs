@@ -13,35 +13,40 @@ mod serve;
 mod tokenize;
 mod verify_receipt;
 
-macro_rules! commands {
-    ($($name:ident => $module:ident,)+) => {
-        #[derive(clap::Subcommand)]
-        pub(crate) enum Command {
-            // So that `--temperature -1` is a bad value, not an unknown flag.
-            $(#[command(allow_negative_numbers = true)] $name(Box<$module::Args>),)+
-        }
-
-        impl Command {
-            pub(crate) fn run(self) -> anyhow::Result<()> {
-                match self {
-                    $(Self::$name(args) => $module::run(*args),)+
-                }
-            }
-        }
-    };
+#[derive(clap::Subcommand)]
+// So that `--temperature -1` is a bad value, not an unknown flag.
+#[command(mut_subcommands = |command| command.allow_negative_numbers(true))]
+pub(crate) enum Command {
+    Infer(Box<infer::Args>),
+    Chat(Box<chat::Args>),
+    Serve(Box<serve::Args>),
+    Tokenize(Box<tokenize::Args>),
+    Logits(Box<logits::Args>),
+    Perplexity(Box<perplexity::Args>),
+    Bench(Box<bench::Args>),
+    Inspect(Box<inspect::Args>),
+    Convert(Box<convert::Args>),
+    Pull(Box<pull::Args>),
+    VerifyReceipt(Box<verify_receipt::Args>),
+    Completions(Box<completions::Args>),
 }
 
-commands! {
-    Infer => infer,
-    Chat => chat,
-    Serve => serve,
-    Tokenize => tokenize,
-    Logits => logits,
-    Perplexity => perplexity,
-    Bench => bench,
-    Inspect => inspect,
-    Convert => convert,
-    Pull => pull,
-    VerifyReceipt => verify_receipt,
-    Completions => completions,
+impl Command {
+    /// `cli` describes the whole command line, for `completions`.
+    pub(crate) fn run(self, cli: fn() -> clap::Command) -> anyhow::Result<()> {
+        match self {
+            Self::Infer(args) => infer::run(*args),
+            Self::Chat(args) => chat::run(*args),
+            Self::Serve(args) => serve::run(*args),
+            Self::Tokenize(args) => tokenize::run(*args),
+            Self::Logits(args) => logits::run(*args),
+            Self::Perplexity(args) => perplexity::run(*args),
+            Self::Bench(args) => bench::run(*args),
+            Self::Inspect(args) => inspect::run(*args),
+            Self::Convert(args) => convert::run(*args),
+            Self::Pull(args) => pull::run(*args),
+            Self::VerifyReceipt(args) => verify_receipt::run(*args),
+            Self::Completions(args) => completions::run(*args, cli()),
+        }
+    }
 }

@@ -11,8 +11,9 @@ use clap::builder::NonEmptyStringValueParser;
 use trefoil_files::FileError;
 use trefoil_server::{Config, Memory, ServedModel, Server};
 
+use crate::error::usage;
 use crate::flags::{RunFlags, count, path, up_to};
-use crate::process::{on_sigterm, usage};
+use crate::process::on_sigterm;
 use crate::source::{BUILT_IN_NAME, ModelSource};
 use crate::terminal::note;
 use crate::{environment, input};

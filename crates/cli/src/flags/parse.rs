@@ -7,7 +7,7 @@ use anyhow::{Error, Result};
 use clap::Parser;
 use clap::error::ErrorKind;
 
-use crate::process::usage;
+use crate::error::usage;
 use crate::terminal::output_failure;
 
 /// The arguments, or `None` if they asked for help or the version, which has been shown.

@@ -8,11 +8,12 @@ use clap::builder::NonEmptyStringValueParser;
 use trefoil::{Constraint, Model, ModelOptions, Prompt, Request, Sampling, Template};
 use trefoil_files::FileError;
 
+use super::model::{ModelFlag, RunFlags};
 use super::sampling::SamplingFlags;
-use super::{Format, ModelFlag, RunFlags, count, path};
+use super::values::{Format, count, path};
+use crate::error::usage;
 use crate::input;
 use crate::output::Output;
-use crate::process::usage;
 
 /// Where a continuation of plain text stops by default: it has no turn to end.
 const RAW_MAX_TOKENS: usize = 128;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 use trefoil::Sampling;
 
-use super::count;
+use super::values::count;
 use crate::environment;
 
 #[derive(Args, Clone)]

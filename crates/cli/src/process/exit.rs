@@ -1,12 +1,13 @@
 //! The one place where errors become messages and exit statuses.
 
+use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::{fmt, fs};
 
 use anyhow::{Error, Result};
 
+use crate::error::Ending;
 use crate::terminal::note;
 
 const DONE: u8 = 0;
@@ -25,31 +26,6 @@ const FLAGS: [(&str, &str); 8] = [
     ("kernel", "--kernel"),
     ("sequences", "--parallel"),
 ];
-
-/// A way to end other than by a plain failure.
-#[derive(Debug)]
-pub(crate) enum Ending {
-    /// A flag or an environment variable is wrong.
-    Usage(String),
-    /// The reader of our output has had enough.
-    OutputClosed,
-}
-
-impl fmt::Display for Ending {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Usage(message) => message,
-            Self::OutputClosed => "the output was closed",
-        })
-    }
-}
-
-impl std::error::Error for Ending {}
-
-/// An error in how the command was called.
-pub(crate) fn usage(message: impl Into<String>) -> Error {
-    Ending::Usage(message.into()).into()
-}
 
 /// Reports a command's result.
 pub(crate) fn conclude(result: Result<()>) -> ExitCode {

@@ -7,7 +7,7 @@ mod signals;
 
 use anyhow::{Context, Result};
 
-pub(crate) use self::exit::{Ending, conclude, explain, temporary_files, usage};
+pub(crate) use self::exit::{conclude, explain, temporary_files};
 #[cfg(unix)]
 pub(crate) use self::signals::on_sigterm;
 

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use serde_json::json;
 use trefoil::Info;
 
+use super::args::Args;
+use super::memory;
 use super::runs::Runs;
-use super::{Args, memory};
 use crate::terminal::{counted, megabytes};
 
 pub(super) struct Report {

@@ -13,8 +13,9 @@ use trefoil_files::expand_home;
 
 use self::keyboard::Keyboard;
 use self::session::Session;
+use crate::error::Ending;
 use crate::flags::ReplyFlags;
-use crate::process::{Ending, explain};
+use crate::process::explain;
 use crate::terminal::{counted, note};
 
 const EXAMPLES: &str = "\
