@@ -13,18 +13,17 @@ use subtle::ConstantTimeEq;
 
 use crate::Config;
 use crate::error::{ApiError, ApiResult};
-use crate::routes::App;
 
 /// Keeps other sites' pages out. A page can reach loopback under its own origin, or under its own
 /// host name by rebinding that name.
 pub(crate) async fn check_site(
-    State(app): State<Arc<App>>,
+    State(config): State<Arc<Config>>,
     request: Request,
     next: Next,
 ) -> ApiResult<Response> {
     let headers = request.headers();
-    check_host(&app.config, headers)?;
-    let origin = allowed_foreign_origin(&app.config, headers)?;
+    check_host(&config, headers)?;
+    let origin = allowed_foreign_origin(&config, headers)?;
     let mut response = match origin {
         Some(_) if request.method() == Method::OPTIONS => preflight(headers),
         _ => next.run(request).await,
@@ -37,11 +36,11 @@ pub(crate) async fn check_site(
 }
 
 pub(crate) async fn check_key(
-    State(app): State<Arc<App>>,
+    State(config): State<Arc<Config>>,
     request: Request,
     next: Next,
 ) -> ApiResult<Response> {
-    if let Some(key) = &app.config.api_key {
+    if let Some(key) = &config.api_key {
         let authorization = text(request.headers(), &header::AUTHORIZATION);
         let (scheme, given) = authorization.split_once(' ').unwrap_or_default();
         // Hashes have one length, so the time does not give away the key's either.

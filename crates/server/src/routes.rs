@@ -22,7 +22,7 @@ use crate::{Config, Error, ServedModel, guard, page, reply};
 
 /// What all requests share.
 pub(crate) struct App {
-    pub(crate) config: Config,
+    pub(crate) config: Arc<Config>,
     pub(crate) pool: Arc<Pool>,
     /// The first model has been warmed up.
     pub(crate) ready: AtomicBool,
@@ -36,7 +36,7 @@ impl App {
         let mut registry = Registry::with_prefix("trefoil");
         let pool = Arc::new(Pool::new(&config, models, &Metrics::register(&mut registry))?);
         let (bodies, started) = (BodyReader::new(config.client_timeout), reply::unix_time());
-        Ok(Self { config, pool, ready: false.into(), bodies, registry, started })
+        Ok(Self { config: Arc::new(config), pool, ready: false.into(), bodies, registry, started })
     }
 
     /// Waiting for a model to load counts against the request's time.
@@ -67,12 +67,12 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .route("/v1/models/{*name}", get(model))
         .route("/tokenize", post(tokenize))
         .route("/metrics", get(metrics))
-        .route_layer(from_fn_with_state(Arc::clone(&app), guard::check_key))
+        .route_layer(from_fn_with_state(Arc::clone(&app.config), guard::check_key))
         .route("/health", get(health))
         .merge(page::router())
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method)
-        .layer(from_fn_with_state(Arc::clone(&app), guard::check_site))
+        .layer(from_fn_with_state(Arc::clone(&app.config), guard::check_site))
         .with_state(app)
 }
 

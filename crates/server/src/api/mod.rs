@@ -23,7 +23,7 @@ pub(crate) use self::tokenize::Tokenize;
 use crate::Config;
 use crate::error::{ApiError, ApiResult};
 use crate::pool::Lease;
-use crate::reply::{Endpoint, Parser, Style, Thinking};
+use crate::reply::{Endpoint, Parser, Plan, Style, Thinking};
 
 /// For one request: `n` times its prompts.
 const MAX_REPLIES: usize = 32;
@@ -51,17 +51,6 @@ pub(crate) struct Ask {
 enum Input {
     Chat(Conversation),
     Prompts(Vec<Prompt>),
-}
-
-pub(crate) struct Plan {
-    /// One for each choice.
-    pub(crate) requests: Vec<Request>,
-    /// The choices that share a prompt, which usage counts once.
-    pub(crate) n: usize,
-    pub(crate) parser: Parser,
-    pub(crate) style: Style,
-    /// The field to blame if the engine refuses the grammar.
-    pub(crate) grammar_param: &'static str,
 }
 
 /// Reads a request to `/v1/chat/completions`.

@@ -2,41 +2,24 @@
 
 mod logprobs;
 mod parser;
+mod plan;
 mod run;
 mod wire;
 
 use std::convert::Infallible;
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use axum::response::sse::{Event, KeepAlive};
 use axum::response::{IntoResponse, Response, Sse};
 use futures_util::{StreamExt, stream};
 
 pub(crate) use self::parser::{Parser, Thinking};
+pub(crate) use self::plan::{Endpoint, Plan, Style};
 use self::run::{Update, Updates};
 use self::wire::Writer;
-use crate::api::Plan;
+pub(crate) use self::wire::unix_time;
 use crate::error::{ApiResult, blocking, json_response};
 use crate::pool::Lease;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Endpoint {
-    Chat,
-    Completion,
-}
-
-/// How the client wants its response.
-#[derive(Clone, Copy)]
-pub(crate) struct Style {
-    pub(crate) endpoint: Endpoint,
-    pub(crate) streams: bool,
-    pub(crate) streams_usage: bool,
-    pub(crate) has_logprobs: bool,
-}
-
-pub(crate) fn unix_time() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs())
-}
 
 pub(crate) async fn respond(plan: Plan, lease: Lease, arrived: Instant) -> ApiResult<Response> {
     let (style, choices) = (plan.style, plan.requests.len());

@@ -11,7 +11,7 @@ use trefoil::{Event, Finish, FinishReason, Usage};
 
 use super::logprobs::ScoredToken;
 use super::parser::{Parser, Part};
-use crate::api::Plan;
+use super::plan::Plan;
 use crate::error::{ApiError, ApiResult, blocking};
 use crate::pool::Lease;
 

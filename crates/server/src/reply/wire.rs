@@ -1,6 +1,7 @@
 //! OpenAI's response objects. A whole reply is written as one large update.
 
 use std::hash::{BuildHasher, RandomState};
+use std::time::SystemTime;
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -8,8 +9,8 @@ use trefoil::FinishReason;
 
 use super::logprobs::Scores;
 use super::parser::Part;
+use super::plan::{Endpoint, Style};
 use super::run::Update;
-use super::{Endpoint, Style, unix_time};
 
 pub(super) struct Writer {
     style: Style,
@@ -43,6 +44,10 @@ pub(super) struct Choice {
     #[serde(flatten)]
     fields: Value,
     logprobs: Option<Scores>,
+}
+
+pub(crate) fn unix_time() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs())
 }
 
 fn unique_id(prefix: &str) -> String {
