@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use crate::cursor::Cursor;
 use crate::limits::MAX_ARRAY_ITEMS;
-use crate::{Fault, Value, ValueType};
+use crate::{Fault, ValueType};
 
 /// An array, kept as the file's own bytes and decoded only when it is iterated.
 #[derive(Clone, PartialEq)]
@@ -33,18 +33,6 @@ impl Array {
         self.len == 0
     }
 
-    /// Decodes the items one by one, for display: invalid UTF-8 becomes U+FFFD. To use strings,
-    /// ask the [`Metadata`](crate::Metadata) for [`Strings`], which neither copies nor replaces.
-    pub fn iter(&self) -> impl Iterator<Item = Value> {
-        let mut cursor = Cursor::new(&self.bytes);
-        (0..self.len).map_while(move |_| match self.item_type {
-            ValueType::String => {
-                Some(String::from_utf8_lossy(cursor.string_bytes().ok()?).into_owned().into())
-            }
-            ty => Value::read(&mut cursor, ty).ok(),
-        })
-    }
-
     /// The items of an array of strings, or the index of the first that is not UTF-8.
     pub(crate) fn strings(&self) -> Result<Strings<'_>, usize> {
         let strings = Strings { rest: &self.bytes, len: self.len };
@@ -54,13 +42,14 @@ impl Array {
         }
     }
 
-    pub(crate) fn encode(
-        item_type: ValueType,
-        items: impl ExactSizeIterator<Item = Value>,
-    ) -> Self {
-        let (len, mut bytes) = (items.len(), Vec::new());
-        items.for_each(|item| item.write(&mut bytes));
-        Self { item_type, len, bytes: bytes.into() }
+    /// `bytes` must be exactly `len` encoded items.
+    pub(crate) fn new(item_type: ValueType, len: usize, bytes: Bytes) -> Self {
+        Self { item_type, len, bytes }
+    }
+
+    /// A cursor at the first item.
+    pub(crate) fn cursor(&self) -> Cursor<'_> {
+        Cursor::new(&self.bytes)
     }
 
     pub(crate) fn read(cursor: &mut Cursor<'_>) -> Result<Self, Fault> {

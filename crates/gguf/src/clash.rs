@@ -3,7 +3,8 @@
 //! Forks of ggml numbered their new types independently, and a file does not say which fork wrote
 //! it. The meanings differ in size, though, so the distance to the next tensor gives it away.
 
-use crate::header::{Entry, Header};
+use crate::entry::Entry;
+use crate::tensor_type::unsupported_name;
 use crate::{TensorFault, TensorType};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,6 +47,12 @@ fn only_fit(meanings: [Meaning; 2], entry: &Entry, alignment: u64) -> Option<Mea
     }
 }
 
+/// What an id means in the files that we write.
+fn usual_type(id: u32) -> Result<TensorType, TensorFault> {
+    let unsupported = TensorFault::UnsupportedType { id, known_as: unsupported_name(id) };
+    TensorType::from_id(id).ok_or(unsupported)
+}
+
 /// Turns one model's type ids into types.
 pub(crate) struct TypeResolver {
     /// What each of `CLASHES` means in this model, if any tensor shows it.
@@ -53,12 +60,13 @@ pub(crate) struct TypeResolver {
 }
 
 impl TypeResolver {
-    pub(crate) fn new<'a>(parts: impl Iterator<Item = &'a Header> + Clone) -> Self {
+    /// `parts` has each file's entries, with its alignment.
+    pub(crate) fn new<'a>(parts: impl Iterator<Item = (&'a [Entry], u64)> + Clone) -> Self {
         let verdicts = CLASHES.map(|(id, meanings)| {
-            let witnesses = parts.clone().flat_map(|header| {
-                let entries = header.entries.iter().filter(|entry| entry.type_id == id);
-                entries.filter_map(|entry| {
-                    Some((entry.is_last, only_fit(meanings, entry, header.alignment)?))
+            let witnesses = parts.clone().flat_map(|(entries, alignment)| {
+                let entries = entries.iter().filter(|entry| entry.type_id == id);
+                entries.filter_map(move |entry| {
+                    Some((entry.is_last, only_fit(meanings, entry, alignment)?))
                 })
             });
             // A file's last tensor is heard last: a download cut short can give it any span.
@@ -69,7 +77,7 @@ impl TypeResolver {
 
     pub(crate) fn resolve(&self, entry: &Entry, alignment: u64) -> Result<TensorType, TensorFault> {
         let Some(clash) = CLASHES.iter().position(|&(id, _)| id == entry.type_id) else {
-            return TensorType::from_id(entry.type_id);
+            return usual_type(entry.type_id);
         };
         let (id, meanings) = CLASHES[clash];
         let own = only_fit(meanings, entry, alignment).filter(|_| !entry.is_last);
@@ -77,9 +85,7 @@ impl TypeResolver {
             Some(Meaning::Supported(ty)) => Ok(ty),
             Some(other) => Err(TensorFault::UnsupportedType { id, known_as: Some(other.name()) }),
             // A bad shape or too short a span is the better message, and the caller gives it.
-            None if meanings[0].size(entry).is_none_or(|size| size > entry.span) => {
-                TensorType::from_id(id)
-            }
+            None if meanings[0].size(entry).is_none_or(|size| size > entry.span) => usual_type(id),
             None => {
                 let meanings = meanings.map(Meaning::name);
                 Err(TensorFault::AmbiguousType { id, meanings, span: entry.span })

@@ -3,8 +3,8 @@
 use bytes::Bytes;
 
 use crate::Fault;
-use crate::error::Quoted;
 use crate::limits::MAX_STRING_BYTES;
+use crate::quoted::Quoted;
 
 /// What is being read, for error messages.
 #[derive(Clone, Copy)]

@@ -1,11 +1,11 @@
 //! Why a file is refused.
 
-use std::fmt;
 use std::path::PathBuf;
 
 use trefoil_files::FileError;
 
-use crate::{Foreign, KeyError, TensorType};
+use crate::quoted::{Quoted, shortened};
+use crate::{Foreign, TensorType};
 
 /// Why a GGUF model could not be opened.
 #[derive(Debug, thiserror::Error)]
@@ -75,6 +75,17 @@ pub enum Fault {
     SplitTensorCount { declared: usize, found: usize },
 }
 
+/// Why a key gave no value. The caller adds the file's name.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages explain the fields")]
+pub enum KeyError {
+    #[error("key {} is missing", Quoted(.0))]
+    Missing(String),
+    #[error("key {} {problem}", Quoted(key))]
+    Unusable { key: String, problem: String },
+}
+
 /// What is wrong with one tensor. The messages continue "tensor NAME".
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -106,25 +117,5 @@ pub enum TensorFault {
 impl TensorFault {
     pub(crate) fn of(self, name: &str) -> Fault {
         Fault::Tensor { name: shortened(name), fault: self }
-    }
-}
-
-/// The most characters of a file's own text that a message repeats.
-const MAX_QUOTED_CHARS: usize = 80;
-
-/// As much of a name as [`Quoted`] needs, so that an error never copies megabytes.
-pub(crate) fn shortened(name: &str) -> String {
-    name.chars().take(MAX_QUOTED_CHARS + 1).collect()
-}
-
-/// Text from a file, made fit for a message: quoted, control characters escaped, and short.
-pub(crate) struct Quoted<'a>(pub &'a str);
-
-impl fmt::Display for Quoted<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.char_indices().nth(MAX_QUOTED_CHARS) {
-            Some((end, _)) => write!(f, "{:?}...", &self.0[..end]),
-            None => write!(f, "{:?}", self.0),
-        }
     }
 }

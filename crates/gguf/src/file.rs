@@ -1,15 +1,14 @@
 //! Opening a model: its parts' headers become one list of tensors.
 
 use std::collections::HashSet;
-use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
 use crate::clash::TypeResolver;
-use crate::header::Header;
 use crate::limits::MAX_TENSORS;
+use crate::part::{Parsed, Part};
 use crate::{Fault, GgufError, Metadata, Tensor, TensorFault, split};
 
 /// A checked GGUF model. Cloning it copies one pointer.
@@ -21,15 +20,6 @@ struct Contents {
     metadata: Metadata,
     tensors: Vec<Tensor>,
     parts: Vec<Part>,
-}
-
-/// One of a model's files.
-#[derive(Clone)]
-pub struct Part {
-    /// `None` if the bytes came from memory.
-    pub path: Option<PathBuf>,
-    /// The whole file.
-    pub bytes: Bytes,
 }
 
 impl Gguf {
@@ -67,7 +57,9 @@ impl Gguf {
     fn assemble(file: Parsed) -> Result<Self, GgufError> {
         let mut files = split::gather(file)?;
         let count = count_tensors(&files)?;
-        let resolver = TypeResolver::new(files.iter().map(|file| &file.header));
+        let headers = files.iter().map(|file| &file.header);
+        let resolver =
+            TypeResolver::new(headers.map(|header| (&*header.entries, header.alignment)));
         let mut metadata = std::mem::take(&mut files[0].header.metadata);
         split::remove_keys(&mut metadata);
 
@@ -101,33 +93,4 @@ fn count_tensors(files: &[Parsed]) -> Result<usize, GgufError> {
         }
     }
     Ok(count)
-}
-
-impl Part {
-    pub(crate) fn fault(&self, fault: impl Into<Fault>) -> GgufError {
-        GgufError::Invalid { path: self.path.clone(), fault: fault.into() }
-    }
-}
-
-impl fmt::Debug for Part {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Part({:?}, {} bytes)", self.path, self.bytes.len())
-    }
-}
-
-/// A file whose header has been read.
-pub(crate) struct Parsed {
-    pub part: Part,
-    pub header: Header,
-}
-
-impl Parsed {
-    pub(crate) fn open(path: &Path) -> Result<Self, GgufError> {
-        Self::new(Part { path: Some(path.to_owned()), bytes: trefoil_files::map(path)? })
-    }
-
-    fn new(part: Part) -> Result<Self, GgufError> {
-        let header = Header::parse(&part.bytes).map_err(|fault| part.fault(fault))?;
-        Ok(Self { part, header })
-    }
 }

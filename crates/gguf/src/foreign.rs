@@ -1,6 +1,7 @@
 //! Telling what a file is, when it is no GGUF that we read.
 
-use crate::MAGIC;
+/// How every GGUF file starts.
+pub(crate) const MAGIC: &[u8] = b"GGUF";
 
 /// A file that people mistake for a usable model. Each message says how to get one, and is
 /// meant to follow the file's path.

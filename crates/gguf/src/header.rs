@@ -4,9 +4,11 @@ use bytes::Bytes;
 
 use crate::clash::TypeResolver;
 use crate::cursor::{Cursor, Place};
-use crate::error::{Quoted, shortened};
+use crate::entry::Entry;
+use crate::foreign::MAGIC;
 use crate::limits::{MAX_KEYS, MAX_RANK, MAX_TENSORS};
-use crate::{Fault, MAGIC, Metadata, Tensor, TensorFault, TensorType, Value, ValueType, recognize};
+use crate::quoted::{Quoted, shortened};
+use crate::{Fault, Metadata, Tensor, TensorFault, TensorType, Value, ValueType, recognize};
 
 const DEFAULT_ALIGNMENT: u32 = 32;
 /// An empty name, a type and a one-byte value.
@@ -20,18 +22,6 @@ pub(crate) struct Header {
     /// Indices into `entries`, in the order of the tensors' bytes.
     by_offset: Vec<usize>,
     pub alignment: u64,
-}
-
-/// A tensor as the directory describes it, before its type id is understood.
-pub(crate) struct Entry {
-    pub name: String,
-    pub shape: Vec<usize>,
-    pub type_id: u32,
-    /// From the start of the file, once the whole header has been read.
-    offset: u64,
-    /// The bytes up to the next tensor, or to the end of the file.
-    pub span: u64,
-    pub is_last: bool,
 }
 
 impl Header {
@@ -96,13 +86,6 @@ impl Header {
                 file.slice(entry.offset as usize..end as usize),
             )
         }))
-    }
-}
-
-impl Entry {
-    fn end(&self, ty: TensorType) -> Result<u64, TensorFault> {
-        let size = ty.byte_size(&self.shape)? as u64;
-        self.offset.checked_add(size).ok_or(TensorFault::Overflow)
     }
 }
 

@@ -2,19 +2,8 @@
 
 use indexmap::IndexMap;
 
-use crate::error::Quoted;
-use crate::{Array, Strings, Value, ValueType};
-
-/// Why a key gave no value. The caller adds the file's name.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "the messages explain the fields")]
-pub enum KeyError {
-    #[error("key {} is missing", Quoted(.0))]
-    Missing(String),
-    #[error("key {} {problem}", Quoted(key))]
-    Unusable { key: String, problem: String },
-}
+use crate::quoted::Quoted;
+use crate::{Array, KeyError, Strings, Value, ValueType};
 
 /// A file's keys and values, in the file's order.
 #[derive(Debug, Clone, Default, PartialEq)]

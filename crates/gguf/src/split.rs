@@ -5,7 +5,7 @@ use std::path::Path;
 
 use trefoil_files::FileError;
 
-use crate::file::Parsed;
+use crate::part::Parsed;
 use crate::{Fault, GgufError, Metadata};
 
 const PART_INDEX: &str = "split.no";

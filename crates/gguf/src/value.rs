@@ -3,21 +3,11 @@
 use std::fmt;
 
 use crate::cursor::Cursor;
-use crate::{Array, Fault};
+use crate::{Array, Fault, ValueType};
 
 /// Declares all that differs between the number types, from one line for each.
 macro_rules! value_types {
-    ($($id:literal => $variant:ident($number:ident),)*) => {
-        /// The type of a metadata value, or of an array's items.
-        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-        #[allow(missing_docs, reason = "the names say it all")]
-        pub enum ValueType {
-            $($variant = $id,)*
-            Bool = 7,
-            String = 8,
-            Array = 9,
-        }
-
+    ($($variant:ident($number:ident),)*) => {
         /// A metadata value. Make one with `From`: numbers, `bool`, strings, and vectors of those.
         #[derive(Debug, Clone, PartialEq)]
         #[allow(missing_docs, reason = "the names say it all")]
@@ -26,38 +16,6 @@ macro_rules! value_types {
             Bool(bool),
             String(String),
             Array(Array),
-        }
-
-        impl ValueType {
-            pub(crate) fn read(cursor: &mut Cursor<'_>) -> Result<Self, Fault> {
-                match cursor.u32()? {
-                    $($id => Ok(Self::$variant),)*
-                    7 => Ok(Self::Bool),
-                    8 => Ok(Self::String),
-                    9 => Ok(Self::Array),
-                    id => Err(Fault::UnknownValueType { inside: cursor.inside(), id }),
-                }
-            }
-
-            /// Such as `u32` or `string`.
-            pub(crate) const fn name(self) -> &'static str {
-                match self {
-                    $(Self::$variant => stringify!($number),)*
-                    Self::Bool => "bool",
-                    Self::String => "string",
-                    Self::Array => "array",
-                }
-            }
-
-            /// The bytes in one value; for strings and arrays, in an empty one.
-            pub(crate) const fn min_size(self) -> u64 {
-                match self {
-                    $(Self::$variant => size_of::<$number>() as u64,)*
-                    Self::Bool => 1,
-                    Self::String => 8,
-                    Self::Array => 12,
-                }
-            }
         }
 
         impl Value {
@@ -124,16 +82,16 @@ macro_rules! conversions {
 }
 
 value_types! {
-    0 => U8(u8),
-    1 => I8(i8),
-    2 => U16(u16),
-    3 => I16(i16),
-    4 => U32(u32),
-    5 => I32(i32),
-    6 => F32(f32),
-    10 => U64(u64),
-    11 => I64(i64),
-    12 => F64(f64),
+    U8(u8),
+    I8(i8),
+    U16(u16),
+    I16(i16),
+    U32(u32),
+    I32(i32),
+    F32(f32),
+    U64(u64),
+    I64(i64),
+    F64(f64),
 }
 
 impl Value {
@@ -150,6 +108,27 @@ impl Value {
             Self::I64(n) => Some(n.into()),
             _ => None,
         }
+    }
+}
+
+impl Array {
+    /// Decodes the items one by one, for display: invalid UTF-8 becomes U+FFFD. To use strings,
+    /// ask the [`Metadata`](crate::Metadata) for [`Strings`], which neither copies nor replaces.
+    pub fn iter(&self) -> impl Iterator<Item = Value> {
+        let mut cursor = self.cursor();
+        (0..self.len()).map_while(move |_| match self.item_type() {
+            ValueType::String => {
+                Some(String::from_utf8_lossy(cursor.string_bytes().ok()?).into_owned().into())
+            }
+            ty => Value::read(&mut cursor, ty).ok(),
+        })
+    }
+
+    fn encode(item_type: ValueType, items: impl ExactSizeIterator<Item = Value>) -> Self {
+        let len = items.len();
+        let mut bytes = Vec::new();
+        items.for_each(|item| item.write(&mut bytes));
+        Self::new(item_type, len, bytes.into())
     }
 }
 

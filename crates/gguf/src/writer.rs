@@ -3,10 +3,11 @@
 use std::collections::{HashSet, VecDeque};
 use std::io::{self, Read, Write};
 
-use crate::error::Quoted;
+use crate::foreign::MAGIC;
 use crate::header::{self, Header};
+use crate::quoted::Quoted;
 use crate::value::write_string;
-use crate::{Fault, MAGIC, Metadata, TensorFault, TensorInfo};
+use crate::{Fault, Metadata, TensorFault, TensorInfo};
 
 const VERSION: u32 = 3;
 
