@@ -35,13 +35,13 @@ impl Hub {
         name: &ModelName,
         mut progress: impl FnMut(Progress<'_>) -> ControlFlow<()>,
     ) -> Result<PathBuf, HubError> {
-        let mut job = self.job(name, &mut progress);
-        if let Some(path) = job.find_cached()? {
+        let mut resolution = self.resolution(name, &mut progress);
+        if let Some(path) = resolution.find_cached()? {
             Ok(path)
         } else if self.settings.offline {
             Err(HubError::NotCached(name.to_string()))
         } else {
-            job.pull()
+            resolution.pull()
         }
     }
 
@@ -55,27 +55,28 @@ impl Hub {
         if self.settings.offline {
             return Err(HubError::Offline(name.to_string()));
         }
-        self.job(name, &mut progress).pull()
+        self.resolution(name, &mut progress).pull()
     }
 
-    fn job<'a>(
+    fn resolution<'a>(
         &'a self,
         name: &'a ModelName,
         progress: &'a mut dyn FnMut(Progress<'_>) -> ControlFlow<()>,
-    ) -> Job<'a> {
+    ) -> Resolution<'a> {
         let cache = RepoCache::new(&self.settings.cache, &name.repo);
-        Job { hub: self, name, cache, reporter: Reporter(progress) }
+        Resolution { hub: self, name, cache, reporter: Reporter(progress) }
     }
 }
 
-struct Job<'a> {
+/// One name on its way to a path.
+struct Resolution<'a> {
     hub: &'a Hub,
     name: &'a ModelName,
     cache: RepoCache,
     reporter: Reporter<'a>,
 }
 
-impl Job<'_> {
+impl Resolution<'_> {
     fn find_cached(&mut self) -> Result<Option<PathBuf>, HubError> {
         let Some(commit) = self.cache.commit(&self.name.revision) else { return Ok(None) };
         let Some(listing) = self.cache.listing(&commit) else { return self.adopt(&commit) };
