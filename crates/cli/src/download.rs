@@ -18,7 +18,8 @@ pub(crate) fn resolve(name: &ModelName) -> Result<PathBuf> {
 
 /// The path of the model's newest version, or of the cached one if the hub is switched off.
 pub(crate) fn pull(name: &str) -> Result<PathBuf> {
-    let (name, mut view) = (name.parse().map_err(classify)?, View::default());
+    let name = name.parse().map_err(classify)?;
+    let mut view = View::default();
     match hub()?.pull(&name, |progress| view.show(progress)) {
         Err(HubError::Offline(_)) => {
             let path = resolve(&name)?;

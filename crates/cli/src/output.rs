@@ -45,7 +45,8 @@ impl Output {
             let input = input.as_ref();
             let file = if input.as_os_str() == "-" { Path::new("/dev/stdin") } else { input };
             if self.path.is_file() && same_file(&self.path, file) {
-                let (flag, path) = (self.flag, self.path.display());
+                let flag = self.flag;
+                let path = self.path.display();
                 return Err(usage(format!(
                     "{flag} {path} is an input of this command, and would be lost; choose another \
                      name"

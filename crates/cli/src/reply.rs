@@ -68,7 +68,8 @@ impl ReplyView {
 
 /// Prints the object of `--format json`.
 pub(crate) fn print_as_json(model: &Model, prompt: &str, finish: &Finish) -> Result<()> {
-    let (timing, milliseconds) = (finish.timing, |time: Duration| time.as_secs_f64() * 1e3);
+    let timing = finish.timing;
+    let milliseconds = |time: Duration| time.as_secs_f64() * 1e3;
     print_json(&json!({
         "prompt": prompt,
         "prompt_ids": finish.prompt_ids,
@@ -88,7 +89,8 @@ pub(crate) fn print_as_json(model: &Model, prompt: &str, finish: &Finish) -> Res
 
 /// A reply's counts and speeds, and why it ended.
 pub(crate) fn summary(model: &Model, finish: &Finish) -> String {
-    let (usage, timing) = (finish.usage, finish.timing);
+    let usage = finish.usage;
+    let timing = finish.timing;
     let cached = match usage.cached_tokens {
         0 => String::new(),
         tokens => format!(" ({tokens} cached)"),

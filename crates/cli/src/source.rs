@@ -76,7 +76,8 @@ impl ModelSource {
                 note("This CPU has no FMA instructions: results are the same, but much slower.");
             });
         }
-        let (context, trained) = (model.context(), model.info().trained_context);
+        let context = model.context();
+        let trained = model.info().trained_context;
         if options.context.is_none() && context < trained {
             note(format!("The context was lowered from {trained} to {context} to fit memory."));
         }

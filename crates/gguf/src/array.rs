@@ -96,7 +96,8 @@ impl<'a> Iterator for Strings<'a> {
     fn next(&mut self) -> Option<&'a str> {
         let (len, rest) = self.rest.split_first_chunk()?;
         let (text, rest) = rest.split_at_checked(u64::from_le_bytes(*len) as usize)?;
-        (self.rest, self.len) = (rest, self.len - 1);
+        self.rest = rest;
+        self.len -= 1;
         str::from_utf8(text).ok()
     }
 

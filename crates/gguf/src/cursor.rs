@@ -46,7 +46,8 @@ impl<'a> Cursor<'a> {
 
     #[cold]
     fn truncated(&self, wanted: u64) -> Fault {
-        let (needed, found) = (self.position() as u64 + wanted, self.file.len() as u64);
+        let needed = self.position() as u64 + wanted;
+        let found = self.file.len() as u64;
         Fault::Truncated { inside: self.inside(), needed, found }
     }
 

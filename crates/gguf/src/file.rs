@@ -63,7 +63,8 @@ impl Gguf {
         let mut metadata = std::mem::take(&mut files[0].header.metadata);
         split::remove_keys(&mut metadata);
 
-        let (mut tensors, mut parts) = (Vec::with_capacity(count), Vec::new());
+        let mut tensors = Vec::with_capacity(count);
+        let mut parts = Vec::new();
         for Parsed { part, header } in files {
             let placed = header.into_tensors(&part.bytes, &resolver);
             tensors.extend(placed.map_err(|fault| part.fault(fault))?);
@@ -76,7 +77,8 @@ impl Gguf {
 /// The tensors of all parts together, which must be within the limit and have different names.
 fn count_tensors(files: &[Parsed]) -> Result<usize, GgufError> {
     let count = files.iter().map(|file| file.header.entries.len()).sum();
-    let (found, limit) = (count as u64, MAX_TENSORS);
+    let found = count as u64;
+    let limit = MAX_TENSORS;
     if found > limit {
         let inside = "the split model".to_owned();
         return Err(files[0].part.fault(Fault::OverLimit {

@@ -65,8 +65,10 @@ impl Header {
         let (types, ends): (Vec<TensorType>, Vec<u64>) = placed.collect::<Result<_, _>>()?;
 
         for pair in self.by_offset.windows(2) {
-            let (entry, next) = (&self.entries[pair[0]], &self.entries[pair[1]]);
-            let (size, span) = (ends[pair[0]] - entry.offset, entry.span);
+            let entry = &self.entries[pair[0]];
+            let next = &self.entries[pair[1]];
+            let size = ends[pair[0]] - entry.offset;
+            let span = entry.span;
             if size > span {
                 let next = shortened(&next.name);
                 return Err(TensorFault::Overlaps { next, size, span }.of(&entry.name));
@@ -119,7 +121,8 @@ fn read_entry(cursor: &mut Cursor<'_>, alignment: u64) -> Result<Entry, Fault> {
     let rank = cursor.limit(rank.into(), MAX_RANK, "dimensions")?;
     let dimension = |_| usize::try_from(cursor.u64()?).map_err(|_| TensorFault::Overflow.of(name));
     let shape = (0..rank).map(dimension).collect::<Result<_, _>>()?;
-    let (type_id, offset) = (cursor.u32()?, cursor.u64()?);
+    let type_id = cursor.u32()?;
+    let offset = cursor.u64()?;
     if !offset.is_multiple_of(alignment) {
         return Err(TensorFault::Misaligned { offset, alignment }.of(name));
     }

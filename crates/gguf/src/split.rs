@@ -29,7 +29,8 @@ fn part_names(name: &str) -> Option<impl ExactSizeIterator<Item = String>> {
     };
     let (rest, count) = name.strip_suffix(".gguf")?.rsplit_once("-of-")?;
     let (stem, part) = rest.rsplit_once('-')?;
-    let (part, count) = (number(part)?, number(count)?);
+    let part = number(part)?;
+    let count = number(count)?;
     let names = (1..=count).map(move |part| format!("{stem}-{part:05}-of-{count:05}.gguf"));
     (1..=count).contains(&part).then_some(names)
 }

@@ -15,7 +15,8 @@ impl TensorType {
         let require = |holds: bool, needs: fmt::Arguments<'_>| match holds {
             true => Ok(()),
             false => {
-                let (shape, needs) = (shape.to_vec(), needs.to_string());
+                let shape = shape.to_vec();
+                let needs = needs.to_string();
                 Err(TensorFault::Shape { shape, ty: self, needs })
             }
         };

@@ -108,7 +108,9 @@ fn write_directory(
     alignment: u64,
     out: &mut Vec<u8>,
 ) -> Result<VecDeque<(String, u64)>, Fault> {
-    let (mut sizes, mut names, mut offset) = (VecDeque::new(), HashSet::new(), 0u64);
+    let mut sizes = VecDeque::new();
+    let mut names = HashSet::new();
+    let mut offset = 0u64;
     for TensorInfo { name, ty, shape } in tensors {
         if !names.insert(name) {
             return Err(TensorFault::Repeated.of(name));

@@ -79,7 +79,8 @@ impl RepoCache {
 
     /// The paths of the files that a snapshot has, without links whose blobs are gone.
     pub(crate) fn snapshot_files(&self, commit: &str) -> Vec<String> {
-        let (mut files, mut folders) = (Vec::new(), vec![String::new()]);
+        let mut files = Vec::new();
+        let mut folders = vec![String::new()];
         while let Some(folder) = folders.pop() {
             for entry in
                 fs::read_dir(self.snapshot(commit, &folder)).into_iter().flatten().flatten()
@@ -128,7 +129,8 @@ impl RepoCache {
         if self.has(commit, file) {
             return Ok(());
         }
-        let (link, blob) = (self.snapshot(commit, &file.path), self.blob(file));
+        let link = self.snapshot(commit, &file.path);
+        let blob = self.blob(file);
         create_parent(&link)?;
         if link.symlink_metadata().is_ok() {
             fs::remove_file(&link).map_err(HubError::writing(&link))?;

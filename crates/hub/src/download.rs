@@ -60,7 +60,8 @@ impl<'a> Download<'a> {
             partial.clear()?;
             self.fill(&mut partial, retry_delay, reporter)?;
         }
-        let (expected, found) = (self.file.hash.clone(), partial.hash());
+        let expected = self.file.hash.clone();
+        let found = partial.hash();
         let Partial { out, path, .. } = partial;
         if found != expected {
             drop(out);
@@ -78,12 +79,14 @@ impl<'a> Download<'a> {
         retry_delay: Duration,
         reporter: &mut Reporter<'_>,
     ) -> Result<(), HubError> {
-        let (mut retries, mut furthest) = (Retries::new(retry_delay), partial.len);
+        let mut retries = Retries::new(retry_delay);
+        let mut furthest = partial.len;
         while partial.len < self.file.size {
             let Err(cause) = self.attempt(partial, reporter) else { break };
             // A poor connection may drop any number of times, as long as it gets further.
             if partial.len > furthest {
-                (retries, furthest) = (Retries::new(retry_delay), partial.len);
+                retries = Retries::new(retry_delay);
+                furthest = partial.len;
             }
             retries.wait(cause, reporter)?;
         }
@@ -157,7 +160,8 @@ impl<'a> Partial<'a> {
     }
 
     fn clear(&mut self) -> Result<(), HubError> {
-        (self.len, self.hasher) = (0, Hasher::new(self.file));
+        self.len = 0;
+        self.hasher = Hasher::new(self.file);
         self.out.set_len(0).and_then(|()| self.out.rewind()).map_err(HubError::writing(&self.path))
     }
 

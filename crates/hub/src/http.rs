@@ -95,7 +95,8 @@ impl Client {
             let token = self.token.as_deref().filter(|_| at_home);
             let mut response = self.start(what, url, from, token);
             if let Message::Head(status, headers) = response.receive(reporter, state)? {
-                (response.status, response.headers) = (status, headers);
+                response.status = status;
+                response.headers = headers;
             }
             match (response.status, response.header("location")) {
                 (200 | 206, _) => return Ok(response),
@@ -136,7 +137,8 @@ fn relay(
     sender: &SyncSender<io::Result<Message>>,
 ) -> io::Result<()> {
     let (head, body) = response.into_parts();
-    let (mut body, mut buffer) = (body.into_reader(), vec![0; CHUNK_BYTES]);
+    let mut body = body.into_reader();
+    let mut buffer = vec![0; CHUNK_BYTES];
     let mut message = Message::Head(head.status.as_u16(), head.headers);
     loop {
         let is_end = matches!(&message, Message::Chunk(chunk) if chunk.is_empty());
@@ -215,7 +217,8 @@ impl Response {
         if let Some(seconds) = seconds {
             advice += &format!(" (it asks for a wait of {seconds} s)");
         }
-        let (what, retry_after) = (self.what.clone(), seconds.map(Duration::from_secs));
+        let what = self.what.clone();
+        let retry_after = seconds.map(Duration::from_secs);
         HubError::Status { what, host: self.host(), status: self.status, advice, retry_after }
     }
 }

@@ -92,7 +92,8 @@ impl ModelName {
         // A pull request's revision, `refs/pr/N`, is seen with its slashes unescaped too.
         let (revision, path) =
             rest.split_at_checked(if rest.first()? == "refs" { 3 } else { 1 })?;
-        let (revision, path) = (revision.join("/"), path.join("/"));
+        let revision = revision.join("/");
+        let path = path.join("/");
         if !is_safe_path(&revision) || !(path.is_empty() || is_safe_path(&path)) {
             return None;
         }

@@ -64,7 +64,8 @@ impl Retries {
         if !cause.may_pass() || self.used == MAX_RETRIES || asked > MAX_RETRY_AFTER {
             return Err(cause);
         }
-        let (start, wait) = (Instant::now(), asked.max(self.first_delay * (1 << self.used)));
+        let start = Instant::now();
+        let wait = asked.max(self.first_delay * (1 << self.used));
         self.used += 1;
         loop {
             let left = wait.saturating_sub(start.elapsed());

@@ -89,7 +89,8 @@ fn file_name(path: &str) -> &str {
 
 /// Whether `tag` is a whole word of `path`: `Q4_K` is not in `Q4_K_M`, nor `F16` in `BF16`.
 fn has_tag(path: &str, tag: &str) -> bool {
-    let (path, tag) = (path.to_ascii_lowercase(), tag.to_ascii_lowercase());
+    let path = path.to_ascii_lowercase();
+    let tag = tag.to_ascii_lowercase();
     path.match_indices(&tag).any(|(at, _)| {
         !path[..at].ends_with(char::is_alphanumeric)
             && path[at + tag.len()..].starts_with(['.', '-', '/'])

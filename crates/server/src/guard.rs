@@ -82,7 +82,8 @@ fn check_host(config: &Config, headers: &HeaderMap) -> ApiResult<()> {
 /// The request's origin, if that is another site and may call.
 fn allowed_foreign_origin(config: &Config, headers: &HeaderMap) -> ApiResult<Option<HeaderValue>> {
     let Some(value) = headers.get(header::ORIGIN) else { return Ok(None) };
-    let (origin, host) = (text(headers, &header::ORIGIN), text(headers, &header::HOST));
+    let origin = text(headers, &header::ORIGIN);
+    let host = text(headers, &header::HOST);
     if origin.split_once("://").is_some_and(|(_, site)| site.eq_ignore_ascii_case(host)) {
         return Ok(None);
     }

@@ -35,7 +35,8 @@ impl App {
     pub(crate) fn new(config: Config, models: Vec<ServedModel>) -> Result<Self, Error> {
         let mut registry = Registry::with_prefix("trefoil");
         let pool = Arc::new(Pool::new(&config, models, &Metrics::register(&mut registry))?);
-        let (bodies, started) = (BodyReader::new(config.client_timeout), reply::unix_time());
+        let bodies = BodyReader::new(config.client_timeout);
+        let started = reply::unix_time();
         Ok(Self { config: Arc::new(config), pool, ready: false.into(), bodies, registry, started })
     }
 

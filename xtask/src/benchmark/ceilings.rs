@@ -147,7 +147,8 @@ impl Probe {
 
 /// The seconds that `threads` threads take to do `work` side by side.
 fn together(threads: usize, work: impl Fn(usize) + Sync) -> f64 {
-    let (start, work) = (Instant::now(), &work);
+    let start = Instant::now();
+    let work = &work;
     thread::scope(|scope| {
         for index in 1..threads {
             scope.spawn(move || work(index));
@@ -192,7 +193,8 @@ impl Roofline {
 
     /// GB read a second, and int8 GMAC a second: the medians of alternating runs.
     pub(super) fn measure(&self, threads: usize) -> [f64; 2] {
-        let (probe, bytes) = (&self.probe, &self.memory[self.start..][..BYTES]);
+        let probe = &self.probe;
+        let bytes = &self.memory[self.start..][..BYTES];
         let run = |_| (probe.bytes_per_second(bytes, threads), probe.macs_per_second(threads));
         let (reads, macs): (Vec<_>, Vec<_>) = (0..RUNS).map(run).unzip();
         [median(&reads) / 1e9, median(&macs) / 1e9]

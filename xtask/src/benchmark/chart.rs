@@ -28,7 +28,8 @@ fn panel(report: &Report, measure: Measure, most: f64) -> String {
     const BOLD: &str = " font-weight=\"600\"";
     let mut out = text(0.0, BAR_HEIGHT, BOLD, &measure.label(report.options));
     for (index, engine) in report.engines.iter().enumerate() {
-        let (top, left) = ((index + 1) * LINE_HEIGHT + 4, NAME_WIDTH as f64);
+        let top = (index + 1) * LINE_HEIGHT + 4;
+        let left = NAME_WIDTH as f64;
         let (colour, weight) = if index == 0 { (OUR_BAR, BOLD) } else { (PEER_BAR, "") };
         let name: String = engine.name.chars().take(MAX_NAME_CHARS).collect();
         out += &text(0.0, top + 14, "", &name);
@@ -57,13 +58,16 @@ pub(super) fn svg(report: &Report) -> String {
             .filter(|column| !column.is_empty())
             .collect();
     let panel_height = (report.engines.len() + 1) * LINE_HEIGHT + 16;
-    let (mut body, mut bottom, mut derived) = (String::new(), 0, false);
+    let mut body = String::new();
+    let mut bottom = 0;
+    let mut derived = false;
     for (across, column) in columns.iter().enumerate() {
         let cells = || column.iter().flat_map(|it| report.engines.iter().map(move |by| (by, it)));
         let most = cells().filter_map(|(engine, &it)| engine.median(it)).fold(0.0, f64::max);
         derived |= cells().any(|(engine, measure)| engine.notes.contains_key(measure));
         for (down, &measure) in column.iter().enumerate() {
-            let (x, y) = (across * PANEL_WIDTH + 4, down * panel_height);
+            let x = across * PANEL_WIDTH + 4;
+            let y = down * panel_height;
             let panel = panel(report, measure, most);
             body += &format!("<g transform=\"translate({x} {y})\">\n{panel}</g>\n");
             bottom = bottom.max(y + panel_height);
@@ -76,7 +80,8 @@ pub(super) fn svg(report: &Report) -> String {
         if derived { " † From the difference of two runs." } else { "" }
     );
     body += &text(4.0, bottom + 12, " font-size=\"12\"", &caption);
-    let (width, height) = (2 * PANEL_WIDTH, bottom + 20);
+    let width = 2 * PANEL_WIDTH;
+    let height = bottom + 20;
     format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" \
          viewBox=\"0 0 {width} {height}\" role=\"img\" fill=\"{INK}\" font-size=\"14\" \

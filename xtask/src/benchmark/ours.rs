@@ -87,7 +87,8 @@ impl<'a> Ours<'a> {
         command.args(["--prompt", &Random(0).text(STARTUP_TOKENS - 1)]);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
 
-        let (start, mut reply) = (Instant::now(), Vec::new());
+        let start = Instant::now();
+        let mut reply = Vec::new();
         let mut child = command.spawn().context("cannot start trefoil")?;
         let first_byte = child.stdout.as_mut().map(|out| out.take(1).read_to_end(&mut reply));
         let seconds = start.elapsed().as_secs_f64();

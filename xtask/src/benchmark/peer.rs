@@ -115,7 +115,8 @@ impl<'a> Peer<'a> {
         let flag = if self.depth == Depth::DecodeOnly { "-gp" } else { "-pg" };
         let end = depth + prompt;
         let tests = self.bench(&format!("-p {depth},{end} -n 0 {flag} {depth},{decode}"))?;
-        let (filling, decoding) = (tests.seconds(depth, 0)?, tests.seconds(depth, decode)?);
+        let filling = tests.seconds(depth, 0)?;
+        let decoding = tests.seconds(depth, decode)?;
         let mut derive = |measure, tokens: usize, seconds: f64, test: String| {
             let mut note = format!(
                 "derived, as its llama-bench has no such test: the time of {test} less that of \

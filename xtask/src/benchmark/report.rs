@@ -29,7 +29,8 @@ pub(super) struct Report<'a> {
 
 /// A median and the range around it.
 fn with_spread(values: &[f64]) -> String {
-    let (middle, (least, most)) = (figure(median(values)), range(values));
+    let middle = figure(median(values));
+    let (least, most) = range(values);
     match values.len() {
         1 => middle,
         _ => format!("{middle} ({}–{})", figure(least), figure(most)),
@@ -53,7 +54,8 @@ impl Report<'_> {
 
     /// Our share of the ceiling that bounds `measure`, and that ceiling's name.
     fn share(&self, measure: Measure) -> Option<(f64, &'static str)> {
-        let (ceilings, cost) = (self.ceilings.as_ref()?, self.cost?);
+        let ceilings = self.ceilings.as_ref()?;
+        let cost = self.cost?;
         let (work, ceiling, name) = match measure {
             Measure::Prefill => (cost.macs, &ceilings.gigamacs, "int8 rate"),
             Measure::Decode => (cost.bytes, &ceilings.gigabytes, "bandwidth"),
@@ -81,7 +83,8 @@ impl Report<'_> {
     }
 
     fn table(&self) -> String {
-        let (ours, peers) = (&self.engines[0], &self.engines[1..]);
+        let ours = &self.engines[0];
+        let peers = &self.engines[1..];
         let mut header = vec!["case".into(), "unit".into(), ours.name.clone()];
         header.extend(peers.iter().flat_map(|peer| [peer.name.clone(), "ratio".into()]));
         header.push("Trefoil reaches".into());
@@ -198,7 +201,9 @@ mod tests {
             values: values.into_iter().map(|(measure, it)| (measure, it.to_vec())).collect(),
             ..Samples::default()
         };
-        let [prefill, decode, wait] = [Measure::Prefill, Measure::Decode, Measure::NewPrefix];
+        let prefill = Measure::Prefill;
+        let decode = Measure::Decode;
+        let wait = Measure::NewPrefix;
         let report = Report {
             options: &Options::from_args(&[]).unwrap(),
             cpu: String::new(),

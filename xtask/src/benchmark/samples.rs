@@ -66,7 +66,8 @@ impl Measure {
 
     pub(super) fn label(self, options: &Options) -> String {
         let Options { prompt_tokens, decode_tokens, depth, parallel, prefix_tokens, .. } = options;
-        let (steps, reply) = (options.parallel_steps(), options.reply_tokens());
+        let steps = options.parallel_steps();
+        let reply = options.reply_tokens();
         match self {
             Self::Prefill => format!("prefill {prompt_tokens}"),
             Self::Decode => format!("decode {decode_tokens}"),

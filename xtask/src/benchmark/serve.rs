@@ -54,7 +54,8 @@ impl Client {
             .max_idle_connections(0)
             .http_status_as_error(false)
             .timeout_global(Some(TIMEOUT));
-        let (agent, address) = (config.build().new_agent(), format!("http://127.0.0.1:{port}"));
+        let agent = config.build().new_agent();
+        let address = format!("http://127.0.0.1:{port}");
         let start = Instant::now();
         while !agent.get(format!("{address}/health")).call().is_ok_and(|it| it.status() == 200) {
             if let Some(status) = server.0.try_wait()? {
@@ -106,7 +107,8 @@ impl Client {
     }
 
     fn measure(&self, options: &Options, samples: &mut Samples) -> Result<()> {
-        let (mut random, tokens) = (Random(0), options.reply_tokens());
+        let mut random = Random(0);
+        let tokens = options.reply_tokens();
         self.together(1, 2, &mut random).context("warming up")?;
         for (measure, clients) in
             [(Measure::OneClient, 1), (Measure::ManyClients, options.parallel)]
@@ -137,7 +139,8 @@ impl Client {
 }
 
 fn read_text(mut response: Response<Body>) -> Result<String> {
-    let (status, body) = (response.status(), response.body_mut().read_to_vec()?);
+    let status = response.status();
+    let body = response.body_mut().read_to_vec()?;
     ensure!(status == 200, "the server answered {status}: {}", last_lines(&body));
     Ok(String::from_utf8_lossy(&body).into_owned())
 }

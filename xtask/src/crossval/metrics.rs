@@ -57,7 +57,8 @@ impl Comparison {
         }
         let rows = ours.values.chunks(vocabulary).zip(reference.values.chunks(vocabulary));
         let positions = rows.enumerate().map(|(at, (ours, reference))| {
-            let (log_q, log_p) = (log_softmax(ours), log_softmax(reference));
+            let log_q = log_softmax(ours);
+            let log_p = log_softmax(reference);
             Position {
                 cosine: cosine(ours, reference),
                 divergence: log_p.iter().zip(&log_q).map(|(p, q)| p.exp() * (p - q)).sum(),

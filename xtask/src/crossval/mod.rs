@@ -33,7 +33,8 @@ pub(crate) fn run(args: &[OsString]) -> Result<ExitCode> {
     }
     let trefoil = cargo::trefoil_binary()?;
     let ids = options.ids(&trefoil, &pairings[0])?;
-    let (ids_file, out) = (scratch.path().join("ids.txt"), scratch.path().join("logits.f32"));
+    let ids_file = scratch.path().join("ids.txt");
+    let out = scratch.path().join("logits.f32");
     fs::write(&ids_file, ids.iter().map(usize::to_string).collect::<Vec<_>>().join(" "))?;
 
     let runner = Runner { options: &options, trefoil, programs, ids, ids_file, out };

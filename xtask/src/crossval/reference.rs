@@ -64,7 +64,8 @@ impl Program {
                 )
             })
         };
-        let (source, program) = (scratch.join("logits.cpp"), scratch.join(engine.slug()));
+        let source = scratch.join("logits.cpp");
+        let program = scratch.join(engine.slug());
         fs::write(&source, SOURCE)?;
 
         let mut compiler = Command::new(env::var_os("CXX").unwrap_or_else(|| "c++".into()));

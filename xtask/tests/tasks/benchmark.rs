@@ -52,7 +52,8 @@ fn mock_peer(folder: &std::path::Path, name: &str, help: &str) -> String {
     let tests = tests.map(|(prompt, decode, seconds): (u8, u8, u64)| {
         serde_json::json!({ "n_prompt": prompt, "n_gen": decode, "avg_ns": seconds * 1_000_000_000 })
     });
-    let (path, tests) = (folder.join(name), Value::from(tests.to_vec()));
+    let path = folder.join(name);
+    let tests = Value::from(tests.to_vec());
     let script = format!(
         "#!/bin/sh\nif [ \"$1\" = --help ]; then echo ' {help}'; else echo 'A remark\n{tests}'; fi\n"
     );

@@ -54,7 +54,8 @@ pub(super) fn run(args: Args) -> Result<()> {
     let notes = notes.map_err(|cause| sink.failure.take().unwrap_or_else(|| cause.into()))?;
     sink.out.commit()?;
     notes.iter().for_each(note);
-    let (size, ty) = (megabytes(sink.bytes), target.tensor_type());
+    let size = megabytes(sink.bytes);
+    let ty = target.tensor_type();
     note(format!("Wrote {size} of {ty} to {}", path.display()));
     Ok(())
 }

@@ -25,19 +25,22 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: Args) -> Result<()> {
     let mut settings = args.flags.prepare(|_| Sampling::default())?;
-    let (model, text) = (settings.model.clone(), settings.prompt.take().unwrap_or_default());
+    let model = settings.model.clone();
+    let text = settings.prompt.take().unwrap_or_default();
     let prompt = if model.chat_template().is_some() {
         let system = settings.system.iter().map(Message::system);
         Prompt::Chat(system.chain([Message::user(&text)]).collect::<Vec<_>>().into())
     } else {
         Prompt::Text(text.clone())
     };
-    let (request, receipt) = (settings.request(prompt), settings.receipt_file()?);
+    let request = settings.request(prompt);
+    let receipt = settings.receipt_file()?;
     let is_constrained = request.constraint.is_some();
 
     let mut view = ReplyView::new(settings.format, &request);
     let finish = model.sequence().generate(request, |event| view.show(event));
-    let (shown, finish) = (view.close(true), finish?);
+    let shown = view.close(true);
+    let finish = finish?;
     // A reader that left early has cancelled the reply, and the receipt says so.
     let recorded = reply::write_receipt(receipt, &finish);
     let shown = shown.and_then(|()| match settings.format {

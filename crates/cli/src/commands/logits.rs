@@ -43,7 +43,8 @@ pub(super) fn run(args: Args) -> Result<()> {
         .with_context(|| format!("--ids-file: {}", args.ids_file.display()))?;
 
     let bar = progress_bar("Computing", ids.len() as u64, "{pos}/{len} positions");
-    let (mut sequence, mut written) = (model.sequence(), Ok(()));
+    let mut sequence = model.sequence();
+    let mut written = Ok(());
     // One batch at a time, so that a failure to write ends the run soon.
     for batch in ids.chunks(options.batch.get()) {
         sequence.append(batch, 0, |_, logits| {

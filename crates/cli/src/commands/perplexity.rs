@@ -42,7 +42,8 @@ pub(super) fn run(args: Args) -> Result<()> {
     let bar = progress_bar("Scoring", 1, "{msg}");
     bar.tick();
     let result = measure::perplexity(&model, &text, context, |so_far| {
-        let (done, chunks) = (so_far.chunks_done, so_far.chunks);
+        let done = so_far.chunks_done;
+        let chunks = so_far.chunks;
         bar.set_length(chunks as u64);
         bar.set_position(done as u64);
         bar.set_message(format!("{:.4} after {done}/{chunks} chunks", so_far.value));
@@ -58,7 +59,8 @@ pub(super) fn run(args: Args) -> Result<()> {
             "tokens_scored": result.tokens,
         }));
     }
-    let (tokens, chunks) = (counted(result.tokens, "token"), counted(result.chunks, "chunk"));
+    let tokens = counted(result.tokens, "token");
+    let chunks = counted(result.chunks, "chunk");
     note(format!("Scored {tokens} in {chunks} of {context}."));
     print_line(format!("perplexity: {:.4}", result.value))
 }

@@ -142,7 +142,8 @@ impl Args {
     fn config(&self) -> Result<Config> {
         let mut options = self.run.options()?;
         options.template = input::template(&self.template).context("--template")?;
-        (options.parallel, options.cache_bytes) = (self.parallel, self.cache_memory);
+        options.parallel = self.parallel;
+        options.cache_bytes = self.cache_memory;
         Ok(Config {
             address: SocketAddr::new(self.host, self.port),
             api_key: self.api_key()?,
@@ -177,7 +178,8 @@ impl Args {
             [] => vec![environment::model()],
             models => models.iter().cloned().map(Some).collect(),
         };
-        let (aliases, models) = (self.alias.len(), given.len());
+        let aliases = self.alias.len();
+        let models = given.len();
         if aliases > 0 && aliases != models {
             return Err(usage(format!("--alias must be given {models} times, not {aliases}")));
         }

@@ -89,7 +89,8 @@ fn set(signal: Signal, response: Response) -> nix::Result<SigHandler> {
 }
 
 extern "C" fn wake(signal: libc::c_int) {
-    let (errno, number) = (Errno::last_raw(), [signal as u8]);
+    let errno = Errno::last_raw();
+    let number = [signal as u8];
     // SAFETY: the descriptor is never closed, and the buffer holds the one byte that is written.
     unsafe { libc::write(ALARM.load(SeqCst), number.as_ptr().cast(), 1) };
     // Returning would repeat the faulting read.

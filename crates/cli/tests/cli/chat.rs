@@ -144,7 +144,8 @@ fn piped_input_that_is_not_utf8_ends_the_chat() {
 #[test]
 fn smollm2_remembers_an_earlier_turn() {
     let Some(folder) = smollm2() else { return };
-    let (desk, lines) = (Desk::new(), b"What is the capital of France?\nAnd of Italy?\n");
+    let desk = Desk::new();
+    let lines = b"What is the capital of France?\nAnd of Italy?\n";
     let ran = desk.command("chat --temperature 0 -n 20").model(folder).feed(lines).ok();
     assert!(ran.out.starts_with("The capital of France is Paris.\n") && ran.out.contains("Rome"));
 }

@@ -115,7 +115,8 @@ fn the_seed_is_the_flag_then_the_variable_then_42_if_deterministic() {
         let mut command = desk.infer(&format!("-n 1 --format json {flags}"));
         command.envs(variables.iter().copied()).run().json()["seed"].as_u64().unwrap()
     };
-    let (on, off) = (("BITNET_DETERMINISTIC", "1"), ("BITNET_DETERMINISTIC", "0"));
+    let on = ("BITNET_DETERMINISTIC", "1");
+    let off = ("BITNET_DETERMINISTIC", "0");
     assert_eq!(seed("", &[on]), 42);
     assert_eq!(seed("", &[on, ("BITNET_SEED", "5")]), 5);
     assert_eq!(seed("", &[on, ("BITNET_SEED", "0")]), 0);
@@ -125,7 +126,8 @@ fn the_seed_is_the_flag_then_the_variable_then_42_if_deterministic() {
 
 #[test]
 fn variables_give_the_model_and_threads_unless_flags_do() {
-    let (desk, model) = (Desk::new(), fixture("tiny/silu-i2_s.gguf"));
+    let desk = Desk::new();
+    let model = fixture("tiny/silu-i2_s.gguf");
     let variables = [("BITNET_GGUF", &*model), ("RAYON_NUM_THREADS", "3")];
     let info = desk.command("inspect --format json").envs(variables).run().json();
     assert_eq!((info["path"].as_str(), info["threads"].as_u64()), (Some(&*model), Some(3)));

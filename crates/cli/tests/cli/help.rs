@@ -66,7 +66,8 @@ fn every_example_runs() {
     use crate::support::running::{SIGTERM, await_note, finish, send};
     use crate::support::{TEMPLATE, TRUTH, fixture};
 
-    let (desk, hub) = (Desk::new(), crate::hub::start_hub());
+    let desk = Desk::new();
+    let hub = crate::hub::start_hub();
     let gguf = trefoil_gguf::Gguf::open(fixture("tiny/relu2-i2_s.gguf")).unwrap();
     let mut model = trefoil_gguf::Draft::from(&gguf);
     model.metadata.set("tokenizer.chat_template", TEMPLATE);

@@ -17,7 +17,8 @@ pub(crate) fn online<'a>(command: &'a mut Command, listener: &TcpListener) -> &'
 
 /// Serves the tiny model as `jane/tiny`, until the tests end.
 pub(crate) fn start_hub() -> TcpListener {
-    let (listener, commit) = (TcpListener::bind("127.0.0.1:0").unwrap(), "a".repeat(40));
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let commit = "a".repeat(40);
     let model = fs::read(fixture("tiny/relu2-i2_s.gguf")).unwrap();
     let file = json!({ "type": "file", "path": "tiny.gguf", "size": model.len(),
         "lfs": { "oid": sha256(&model), "size": model.len() } });
@@ -43,7 +44,8 @@ pub(crate) fn start_hub() -> TcpListener {
 
 #[test]
 fn pull_prints_the_path_and_the_model_then_runs_offline() {
-    let (desk, hub) = (Desk::new(), start_hub());
+    let desk = Desk::new();
+    let hub = start_hub();
     desk.infer("--model jane/tiny").run().refused(1, &["jane/tiny", "HF_HUB_OFFLINE"]);
     let ran = online(&mut desk.command("pull jane/tiny"), &hub).run().ok().says(&["tiny.gguf"]);
     assert!(
@@ -57,14 +59,16 @@ fn pull_prints_the_path_and_the_model_then_runs_offline() {
 
 #[test]
 fn a_hub_name_is_downloaded_on_first_use() {
-    let (desk, hub) = (Desk::new(), start_hub());
+    let desk = Desk::new();
+    let hub = start_hub();
     let ran = online(&mut desk.infer("-n 20 --model jane/tiny"), &hub).run().ok();
     assert!(ran.says(&["Downloading"]).out.starts_with(CONTINUATION));
 }
 
 #[test]
 fn the_hubs_refusals_and_bad_settings_are_explained() {
-    let (desk, hub) = (Desk::new(), start_hub());
+    let desk = Desk::new();
+    let hub = start_hub();
     online(&mut desk.command("pull jane/other"), &hub).run().refused(1, &["404", "HF_TOKEN"]);
     desk.run("pull tiny").refused(2, &["owner/repo"]);
     let mut undecided = desk.command("pull jane/tiny");
@@ -74,7 +78,8 @@ fn the_hubs_refusals_and_bad_settings_are_explained() {
 #[cfg(unix)]
 #[test]
 fn a_download_that_fills_the_disk_leaves_no_model_and_can_be_finished() {
-    let (desk, hub) = (Desk::new(), start_hub());
+    let desk = Desk::new();
+    let hub = start_hub();
     let mut cramped = desk.bash("ulimit -f 100; trefoil pull jane/tiny");
     online(&mut cramped, &hub).run().refused(1, &["too large"]);
     desk.infer("--model jane/tiny").run().refused(1, &["jane/tiny", "HF_HUB_OFFLINE"]);

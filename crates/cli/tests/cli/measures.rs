@@ -8,7 +8,8 @@ use crate::support::{Desk, Run, fixture, sha256};
 
 #[test]
 fn tokenize_gives_the_recorded_ids() {
-    let (desk, recorded) = (Desk::new(), fs::read_to_string(fixture("tiny/tokens.txt")).unwrap());
+    let desk = Desk::new();
+    let recorded = fs::read_to_string(fixture("tiny/tokens.txt")).unwrap();
     desk.copy("tiny/heldout.txt", "text.txt");
     let ids = desk.run("tokenize --file text.txt").ok().out;
     assert!(ids.starts_with(recorded.trim()) && ids.lines().count() == 1);
@@ -111,7 +112,8 @@ fn bench_skips_a_half_and_decodes_sequences_together() {
 
 #[test]
 fn inspect_shows_tensors_repairs_kernels_memory_and_the_hash() {
-    let (desk, hash) = (Desk::new(), sha256(&fs::read(fixture("tiny/relu2-i2_s.gguf")).unwrap()));
+    let desk = Desk::new();
+    let hash = sha256(&fs::read(fixture("tiny/relu2-i2_s.gguf")).unwrap());
     let info = desk.run("inspect --sha256 --format json").json();
     assert_eq!(info["sha256"], hash);
     assert_eq!([&info["shape"]["layers"], &info["metadata"]["bitnet-b1.58.block_count"]], [4, 4]);

@@ -21,13 +21,15 @@ fn starting_with(tensor: &str, bytes: &[u8]) -> Vec<u8> {
 
 #[test]
 fn every_command_names_what_is_wrong_with_a_model() {
-    let (desk, model) = (Desk::new(), altered(|_| ()));
+    let desk = Desk::new();
+    let model = altered(|_| ());
     desk.write("in.txt", "1 2 3 4 5 6");
     desk.infer("-n 2 --receipt r.json").run().ok();
     let lfs = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1900000\n";
     let mamba = altered(|draft| _ = draft.metadata.set("general.architecture", "mamba"));
     let headless = altered(|draft| _ = draft.metadata.set("bitnet.attention.head_count", 0_u32));
-    let (up, norm) = ("blk.1.ffn_up.weight", "blk.2.ffn_norm.weight");
+    let up = "blk.1.ffn_up.weight";
+    let norm = "blk.2.ffn_norm.weight";
     // `tokenize` reads no weights, so it objects only to the first kind.
     let unreadable: [(&str, Option<&[u8]>, &str); 6] = [
         ("absent.gguf", None, "no such file"),
@@ -74,7 +76,8 @@ fn an_empty_prompt_is_refused_if_the_model_has_no_bos() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_context_that_memory_cannot_hold_is_lowered_unless_it_was_asked_for() {
-    let (desk, mut model) = (Desk::new(), std::fs::read(fixture("tiny/relu2-i2_s.gguf")).unwrap());
+    let desk = Desk::new();
+    let mut model = std::fs::read(fixture("tiny/relu2-i2_s.gguf")).unwrap();
     let key = b".context_length";
     // The value follows the key and its four-byte type.
     let value = model.windows(key.len()).position(|bytes| bytes == key).unwrap() + key.len() + 4;

@@ -99,7 +99,8 @@ fn a_signal_during_convert_keeps_the_old_file() {
     let mut large = Draft::from(&Gguf::open(fixture("tiny/silu-i2_s.gguf")).unwrap());
     large.metadata.set("bitnet.vocab_size", ROWS as u32);
     let embedding = large.tensor_mut("token_embd.weight").unwrap();
-    (embedding.shape[1], embedding.data) = (ROWS, vec![0; ROWS * 256 * 2].into());
+    embedding.shape[1] = ROWS;
+    embedding.data = vec![0; ROWS * 256 * 2].into();
     let elsewhere = Desk::new();
     let model = elsewhere.path("large.gguf");
     large.write(fs::File::create(&model).unwrap()).unwrap();

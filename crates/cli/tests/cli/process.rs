@@ -19,7 +19,8 @@ fn ctrl_c_ends_a_long_computation() {
 #[cfg(feature = "hub")]
 #[test]
 fn ctrl_c_ends_a_download_that_hangs() {
-    let (desk, hub) = (Desk::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let desk = Desk::new();
+    let hub = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let child = crate::hub::online(&mut desk.command("pull jane/tiny"), &hub).spawn().unwrap();
     let _silent = hub.accept().unwrap();
     send(&child, SIGINT);
@@ -146,7 +147,8 @@ fn on_terminal(mut command: Command) -> String {
 
 #[test]
 fn control_characters_are_escaped_on_a_terminal_and_exact_in_a_pipe() {
-    let (desk, mut model) = (Desk::new(), fs::read(fixture("tiny/relu2-i2_s.gguf")).unwrap());
+    let desk = Desk::new();
+    let mut model = fs::read(fixture("tiny/relu2-i2_s.gguf")).unwrap();
     let name = model.windows(11).position(|bytes| bytes == b"tiny-austen").unwrap();
     model[name + 4] = 0x1b;
     desk.write("m.gguf", model);
@@ -156,7 +158,8 @@ fn control_characters_are_escaped_on_a_terminal_and_exact_in_a_pipe() {
         ("inspect -m m.gguf", "tiny\x1bausten", r"tiny\u{1b}austen"),
         ("inspect -m a\x1b[2J.gguf", "a\x1b[2J", r"a\u{1b}[2J"),
     ] {
-        let (piped, screen) = (desk.run(words), on_terminal(desk.command(words)));
+        let piped = desk.run(words);
+        let screen = on_terminal(desk.command(words));
         assert!(piped.out.contains(exact) || piped.err.contains(exact), "{piped:?}");
         assert!(screen.contains(escaped) && !screen.contains(exact), "{screen}");
     }

@@ -27,7 +27,8 @@ impl Server {
     }
 
     fn complete(&self, body: &str) -> TcpStream {
-        let (mut socket, len) = (self.connect(), body.len());
+        let mut socket = self.connect();
+        let len = body.len();
         let head = format!("Connection: close\r\nContent-Length: {len}");
         write!(socket, "POST /v1/completions HTTP/1.1\r\n{head}\r\n\r\n{body}").unwrap();
         socket
@@ -120,7 +121,8 @@ fn a_bad_flag_is_named() {
 #[test]
 fn listening_beyond_loopback_without_a_key_warns() {
     // The missing model ends the run after the warning, so that nothing ever listens.
-    let (desk, serve) = (Desk::new(), "serve --host 0.0.0.0 --model absent.gguf");
+    let desk = Desk::new();
+    let serve = "serve --host 0.0.0.0 --model absent.gguf";
     desk.run(serve).says(&["warning: anyone"]);
     assert!(!desk.command(serve).env("TREFOIL_API_KEY", "k").run().err.contains("warning"));
 }

@@ -108,7 +108,8 @@ impl Desk {
 
     /// The desk is the home folder, and the hub is switched off.
     fn program(&self, program: &str) -> Command {
-        let (mut command, home) = (Command::new(program), self.0.path());
+        let mut command = Command::new(program);
+        let home = self.0.path();
         for (name, _) in std::env::vars_os() {
             let ours = ["BITNET_", "RAYON_", "HF_", "HUGGINGFACE_", "TREFOIL_", "XDG_"];
             let text = name.to_string_lossy().to_uppercase();

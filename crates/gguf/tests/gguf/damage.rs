@@ -60,7 +60,8 @@ fn a_mutated_header_is_refused_in_one_line_or_read_consistently() {
         state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         (state >> 33) as usize % below
     };
-    let (mut accepted, mut refused) = (0, 0);
+    let mut accepted = 0;
+    let mut refused = 0;
     for name in ["relu2-i2_s.gguf", "silu-tl2.gguf", "silu-q2_0.gguf"] {
         let original = small_file(name);
         let gguf = Gguf::from_bytes(original.clone().into()).unwrap();
@@ -69,7 +70,8 @@ fn a_mutated_header_is_refused_in_one_line_or_read_consistently() {
         for _ in 0..5000 {
             let mut bytes = original.clone();
             for _ in 0..=random(3) {
-                let (at, width) = (random(header_len), 4 + 4 * random(2));
+                let at = random(header_len);
+                let width = 4 + 4 * random(2);
                 let extreme = &EXTREMES[random(EXTREMES.len())].to_le_bytes()[..width];
                 match random(3) {
                     0 => bytes[at] ^= 1 << random(8),

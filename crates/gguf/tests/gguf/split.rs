@@ -12,7 +12,8 @@ fn whole() -> Draft {
 
 /// Splits the fixture in three as `llama-gguf-split` does, after `edit` has had each part.
 fn split(edit: impl Fn(u16, &mut Draft)) -> (TempDir, Vec<PathBuf>) {
-    let (dir, whole) = (tempfile::tempdir().unwrap(), whole());
+    let dir = tempfile::tempdir().unwrap();
+    let whole = whole();
     let paths = (0u16..).zip(whole.tensors.chunks(16)).map(|(index, tensors)| {
         let metadata = if index == 0 { whole.metadata.clone() } else { Default::default() };
         let mut part = Draft { metadata, tensors: tensors.to_vec() };

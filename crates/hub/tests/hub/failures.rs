@@ -142,14 +142,14 @@ fn a_connection_may_drop_often_if_it_gets_further() {
 fn a_silent_connection_times_out_and_resumes() {
     let mut mock = Mock::new(&[MODEL]);
     mock.settings.timeout = Duration::from_secs(1);
-    mock.tamper("/data/", |reply| (reply.cut, reply.stall) = (Some(6000), true));
+    mock.tamper("/data/", |reply| reply.stall_after(6000));
     assert_eq!(download(&mock).last(), Some(&6000));
 }
 
 #[test]
 fn a_silent_download_can_be_cancelled_and_resumed() {
     let mock = Mock::new(&[MODEL]);
-    mock.tamper("/data/", |reply| (reply.cut, reply.stall) = (Some(6000), true));
+    mock.tamper("/data/", |reply| reply.stall_after(6000));
     let mut repeats = 0;
     let result = mock.hub().resolve(&"own/repo".parse().unwrap(), |progress| {
         if let Progress::Downloading { file: MODEL, done: 6000, total: 10_000 } = progress {

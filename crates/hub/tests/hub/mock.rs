@@ -42,6 +42,11 @@ impl Reply {
         Self { status, body: body.into(), ..Self::default() }
     }
 
+    pub(crate) fn stall_after(&mut self, bytes: usize) {
+        self.cut = Some(bytes);
+        self.stall = true;
+    }
+
     pub(crate) fn with(mut self, name: &'static str, value: impl Into<String>) -> Self {
         self.headers.push((name, value.into()));
         self
@@ -93,17 +98,20 @@ impl Mock {
         let [hub, cdn] =
             listeners.each_ref().map(|l| format!("http://{}", l.local_addr().unwrap()));
         for listener in listeners {
-            let (state, cdn) = (state.clone(), cdn.clone());
+            let state = state.clone();
+            let cdn = cdn.clone();
             thread::spawn(move || {
                 for stream in listener.incoming().flatten() {
-                    let (state, cdn) = (state.clone(), cdn.clone());
+                    let state = state.clone();
+                    let cdn = cdn.clone();
                     thread::spawn(move || serve(stream, &state, &cdn));
                 }
             });
         }
         let dir = tempfile::tempdir().unwrap();
         let mut settings = Settings::new(dir.path().join("the cache"));
-        (settings.endpoint, settings.retry_delay) = (hub, Duration::from_millis(1));
+        settings.endpoint = hub;
+        settings.retry_delay = Duration::from_millis(1);
         Self { state, settings, dir }
     }
 
@@ -190,7 +198,8 @@ fn answer(request: &Request, state: &State, cdn: &str) -> Option<Reply> {
         let mut page: Vec<_> = files.iter().skip(start).take(PAGE).map(entry).collect();
         page.push(json!({ "type": "directory", "path": "folder.gguf", "oid": FIRST, "size": 0 }));
         let reply = Reply::new(200, Value::from(page).to_string());
-        let (host, next) = (&request.headers["host"], start + PAGE);
+        let host = &request.headers["host"];
+        let next = start + PAGE;
         let link = format!("<http://{host}{tree}&cursor={next}>; rel=\"next\"");
         return Some(if next < files.len() { reply.with("link", link) } else { reply });
     }

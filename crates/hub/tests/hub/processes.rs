@@ -69,7 +69,7 @@ fn a_kill_loses_nothing_and_frees_the_lock() {
         panic!("the download ended before the kill: {result:?}");
     }
     let (mock, mut child) = outdated(":");
-    mock.tamper("/data/", |reply| (reply.cut, reply.stall) = (Some(6000), true));
+    mock.tamper("/data/", |reply| reply.stall_after(6000));
     let mut child = child.stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
     assert!(lines.any(|line| line.unwrap().ends_with("has 6000")));

@@ -59,7 +59,8 @@ impl BodyReader {
 
     async fn collect(&self, request: Request) -> ApiResult<Body> {
         let mut chunks = request.into_body().into_data_stream();
-        let (mut body, mut len) = (Ok(Body::default()), 0);
+        let mut body = Ok(Body::default());
+        let mut len = 0;
         while len <= MAX_DRAINED_BYTES
             && let Some(chunk) = chunks.next().await
         {

@@ -14,7 +14,9 @@ const MAX_ITEMS: usize = 1 << 18;
 
 /// The items in all of a JSON text's arrays and objects, without parsing it.
 pub(super) fn items_in(json: &[u8]) -> usize {
-    let (mut bytes, mut in_string, mut items) = (json.iter(), false, 0);
+    let mut bytes = json.iter();
+    let mut in_string = false;
+    let mut items = 0;
     while let Some(byte) = bytes.next() {
         match byte {
             b'"' => in_string = !in_string,

@@ -73,7 +73,8 @@ impl Form {
             (Some("required"), _) => self.must_call = true,
             (_, Some(name)) => {
                 self.tools.retain(|tool| tool.name == name);
-                (self.must_call, self.only_one_call) = (true, true);
+                self.must_call = true;
+                self.only_one_call = true;
             }
             _ => {
                 let problem = format!("must be none, auto, required or a function, not {choice}");
@@ -144,7 +145,9 @@ impl Form {
 
 fn check_size(fields: &Fields, name: &str) -> ApiResult<()> {
     let json = fields.peek(name).map(Value::to_string).unwrap_or_default();
-    let (bytes, items, max_bytes) = (json.len(), items_in(json.as_bytes()), Constraint::MAX_BYTES);
+    let bytes = json.len();
+    let items = items_in(json.as_bytes());
+    let max_bytes = Constraint::MAX_BYTES;
     if bytes <= max_bytes && items <= MAX_SCHEMA_ITEMS {
         return Ok(());
     }

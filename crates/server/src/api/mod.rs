@@ -55,7 +55,8 @@ enum Input {
 
 /// Reads a request to `/v1/chat/completions`.
 pub(crate) fn chat(mut fields: Fields) -> ApiResult<Ask> {
-    let (mut conversation, mut form) = (messages::parse(&mut fields)?, Form::parse(&mut fields)?);
+    let mut conversation = messages::parse(&mut fields)?;
+    let mut form = Form::parse(&mut fields)?;
     conversation.tools = form.parse_tools(&mut fields)?;
     let top = fields.within("top_logprobs", 0..=MAX_TOP_LOGPROBS)?.unwrap_or(0);
     let logprobs = fields.flag("logprobs")?.then_some(top);
@@ -151,7 +152,8 @@ impl Ask {
         let vocabulary = lease.entry.traits().map_or(0, |traits| traits.vocabulary);
         let mut sampling = self.sampling.apply(model.recommended_sampling(), vocabulary)?;
         sampling.seed = sampling.seed.or(config.seed);
-        let (mut requests, mut thinking) = (Vec::new(), Thinking::Never);
+        let mut requests = Vec::new();
+        let mut thinking = Thinking::Never;
         for prompt in prompts {
             let ids =
                 model.encode(&prompt).map_err(|error| ApiError::from_engine(&error, param))?;
@@ -163,7 +165,8 @@ impl Ask {
             request.max_tokens = self.max_tokens.or(default_tokens);
             request.stop.clone_from(&self.stop);
             request.constraint = self.form.constraint(thinking);
-            (request.logprobs, request.receipt) = (self.logprobs, self.receipt);
+            request.logprobs = self.logprobs;
+            request.receipt = self.receipt;
             request.deadline = arrived.checked_add(config.request_timeout);
             for choice in 0..self.n as u32 {
                 request.sampling.choice = choice;

@@ -147,7 +147,8 @@ byId("unlock").addEventListener("submit", (event) => {
 byId("clear").addEventListener("click", () => {
   running?.abort();
   for (const link of byId("log").querySelectorAll(".receipt")) URL.revokeObjectURL(link.href);
-  [messages, conversation] = [[], randomId()];
+  messages = [];
+  conversation = randomId();
   byId("log").replaceChildren();
   showError("");
   byId("text").focus();

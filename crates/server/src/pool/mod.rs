@@ -44,8 +44,13 @@ impl Pool {
         if entries.is_empty() {
             return Err(Error::NoModel);
         }
-        let (options, &Config { memory, idle_timeout, .. }) = (config.options.clone(), config);
-        Ok(Self { entries, options, memory, idle_timeout, loading: Arc::default() })
+        Ok(Self {
+            entries,
+            options: config.options.clone(),
+            memory: config.memory,
+            idle_timeout: config.idle_timeout,
+            loading: Arc::default(),
+        })
     }
 
     /// Without a name, the first model.
@@ -76,7 +81,8 @@ impl Pool {
             return Ok(model);
         }
         let turn = Arc::clone(&self.loading).lock_owned().await;
-        let (pool, entry) = (Arc::clone(self), Arc::clone(entry));
+        let pool = Arc::clone(self);
+        let entry = Arc::clone(entry);
         let load = tokio::task::spawn_blocking(move || {
             let _turn = turn;
             entry.model().map_or_else(|| pool.load(&entry), Ok)
@@ -116,7 +122,8 @@ impl Pool {
             }
             Memory::Budget(bytes) => {
                 let needed = info.weight_bytes.saturating_add(info.cache_budget_bytes);
-                let (name, needed_mb) = (name.to_owned(), needed.div_ceil(MEGABYTE));
+                let name = name.to_owned();
+                let needed_mb = needed.div_ceil(MEGABYTE);
                 match bytes.checked_sub(needed) {
                     None => Err(Error::OverBudget { name, needed_mb, budget_mb: bytes / MEGABYTE }),
                     Some(rest) if self.shrink_to(rest, Entry::bytes_reserved) => Ok(()),

@@ -22,7 +22,8 @@ use crate::error::{ApiResult, blocking, json_response};
 use crate::pool::Lease;
 
 pub(crate) async fn respond(plan: Plan, lease: Lease, arrived: Instant) -> ApiResult<Response> {
-    let (style, choices) = (plan.style, plan.requests.len());
+    let style = plan.style;
+    let choices = plan.requests.len();
     let writer = Writer::new(style, lease.entry.name(), plan.n, choices);
     let updates = run::start(plan, lease, arrived);
     match style.streams {

@@ -100,7 +100,8 @@ impl Parser {
 
     fn skip_tag(&mut self, end: usize, next: State) {
         self.take(end);
-        (self.state, self.after_tag) = (next, true);
+        self.state = next;
+        self.after_tag = true;
     }
 
     /// Takes all that is surely before `tag` and the whitespace that leads up to it. Also gives the

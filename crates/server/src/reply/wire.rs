@@ -104,7 +104,8 @@ impl Writer {
 
     pub(super) fn choice(&mut self, update: Update) -> Choice {
         let Update { index, parts, tokens, ending } = update;
-        let (style, written) = (self.style, &mut self.choices[index]);
+        let style = self.style;
+        let written = &mut self.choices[index];
         let mut message = message(parts, written, style.streams);
         let (key, body, logprobs) = match style.endpoint {
             Endpoint::Completion => {
@@ -137,7 +138,9 @@ impl Writer {
 
 /// A whole message, or a delta.
 fn message(parts: Vec<Part>, written: &mut Written, is_delta: bool) -> Value {
-    let (mut thought, mut text, mut calls) = (String::new(), String::new(), Vec::new());
+    let mut thought = String::new();
+    let mut text = String::new();
+    let mut calls = Vec::new();
     for part in parts {
         match part {
             Part::Thought(more) => thought.push_str(&more),

@@ -92,7 +92,8 @@ fn form_content_types_unknown_fields_nulls_and_text_parts_are_accepted() {
 
 #[test]
 fn a_body_may_have_8_mib_and_no_more() {
-    let (server, ask) = (Running::tiny(|_| ()), completion(json!({})).to_string());
+    let server = Running::tiny(|_| ());
+    let ask = completion(json!({})).to_string();
     let padded =
         |len: usize| server.ask("POST /v1/completions", &[], &(" ".repeat(len - ask.len()) + &ask));
     assert_eq!(padded(8 << 20).status, 200);

@@ -91,7 +91,8 @@ impl Running {
 
     pub(crate) fn start(config: Config, models: Vec<ServedModel>) -> Self {
         let server = Server::bind(config, models).unwrap();
-        let (address, stopper) = (server.address(), server.stopper());
+        let address = server.address();
+        let stopper = server.stopper();
         Self { address, stopper, thread: thread::spawn(|| server.run(|| ()).unwrap()) }
     }
 
@@ -141,7 +142,8 @@ impl Running {
 
     /// The sum of the series whose name and labels start like this.
     pub(crate) fn metric(&self, start: &str) -> f64 {
-        let (text, start) = (self.get("/metrics").body, format!("trefoil_{start}"));
+        let text = self.get("/metrics").body;
+        let start = format!("trefoil_{start}");
         let series = text.lines().filter(|line| line.starts_with(&start));
         series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
     }
@@ -162,7 +164,8 @@ impl Answer {
         let mut all = String::new();
         socket.read_to_string(&mut all).unwrap();
         let (head, mut rest) = all.split_once("\r\n\r\n").expect("no response");
-        let (status, head) = (head[9..12].parse().unwrap(), head.to_owned());
+        let status = head[9..12].parse().unwrap();
+        let head = head.to_owned();
         let mut answer = Self { status, head, body: String::new() };
         if answer.header("transfer-encoding") == Some("chunked") {
             while let Some((size, after)) = rest.split_once("\r\n") {

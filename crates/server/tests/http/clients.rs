@@ -95,7 +95,8 @@ fn a_request_that_runs_out_of_time_says_so() {
         None,
     );
 
-    let ((late, gate), mut config) = (gated("late"), config());
+    let (late, gate) = gated("late");
+    let mut config = config();
     config.request_timeout = Duration::from_millis(20);
     let server = Running::start(config, vec![late]);
     server.post(COMPLETE, &completion(json!({}))).refusal(504, "request_timeout", None);
@@ -118,7 +119,8 @@ fn a_request_that_fails_leaves_the_others_as_they_were() {
 fn a_stopped_server_accepts_nothing_and_finishes_what_it_has() {
     let (late, gate) = gated("late");
     let mut config = config();
-    (config.options.parallel, config.max_waiting) = (NonZeroUsize::MIN, 0);
+    config.options.parallel = NonZeroUsize::MIN;
+    config.max_waiting = 0;
     let server = Running::start(config, vec![tiny("tiny"), late]).ready();
     let ask = completion(json!({ "model": "late" }));
     let sockets = [(); 2].map(|()| server.begin(COMPLETE, &ask));

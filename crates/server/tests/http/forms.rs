@@ -41,7 +41,8 @@ fn with_tools(more: Value) -> Value {
 fn a_reply_fits_its_response_format() {
     let format =
         json!({ "type": "json_schema", "json_schema": { "name": "trip", "schema": schema() } });
-    let (ask, plain) = (chat(json!({ "response_format": format })), Running::tiny(|_| ()));
+    let ask = chat(json!({ "response_format": format }));
+    let plain = Running::tiny(|_| ());
     for server in [&plain, &server()] {
         let choice = server.choice(CHAT, &with(ask.clone(), json!({ "enable_thinking": false })));
         assert_fits_schema(&choice["message"]["content"]);
@@ -57,7 +58,8 @@ fn a_named_or_required_tool_is_called() {
     let named = json!({ "type": "function", "function": { "name": "travel" } });
     let ask = with_tools(json!({ "tool_choice": named, "enable_thinking": false }));
     let choice = server.choice(CHAT, &ask);
-    let (message, call) = (&choice["message"], &choice["message"]["tool_calls"][0]);
+    let message = &choice["message"];
+    let call = &choice["message"]["tool_calls"][0];
     assert_eq!([&choice["finish_reason"], &call["function"]["name"]], ["tool_calls", "travel"]);
     assert_fits_schema(&call["function"]["arguments"]);
     assert!(message["content"].is_null());

@@ -21,7 +21,9 @@ fn concurrent_seeded_requests_get_the_tokens_that_they_get_alone() {
         .map(|i| (heldout(i % 5 * 40, 1 + i * 37 % 120), 4 + i * 13 % 60, i as u64))
         .collect();
     let ask = |(prompt, max_tokens, seed): &(String, usize, u64)| json!({ "prompt": prompt, "max_tokens": max_tokens, "seed": seed, "receipt": true });
-    let (busy, quiet, model) = (Running::tiny(|_| ()), Running::tiny(|_| ()), library());
+    let busy = Running::tiny(|_| ());
+    let quiet = Running::tiny(|_| ());
+    let model = library();
     let sockets: Vec<_> = cases.iter().map(|case| busy.begin(COMPLETE, &ask(case))).collect();
     for (case, socket) in cases.iter().zip(sockets) {
         let choice = Answer::read(socket).json()["choices"][0].take();
@@ -84,7 +86,8 @@ fn after_2000_requests_every_slot_is_free_and_memory_is_flat() {
         eventually(|| server.is_idle() && server.metric("replies_total") == requests.end as f64);
         resident_kibibytes()
     };
-    let (early, late) = (kibibytes_after(0..500), kibibytes_after(500..2000));
+    let early = kibibytes_after(0..500);
+    let late = kibibytes_after(500..2000);
     let cancelled = server.metric("replies_total{model=\"tiny\",reason=\"cancelled\"}");
     println!("{early} KiB after 500 requests, {late} KiB after 2000; {cancelled} were cancelled");
     assert!(cancelled > 600.0);

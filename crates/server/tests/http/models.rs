@@ -67,7 +67,8 @@ fn the_stalest_model_makes_room_but_never_a_busy_one() {
 
 #[test]
 fn without_a_budget_idle_models_make_way_and_none_is_refused() {
-    let (mut config, info) = (config(), library().info());
+    let mut config = config();
+    let info = library().info();
     config.memory = Memory::Available(2 * (info.weight_bytes + info.cache_bytes));
     let server = Running::start(config.clone(), ["a", "b", "c"].map(tiny).into()).ready();
     for (model, expected) in [("b", ["a", "b"]), ("c", ["b", "c"])] {
@@ -75,7 +76,8 @@ fn without_a_budget_idle_models_make_way_and_none_is_refused() {
         assert_eq!(loaded(&server), expected);
     }
 
-    (config.memory, config.options.parallel) = (Memory::Available(1), NonZeroUsize::MIN);
+    config.memory = Memory::Available(1);
+    config.options.parallel = NonZeroUsize::MIN;
     let server = Running::start(config, ["a", "b"].map(tiny).into()).ready();
     let _busy = server.begin(COMPLETE, &completion(json!({ "n": 32, "max_tokens": 480 })));
     eventually(|| !server.is_idle());

@@ -32,7 +32,8 @@ fn other_methods_and_odd_paths_get_plain_answers() {
 
 #[test]
 fn a_body_may_come_in_chunks_or_after_asking() {
-    let (server, body) = (Running::tiny(|_| ()), completion(json!({})).to_string());
+    let server = Running::tiny(|_| ());
+    let body = completion(json!({})).to_string();
     let head = format!("POST {COMPLETE} HTTP/1.1\r\nConnection: close\r\n");
     let chunked = |chunks: &str| {
         Answer::read(server.send(&format!("{head}Transfer-Encoding: chunked\r\n\r\n{chunks}")))
@@ -45,7 +46,8 @@ fn a_body_may_come_in_chunks_or_after_asking() {
 
     let ask =
         |len| server.send(&format!("{head}Expect: 100-continue\r\nContent-Length: {len}\r\n\r\n"));
-    let (mut socket, mut leave) = (ask(body.len()), [0; 25]);
+    let mut socket = ask(body.len());
+    let mut leave = [0; 25];
     socket.read_exact(&mut leave).unwrap();
     assert_eq!(&leave, b"HTTP/1.1 100 Continue\r\n\r\n");
     socket.write_all(body.as_bytes()).unwrap();

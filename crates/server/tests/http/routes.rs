@@ -9,7 +9,8 @@ use crate::client::*;
 fn a_completion_is_the_reference_text_with_its_usage() {
     let server = Running::tiny(|_| ());
     let reply = server.post(COMPLETE, &completion(json!({ "model": "tiny" }))).json();
-    let (choice, usage) = (&reply["choices"][0], &reply["usage"]);
+    let choice = &reply["choices"][0];
+    let usage = &reply["usage"];
     assert!(choice["text"].as_str().unwrap().starts_with(GREEDY), "{reply}");
     assert_eq!([&reply["object"], &choice["finish_reason"]], ["text_completion", "length"]);
     let prompt = library().encode(&Prompt::Text(TRUTH.into())).unwrap();
@@ -46,7 +47,8 @@ fn a_chat_without_a_template_continues_the_text_whole_or_streamed() {
 
 #[test]
 fn sampling_fields_reach_the_engine_and_the_rest_are_the_models() {
-    let (server, model) = (Running::tiny(|_| ()), library());
+    let server = Running::tiny(|_| ());
+    let model = library();
     let ask = json!({
         "prompt": "She", "max_tokens": 40, "seed": -3, "n": 3, "top_k": 12, "min_p": 0.01,
         "presence_penalty": 0.5, "frequency_penalty": 0.7, "repeat_penalty": 1.2,
@@ -56,9 +58,13 @@ fn sampling_fields_reach_the_engine_and_the_rest_are_the_models() {
     let mut request = Request::text("She").max_tokens(40);
     request.sampling = model.recommended_sampling();
     let sampling = &mut request.sampling;
-    (sampling.seed, sampling.top_k, sampling.min_p) = (Some(u64::MAX - 2), 12, 0.01);
-    (sampling.presence_penalty, sampling.frequency_penalty) = (0.5, 0.7);
-    (sampling.repeat_penalty, sampling.logit_bias) = (1.2, [(300, 6.0)].into());
+    sampling.seed = Some(u64::MAX - 2);
+    sampling.top_k = 12;
+    sampling.min_p = 0.01;
+    sampling.presence_penalty = 0.5;
+    sampling.frequency_penalty = 0.7;
+    sampling.repeat_penalty = 1.2;
+    sampling.logit_bias = [(300, 6.0)].into();
     for choice in 0..3 {
         request.sampling.choice = choice;
         let expected = model.generate(request.clone()).unwrap().finish().unwrap();
@@ -102,7 +108,8 @@ fn logprobs_are_the_log_softmax_of_the_reference_logits() {
 #[test]
 fn tokenize_gives_the_references_ids() {
     let fixture = |name| std::fs::read_to_string(std::path::Path::new(TINY).with_file_name(name));
-    let (text, ids) = (fixture("heldout.txt").unwrap(), fixture("tokens.txt").unwrap());
+    let text = fixture("heldout.txt").unwrap();
+    let ids = fixture("tokens.txt").unwrap();
     let ids: Vec<Value> = ids.split_whitespace().map(|id| id.parse().unwrap()).collect();
     let server = Running::tiny(|_| ());
     let tokens = |ask| server.post("/tokenize", &ask).json()["tokens"].as_array().unwrap().clone();

@@ -22,13 +22,16 @@ pub(super) fn run(args: Args) -> Result<()> {
     let mut options = args.run.options()?;
     options.parallel = args.parallel;
     let model = args.model.locate()?.load(&options)?;
-    let (info, sequences) = (model.info(), args.parallel.get());
+    let info = model.info();
+    let sequences = args.parallel.get();
     args.check_room(info.context)?;
 
     let mut bench = Bench::new(&model, sequences, args.depth)?;
-    let (p, n, repeat) = (args.prompt_tokens, args.new_tokens, args.repeat.get());
-    let prefill = Runs::measure("prefill", p * sequences, repeat, || bench.prefill(p))?;
-    let decode = Runs::measure("decode", n * sequences, repeat, || bench.decode(n))?;
+    let prompt = args.prompt_tokens;
+    let new = args.new_tokens;
+    let repeat = args.repeat.get();
+    let prefill = Runs::measure("prefill", prompt * sequences, repeat, || bench.prefill(prompt))?;
+    let decode = Runs::measure("decode", new * sequences, repeat, || bench.decode(new))?;
     let report = Report { args, info, prefill, decode };
     match report.args.format {
         Format::Human => print_line(report.table()),

@@ -27,7 +27,9 @@ impl Report {
     }
 
     pub(super) fn json(&self) -> serde_json::Value {
-        let (args, prefill, decode) = (&self.args, self.prefill.as_ref(), self.decode.as_ref());
+        let args = &self.args;
+        let prefill = self.prefill.as_ref();
+        let decode = self.decode.as_ref();
         let mut object = json!({
             "prefill_tokens_per_second": prefill.map(Runs::median),
             "decode_tokens_per_second": decode.map(Runs::median),
@@ -45,14 +47,16 @@ impl Report {
             "own_memory_bytes": memory::own(),
         });
         if args.profile {
-            let (prefill, decode) = (prefill.map(Runs::profile), decode.map(Runs::profile));
+            let prefill = prefill.map(Runs::profile);
+            let decode = decode.map(Runs::profile);
             object["profile"] = json!({ "prefill": prefill, "decode": decode });
         }
         object
     }
 
     pub(super) fn table(&self) -> String {
-        let (args, info) = (&self.args, &self.info);
+        let args = &self.args;
+        let info = &self.info;
         let mut lines = vec![
             format!("model    {}", info.path),
             format!(

@@ -49,7 +49,8 @@ pub(super) fn run(args: Args) -> Result<()> {
         note("This model has no chat template, so it continues your text instead of answering.");
     }
     let opening = settings.prompt.take();
-    let (mut session, mut keyboard) = (Session::new(settings), Keyboard::new()?);
+    let mut session = Session::new(settings);
+    let mut keyboard = Keyboard::new()?;
     if keyboard.is_interactive() {
         note("Type /help for commands. Ctrl-C ends a reply, and Ctrl-D leaves.");
     }

@@ -44,7 +44,8 @@ impl Session {
     /// Makes `message` and its reply the turn at `index`, and the last. Until there is a reply,
     /// nothing changes.
     fn answer(&mut self, index: usize, message: String, retries: u32) -> Result<()> {
-        let (model, format) = (self.settings.model.clone(), self.settings.format);
+        let model = self.settings.model.clone();
+        let format = self.settings.format;
         let Window { ids, first } =
             self.transcript.window(&model, index, &message, self.settings.max_tokens)?;
         let mut request = self.settings.request(Prompt::Ids(ids));
@@ -55,11 +56,13 @@ impl Session {
             note(format!("The context is full: dropped the oldest {turns}. /save still has all."));
         }
 
-        let (canceller, mut view) = (request.canceller.clone(), ReplyView::new(format, &request));
+        let canceller = request.canceller.clone();
+        let mut view = ReplyView::new(format, &request);
         let diversion = Diversion::to(move || canceller.cancel());
         let finish = self.sequence.generate(request, |event| view.show(event));
         drop(diversion);
-        let (shown, finish) = (view.close(false), finish?);
+        let shown = view.close(false);
+        let finish = finish?;
         if finish.reason == FinishReason::Cancelled && finish.token_ids.is_empty() {
             note("Stopped before the reply began; the conversation is as it was.");
             return shown;
@@ -67,7 +70,8 @@ impl Session {
 
         self.transcript.turns.truncate(index);
         self.transcript.turns.push(Turn { message: message.clone(), reply: finish.text.clone() });
-        (self.transcript.dropped, self.retries) = (first, retries);
+        self.transcript.dropped = first;
+        self.retries = retries;
         let finish = self.last.insert(finish);
         let recorded = reply::write_receipt(receipt, finish);
         recorded.and(shown.and_then(|()| report(&model, format, &message, finish)))
@@ -102,12 +106,16 @@ impl Session {
     }
 
     fn start_from(&mut self, transcript: Transcript) {
-        (self.transcript, self.retries, self.last) = (transcript, 0, None);
+        self.transcript = transcript;
+        self.retries = 0;
+        self.last = None;
     }
 
     pub(super) fn stats(&self) -> String {
-        let (model, sampling) = (&self.settings.model, &self.settings.sampling);
-        let (info, Transcript { turns, dropped, .. }) = (model.info(), &self.transcript);
+        let model = &self.settings.model;
+        let sampling = &self.settings.sampling;
+        let info = model.info();
+        let Transcript { turns, dropped, .. } = &self.transcript;
         let mut lines = vec![
             format!("model     {} ({}, {})", info.path, info.isa, counted(info.threads, "thread")),
             format!(

@@ -61,7 +61,8 @@ impl Transcript {
             return Ok(window);
         }
         // Dropping a turn means computing all later ones again, so free half of the context at once.
-        let (mut too_early, mut best) = (first, encode(end)?);
+        let mut too_early = first;
+        let mut best = encode(end)?;
         while too_early + 1 < best.first {
             let middle = too_early.midpoint(best.first);
             match within(middle, context / 2)? {
