@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 /// How many of a failed program's last lines are shown.
 const LAST_LINES: usize = 6;
 
-/// Runs `command` to its end and keeps its output. If it fails, the error has its last words.
+/// Runs `command` to its end and keeps its output. If it fails, the error quotes its last lines.
 pub(crate) fn capture(command: &mut Command) -> Result<Output> {
     let output = command.stdin(Stdio::null()).output();
     let program = Path::new(command.get_program());

@@ -41,7 +41,7 @@ fn classify(error: HubError) -> Error {
     }
 }
 
-/// The hub repeats its state many times a second. This says each state once.
+/// Shows progress. The hub repeats its state many times a second, but each is printed only once.
 #[derive(Default)]
 struct View {
     state: String,

@@ -4,12 +4,12 @@ use std::fmt;
 
 use anyhow::Error;
 
-/// A way to end other than by a plain failure.
+/// An error whose exit status is not 1.
 #[derive(Debug)]
 pub(crate) enum Ending {
     /// A flag or an environment variable is wrong.
     Usage(String),
-    /// The reader of our output has had enough.
+    /// The reader closed our output, as `| head` does.
     OutputClosed,
 }
 

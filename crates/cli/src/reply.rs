@@ -59,7 +59,7 @@ impl ReplyView {
         match (self.mid_line, keep_exact && !io::stdout().is_terminal()) {
             (false, _) => {}
             (true, false) => print("\n")?,
-            // The two streams may well end up in one place.
+            // The line end goes to stderr, so that the summary starts a new line under `2>&1`.
             (true, true) => note(""),
         }
         Ok(())

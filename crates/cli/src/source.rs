@@ -21,7 +21,7 @@ struct Aligned<Bytes: ?Sized>(Bytes);
 
 static BUILT_IN: &Aligned<[u8]> = &Aligned(*include_bytes!("../assets/relu2-i2_s.gguf"));
 
-/// How the names of the files that belong to a model end, in its folder.
+/// The endings of the file names that count as part of a model's folder.
 const MODEL_FILE_ENDINGS: [&str; 8] = [
     ".gguf",
     ".safetensors",

@@ -69,7 +69,8 @@ impl TypeResolver {
                     Some((entry.is_last, only_fit(meanings, entry, alignment)?))
                 })
             });
-            // A file's last tensor is heard last: a download cut short can give it any span.
+            // A file's last tensor decides only if no other can: a download that was cut short can
+            // give it any span.
             witnesses.min_by_key(|&(is_last, _)| is_last).map(|(_, meaning)| meaning)
         });
         Self { verdicts }

@@ -58,7 +58,7 @@ impl<W: Write> Writer<W> {
         }
         let pending = write_directory(tensors, alignment, &mut bytes)?;
 
-        // Reading it back holds the header to the reader's limits.
+        // Parse the header back, so that we never write one that the reader would refuse.
         let bytes = bytes.into();
         Header::parse(&bytes)?;
         out.write_all(&bytes)?;

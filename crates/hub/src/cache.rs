@@ -110,7 +110,7 @@ impl RepoCache {
         let path = self.locks.join(format!("{}.lock", file.hash));
         create_parent(&path)?;
         loop {
-            // Opened anew each time, because Python's holder may delete the file as it lets go.
+            // Opened anew each time, because `huggingface_hub` may delete the file when it unlocks it.
             let lock = File::options().create(true).write(true).truncate(false).open(&path);
             let lock = lock.map_err(HubError::writing(&path))?;
             match lock.try_lock() {

@@ -91,7 +91,8 @@ impl TreeEntry {
     }
 }
 
-/// A page of JSON, whose bytes are taken from `room`, and the address of the next page.
+/// Fetches a page of JSON, and the address of the next one. `room` is the bytes that the listing
+/// may still take, and shrinks by the size of this page.
 fn get_page<T: DeserializeOwned>(
     client: &Client,
     repo: &str,

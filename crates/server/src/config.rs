@@ -35,8 +35,8 @@ pub struct Config {
 /// The bytes within which idle models are unloaded to make room for another.
 #[derive(Clone, Copy)]
 pub enum Memory {
-    /// What the system had free at the start. It cannot be asked later, because it counts mapped
-    /// weights as free. Caches count as they are now, and no model is refused.
+    /// What the system had free at the start; a later figure would count mapped weights as free.
+    /// Caches count at their current size, and no model is refused.
     Available(usize),
     /// The user's limit. Caches count as large as they may grow, and a model beyond it is refused.
     Budget(usize),

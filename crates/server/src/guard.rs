@@ -14,8 +14,8 @@ use subtle::ConstantTimeEq;
 use crate::Config;
 use crate::error::{ApiError, ApiResult};
 
-/// Keeps other sites' pages out. A page can reach loopback under its own origin, or under its own
-/// host name by rebinding that name.
+/// Keeps other sites' pages out. A page can call loopback directly, which `Origin` gives away, or
+/// point its own host name at loopback (DNS rebinding), which `Host` gives away.
 pub(crate) async fn check_site(
     State(config): State<Arc<Config>>,
     request: Request,
@@ -43,7 +43,7 @@ pub(crate) async fn check_key(
     if let Some(key) = &config.api_key {
         let authorization = text(request.headers(), &header::AUTHORIZATION);
         let (scheme, given) = authorization.split_once(' ').unwrap_or_default();
-        // Hashes have one length, so the time does not give away the key's either.
+        // Comparing hashes in constant time reveals neither the key's bytes nor its length.
         let is_right = Sha256::digest(given.trim())[..].ct_eq(&Sha256::digest(key)[..]);
         if !(scheme.eq_ignore_ascii_case("bearer") && bool::from(is_right)) {
             let message = "the API key is missing or wrong; send it as `Authorization: Bearer KEY`";
@@ -62,7 +62,8 @@ fn is_listed(list: &[String], name: &str) -> bool {
 }
 
 fn check_host(config: &Config, headers: &HeaderMap) -> ApiResult<()> {
-    // Beyond loopback, we know our names only if we were told them. Browsers always send one.
+    // Beyond loopback, only --allow-host tells us the server's names. A request without `Host` is
+    // not a browser's, so it needs no check.
     let knows_names = config.is_on_loopback() || !config.allowed_hosts.is_empty();
     if !knows_names || !headers.contains_key(header::HOST) {
         return Ok(());

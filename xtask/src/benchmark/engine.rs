@@ -1,4 +1,4 @@
-//! What the rounds ask of an engine.
+//! The interface through which the benchmark runs Trefoil and its peers.
 
 use std::path::Path;
 

@@ -83,7 +83,7 @@ impl<'a> Ours<'a> {
     fn first_token(&self) -> Result<(f64, usize)> {
         let mut command = self.command("infer");
         command.args(["--template", "raw", "--max-new-tokens", "1", "--format", "json"]);
-        // BOS is the remaining token.
+        // One token short, because BOS is added.
         command.args(["--prompt", &Random(0).text(STARTUP_TOKENS - 1)]);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
 

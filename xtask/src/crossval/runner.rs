@@ -49,7 +49,7 @@ impl Runner<'_> {
         logits
     }
 
-    /// A fault of ours fails the row. A fault of the reference leaves nothing to judge by.
+    /// If Trefoil fails, the row fails. If the reference fails, there is no row, and this is an error.
     pub(super) fn compare(&self, pairing: &Pairing) -> Result<Row> {
         let &Pairing { engine, tiny, .. } = pairing;
         let theirs = match tiny {

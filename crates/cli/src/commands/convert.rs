@@ -60,7 +60,8 @@ pub(super) fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-/// A GGUF file beside safetensors weights is an earlier result, which the loader does not read.
+/// The files that `--out` must not replace. A GGUF file beside safetensors weights is not one: it
+/// is an earlier result, which the loader does not read.
 fn inputs(mut files: Vec<PathBuf>) -> Vec<PathBuf> {
     let is_weights = |file: &PathBuf| {
         file.ends_with("model.safetensors") || file.ends_with("model.safetensors.index.json")
@@ -71,7 +72,7 @@ fn inputs(mut files: Vec<PathBuf>) -> Vec<PathBuf> {
     files
 }
 
-/// Lends an [`Output`] to a writer, and keeps its own account of a failure.
+/// Adapts an [`Output`] to `io::Write`. It keeps the full error, which names the flag and the path.
 struct Sink {
     out: Output,
     bytes: usize,
@@ -88,7 +89,7 @@ impl Write for Sink {
         Ok(bytes.len())
     }
 
-    /// Committing flushes.
+    /// Does nothing: [`Output::commit`] flushes.
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }

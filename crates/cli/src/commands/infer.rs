@@ -50,9 +50,9 @@ pub(super) fn run(args: Args) -> Result<()> {
             Ok(())
         }
     });
-    // Only now, so that a receipt that cannot be written does not cost the reply.
+    // A failure to write the receipt is reported after the reply, so that the reply is not lost.
     recorded.and(shown)?;
-    // A stop string can cut it too.
+    // A stop string can end the JSON early too, so the finish reason alone does not tell.
     let is_json = serde_json::from_str::<IgnoredAny>(&finish.text).is_ok();
     if is_constrained && (finish.reason == FinishReason::Length || !is_json) {
         note("warning: the reply was cut short, so it may not match --json-schema");

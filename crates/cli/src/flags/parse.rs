@@ -38,8 +38,8 @@ fn shorten(error: &clap::Error) -> Error {
     usage(lines.collect::<Vec<_>>().join("\n"))
 }
 
-/// clap does not say which argument it is, and a path may be any bytes. So this looks for the
-/// shortest start of the line that is refused alike.
+/// Names the flag whose value is not UTF-8, which clap does not. Paths may hold any bytes, so the
+/// culprit is found by parsing longer and longer prefixes of the arguments until clap refuses one.
 fn not_utf8<P: Parser>(arguments: &[OsString]) -> Option<Error> {
     let is_refused = |last: &usize| {
         P::try_parse_from(&arguments[..=*last]).is_err_and(|it| it.kind() == ErrorKind::InvalidUtf8)

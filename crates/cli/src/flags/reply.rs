@@ -77,8 +77,8 @@ pub(crate) struct ReplySettings {
 }
 
 impl ReplyFlags {
-    /// Finds what faults it can before the model downloads or loads, then loads it. `defaults`
-    /// gives the sampling that flags do not.
+    /// Checks the flags and reads their files, and only then loads the model, which is slow.
+    /// `defaults` gives the sampling settings that no flag sets.
     pub(crate) fn prepare(self, defaults: fn(&Model) -> Sampling) -> Result<ReplySettings> {
         self.sampling.over(Sampling::default())?;
         let mut options = self.run.options()?;
@@ -129,7 +129,7 @@ impl ReplyFlags {
         let FileError::TooLarge { size, limit, .. } = error.downcast_ref()? else { return None };
         let source = self.model.locate().ok()?;
         let tokenizer = source.load_text(&self.run.load.options()).ok()?.tokenizer;
-        // The file may be UTF-16, which halves at best.
+        // If the file is UTF-16, its text may take only half as many bytes in UTF-8.
         let tokens = tokenizer.min_tokens((size.unwrap_or(*limit) / 2).try_into().ok()?);
         let context = source.load(options).ok()?.context();
         (tokens > context).then(|| {

@@ -61,7 +61,7 @@ pub(crate) fn temporary_files() -> MutexGuard<'static, Vec<PathBuf>> {
     FILES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// No more can be made while the result is held.
+/// Hold the returned guard until exit: it keeps other threads from making new files.
 pub(super) fn remove_temporary_files() -> MutexGuard<'static, Vec<PathBuf>> {
     let files = temporary_files();
     for file in files.iter() {

@@ -16,9 +16,10 @@ use crate::error::{ApiError, ApiResult};
 const MAX_BODY_BYTES: usize = 8 << 20;
 /// For all bodies that are arriving, or waiting to be parsed.
 const MAX_HELD_BYTES: usize = 128 << 20;
-/// This much of each body is not counted, so that large ones cannot keep ordinary ones out.
+/// The start of each body is exempt from that sum, so that large bodies cannot block small ones.
 const FREE_BYTES: usize = 64 << 10;
-/// Most clients read no answer until they have sent everything, so this much is read and dropped.
+/// An oversized body is still read, and discarded, up to this size: most clients would not see the
+/// 413 until they had sent everything.
 const MAX_DRAINED_BYTES: usize = 128 << 20;
 
 pub(crate) struct BodyReader {

@@ -1,4 +1,4 @@
-//! One model on offer: its queue, and its stay in memory.
+//! One served model: its queue, and whether it is loaded.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
@@ -13,8 +13,8 @@ use crate::metrics::ModelMetrics;
 pub(crate) struct Entry {
     served: ServedModel,
     pub(crate) metrics: ModelMetrics,
-    /// One for each reply that runs or waits. The engine's own bound comes too late for requests
-    /// that wait for a load, and would admit only some of a request's `n` replies.
+    /// A permit for each reply that runs or waits. The engine's own queue limit is not enough: it
+    /// misses requests that wait for a load, and could admit only some of a request's `n` replies.
     places: Arc<Semaphore>,
     capacity: usize,
     state: Mutex<State>,
@@ -26,7 +26,7 @@ struct State {
     resident: Option<Resident>,
 }
 
-/// What the latest load showed of a model.
+/// Facts about a model from its latest load, which stay known after it is unloaded.
 #[derive(Clone, Copy)]
 pub(crate) struct Traits {
     pub(crate) has_template: bool,

@@ -79,7 +79,7 @@ impl Scores {
 }
 
 impl Scored {
-    /// Part of a character is spelled as OpenAI spells it.
+    /// A token that is only part of a character is written as OpenAI writes it: `bytes:\xe2\x80`.
     fn text(&self) -> Cow<'_, str> {
         match str::from_utf8(&self.bytes) {
             Ok(text) => text.into(),

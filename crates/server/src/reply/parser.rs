@@ -61,7 +61,7 @@ impl Parser {
         Self { state, tools, held: String::new(), after_tag: state == State::Thought }
     }
 
-    /// The parts that `piece` decides.
+    /// Adds text, and returns the parts that no later text can change.
     pub(crate) fn push(&mut self, piece: &str) -> Vec<Part> {
         self.held.push_str(piece);
         let mut parts = Vec::new();
@@ -104,8 +104,8 @@ impl Parser {
         self.after_tag = true;
     }
 
-    /// Takes all that is surely before `tag` and the whitespace that leads up to it. Also gives the
-    /// end of the tag in what is left, if it is there.
+    /// Removes and returns the held text before `tag`. Whitespace before the tag stays held, as does
+    /// an ending that could become the tag. If the tag is there, also returns where it now ends.
     fn take_until(&mut self, tag: &str) -> (String, Option<usize>) {
         let found = self.held.find(tag);
         let begun = (1..tag.len()).rev().find(|&len| self.held.ends_with(&tag[..len]));

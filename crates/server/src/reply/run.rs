@@ -15,7 +15,7 @@ use super::plan::Plan;
 use crate::error::{ApiError, ApiResult, blocking};
 use crate::pool::Lease;
 
-/// News of one choice.
+/// What one choice has produced since its last update.
 #[derive(Default)]
 pub(super) struct Update {
     pub(super) index: usize,
@@ -37,7 +37,7 @@ pub(super) type Updates = UnboundedReceiver<ApiResult<Update>>;
 
 struct Choice {
     parser: Parser,
-    /// Waiting for their text.
+    /// Log-probabilities, held back until the text of their tokens is sent.
     tokens: Vec<ScoredToken>,
     last_text: Option<Instant>,
 }
@@ -121,7 +121,8 @@ impl Run {
         if finish.reason == FinishReason::Deadline && finish.token_ids.is_empty() {
             return Err(ApiError::timed_out());
         }
-        // A receipt may wait for the model's hash, and may be the last holder of the model.
+        // This can block: a receipt waits for the model's hash, and dropping `finish` may drop the
+        // last reference to the model.
         blocking(move || {
             let Finish { reason, usage, timing, .. } = *finish;
             let details = json!({

@@ -1,4 +1,4 @@
-//! Repeated runs of one half of the benchmark, and their statistics.
+//! Repeated runs of prefill or of decode, and their statistics.
 
 use std::fmt;
 

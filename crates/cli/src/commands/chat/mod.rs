@@ -70,7 +70,7 @@ pub(super) fn run(args: Args) -> Result<()> {
             }
         }
     }
-    // A person has seen the errors. A script sees only the exit status.
+    // Failed lines set the exit status only for piped input: at a terminal they were seen.
     let lines = counted(failures, "line");
     ensure!(failures == 0 || keyboard.is_interactive(), "{lines} failed, as reported above");
     Ok(())

@@ -41,8 +41,8 @@ impl Session {
         self.answer(turns.len() - 1, message, self.retries + 1)
     }
 
-    /// Makes `message` and its reply the turn at `index`, and the last. Until there is a reply,
-    /// nothing changes.
+    /// Generates a reply to `message`, and stores the two as turn `index`, dropping any later turns.
+    /// If no reply comes, the transcript stays as it was.
     fn answer(&mut self, index: usize, message: String, retries: u32) -> Result<()> {
         let model = self.settings.model.clone();
         let format = self.settings.format;
@@ -138,7 +138,7 @@ impl Session {
     }
 }
 
-/// What follows a reply.
+/// Prints what comes after a reply's text.
 fn report(model: &Model, format: Format, message: &str, finish: &Finish) -> Result<()> {
     if format == Format::Json {
         reply::print_as_json(model, message, finish)?;

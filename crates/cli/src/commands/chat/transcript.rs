@@ -54,13 +54,15 @@ impl Transcript {
             result => result.map(|window| Some(window).filter(|window| window.ids.len() <= limit)),
         };
         let context = model.context();
-        // No more turns can fit, and a saved chat may have more than a template can lay out.
+        // A turn takes two tokens at least, so older ones cannot fit. Skipping them unread keeps a
+        // very long saved chat within the template's limits.
         let first = self.dropped.clamp(end.saturating_sub(context / 2), end);
         let room = max_tokens.unwrap_or(REPLY_ROOM_TOKENS).min(context / 4);
         if let Some(window) = within(first, context - room)? {
             return Ok(window);
         }
-        // Dropping a turn means computing all later ones again, so free half of the context at once.
+        // Dropping a turn invalidates the cache of all later ones. To make that rare, search for the
+        // earliest turn that leaves half of the context free.
         let mut too_early = first;
         let mut best = encode(end)?;
         while too_early + 1 < best.first {
