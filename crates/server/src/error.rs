@@ -59,9 +59,28 @@ impl ApiError {
         Self { param: Some(param.to_owned()), ..self }
     }
 
+    /// Puts `parent` before the field's name: `role` becomes `messages[2].role`.
+    pub(crate) fn inside(mut self, parent: &str) -> Self {
+        if let Some(param) = &mut self.param {
+            if self.message.starts_with(param.as_str()) {
+                self.message = format!("{parent}.{}", self.message);
+            }
+            *param = format!("{parent}.{param}");
+        }
+        self
+    }
+
     /// A 400 whose message starts with the name of the field.
     pub(crate) fn field(code: &'static str, param: &str, problem: &str) -> Self {
         Self::new(StatusCode::BAD_REQUEST, code, format!("{param} {problem}")).about(param)
+    }
+
+    pub(crate) fn missing(param: &str) -> Self {
+        Self::field("missing_required_parameter", param, "is required")
+    }
+
+    pub(crate) fn wrong_type(param: &str, problem: impl AsRef<str>) -> Self {
+        Self::field("invalid_type", param, problem.as_ref())
     }
 
     pub(crate) fn invalid(param: &str, problem: impl AsRef<str>) -> Self {

@@ -14,7 +14,7 @@ use axum::routing::{get, post};
 use prometheus_client::registry::Registry;
 use serde_json::{Value, json};
 
-use crate::api::{self, Ask, BodyReader, Fields};
+use crate::api::{self, Ask, BodyReader, Object};
 use crate::error::{ApiError, ApiResult, blocking, json_response};
 use crate::metrics::Metrics;
 use crate::pool::{Entry, Lease, Pool};
@@ -90,11 +90,11 @@ async fn wrong_method(method: Method, uri: Uri) -> ApiError {
 async fn generate(
     State(app): Shared,
     request: Request,
-    parse: fn(Fields) -> ApiResult<Ask>,
+    parse: fn(&Object) -> ApiResult<Ask>,
 ) -> ApiResult<Response> {
     let body = app.bodies.read(request).await?;
     let arrived = Instant::now();
-    let ask = blocking(move || parse(body.parse()?)).await?;
+    let ask = blocking(move || parse(&body.parse()?)).await?;
     let lease = app.lease(ask.model.as_deref(), ask.replies()).await?;
     let (plan, lease) =
         blocking(move || Ok((ask.plan(&lease, &app.config, arrived)?, lease))).await?;
@@ -103,7 +103,7 @@ async fn generate(
 
 async fn tokenize(State(app): Shared, request: Request) -> ApiResult<Response> {
     let body = app.bodies.read(request).await?;
-    let ask = blocking(move || api::Tokenize::parse(body.parse()?)).await?;
+    let ask = blocking(move || api::Tokenize::parse(&body.parse()?)).await?;
     let lease = app.lease(ask.model.as_deref(), 1).await?;
     blocking(move || {
         // All of the lease moves here, so that it lasts even if the client leaves.

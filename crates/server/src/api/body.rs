@@ -9,8 +9,7 @@ use axum::http::{StatusCode, header};
 use futures_util::StreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::Fields;
-use super::fields::not_json;
+use super::json::{self, Object, not_json};
 use crate::error::{ApiError, ApiResult};
 
 const MAX_BODY_BYTES: usize = 8 << 20;
@@ -36,8 +35,8 @@ pub(crate) struct Body {
 
 impl Body {
     /// The content type is not looked at: `curl -d` calls everything a form.
-    pub(crate) fn parse(self) -> ApiResult<Fields> {
-        Fields::parse(&self.bytes)
+    pub(crate) fn parse(self) -> ApiResult<Object> {
+        json::parse(&self.bytes)
     }
 }
 

@@ -1,34 +1,75 @@
 //! A conversation, from OpenAI's form to the one that chat templates expect.
 
-use serde_json::{Map, Value, json};
+use serde::Deserialize;
+use serde_json::{Value, json};
 use trefoil::{Conversation, Message, Model, Prompt};
 
-use super::fields::{ItemCount, convert};
-use super::{Fields, unsupported};
+use super::json::{self, ItemCount, Object};
+use super::unsupported::refuse_unless;
 use crate::error::{ApiError, ApiResult};
 
 /// The variables that a template gets from us, whatever `chat_template_kwargs` says.
 const OWN_VARIABLES: [&str; 5] =
     ["messages", "tools", "add_generation_prompt", "bos_token", "eos_token"];
 
-pub(super) fn parse(fields: &mut Fields) -> ApiResult<Conversation> {
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ConversationFields {
+    messages: Vec<Value>,
+    chat_template_kwargs: Object,
+    enable_thinking: Option<bool>,
+    reasoning_effort: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct MessageFields {
+    role: String,
+    /// A string, or a list of [`ContentPart`]s.
+    content: Option<Value>,
+    #[serde(default)]
+    tool_calls: Vec<Value>,
+    tool_call_id: Option<String>,
+    name: Option<String>,
+    reasoning_content: Option<String>,
+    audio: Option<Value>,
+    function_call: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct ContentPart {
+    r#type: String,
+    text: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct ToolCall {
+    id: Option<String>,
+    function: Value,
+}
+
+#[derive(Deserialize)]
+struct FunctionCall {
+    name: String,
+    arguments: Value,
+}
+
+pub(super) fn read(body: &Object) -> ApiResult<Conversation> {
     // The template writes the special tokens.
-    unsupported::refuse_unless(fields, "add_special_tokens", "false")?;
+    refuse_unless("add_special_tokens", body.get("add_special_tokens"), "false")?;
+    let fields: ConversationFields = json::read(body)?;
     let mut in_arguments = ItemCount::default();
-    let messages = fields.objects("messages")?.into_iter();
-    let messages = messages.map(|fields| message(fields, &mut in_arguments));
-    let mut conversation = Conversation::from(messages.collect::<ApiResult<Vec<_>>>()?);
-    if conversation.messages.is_empty() {
+    let messages = json::each("messages", fields.messages, |it| message(it, &mut in_arguments))?;
+    if messages.is_empty() {
         let problem = "is required, with at least one message";
         return Err(ApiError::field("missing_required_parameter", "messages", problem));
     }
-    let variables: Option<Map<_, _>> = fields.optional("chat_template_kwargs")?;
-    conversation.variables = variables.unwrap_or_default();
+    let mut conversation = Conversation::from(messages);
+    conversation.variables = fields.chat_template_kwargs;
     if let Some(name) = OWN_VARIABLES.iter().find(|&&it| conversation.variables.contains_key(it)) {
         let param = format!("chat_template_kwargs.{name}");
         return Err(ApiError::unsupported(&param, "is set by the server; leave it out"));
     }
-    let by_effort = match fields.optional::<String>("reasoning_effort")?.as_deref() {
+    let by_effort = match fields.reasoning_effort.as_deref() {
         None => None,
         Some("none") => Some(false),
         Some(_) => {
@@ -36,69 +77,65 @@ pub(super) fn parse(fields: &mut Fields) -> ApiResult<Conversation> {
             return Err(ApiError::unsupported("reasoning_effort", problem));
         }
     };
-    if let Some(thinks) = fields.optional::<bool>("enable_thinking")?.or(by_effort) {
+    if let Some(thinks) = fields.enable_thinking.or(by_effort) {
         conversation.variables.insert("enable_thinking".to_owned(), thinks.into());
     }
     Ok(conversation)
 }
 
-fn message(mut fields: Fields, in_arguments: &mut ItemCount) -> ApiResult<Message> {
-    for name in ["audio", "function_call"] {
-        unsupported::refuse_unless(&mut fields, name, "null")?;
-    }
-    let role: String = fields.required("role")?;
-    let role = match role.as_str() {
+fn message(fields: MessageFields, in_arguments: &mut ItemCount) -> ApiResult<Message> {
+    refuse_unless("audio", fields.audio.as_ref(), "null")?;
+    refuse_unless("function_call", fields.function_call.as_ref(), "null")?;
+    let role = match fields.role.as_str() {
         "developer" => "system",
         role @ ("system" | "user" | "assistant" | "tool") => role,
         other => {
             let problem =
                 format!("must be system, developer, user, assistant or tool, not {other:?}");
-            return Err(ApiError::invalid(&fields.path("role"), problem));
+            return Err(ApiError::invalid("role", problem));
         }
     };
-    let content = match fields.peek("content") {
-        Some(Value::Array(_)) => {
-            let parts = fields.objects("content")?.into_iter().map(text_part);
-            parts.collect::<ApiResult<Vec<_>>>()?.join("\n")
-        }
+    let content = match fields.content {
+        Some(Value::String(text)) => text,
+        Some(Value::Array(parts)) => json::each("content", parts, text_of)?.join("\n"),
+        Some(_) => return Err(ApiError::wrong_type("content", "must be a string or a list")),
         None if role == "assistant" => String::new(),
-        _ => fields.required("content")?,
+        None => return Err(ApiError::missing("content")),
     };
-    let calls = fields.objects("tool_calls")?.into_iter().map(|call| tool_call(call, in_arguments));
+    let calls = json::each("tool_calls", fields.tool_calls, |call: ToolCall| {
+        let function = json::nested("function", call.function, |it| function(it, in_arguments))?;
+        Ok(json!({ "id": call.id, "type": "function", "function": function }))
+    })?;
     let mut message = Message::new(role, content);
-    message.tool_calls = Some(calls.collect::<ApiResult<Vec<_>>>()?).filter(|it| !it.is_empty());
-    message.tool_call_id = fields.optional("tool_call_id")?;
-    message.name = fields.optional("name")?;
-    message.reasoning_content = fields.optional("reasoning_content")?;
+    message.tool_calls = Some(calls).filter(|calls| !calls.is_empty());
+    message.tool_call_id = fields.tool_call_id;
+    message.name = fields.name;
+    message.reasoning_content = fields.reasoning_content;
     Ok(message)
 }
 
-fn text_part(mut part: Fields) -> ApiResult<String> {
-    match part.required::<String>("type")?.as_str() {
-        "text" => part.required("text"),
-        other => Err(ApiError::unsupported(
-            &part.path("type"),
-            format!("is {other:?}, but only text is supported"),
-        )),
+fn text_of(part: ContentPart) -> ApiResult<String> {
+    if part.r#type != "text" {
+        let problem = format!("is {:?}, but only text is supported", part.r#type);
+        return Err(ApiError::unsupported("type", problem));
     }
+    part.text.ok_or_else(|| ApiError::missing("text"))
 }
 
 /// OpenAI sends a call's arguments as a string of JSON, and templates want the object.
-fn tool_call(mut call: Fields, in_arguments: &mut ItemCount) -> ApiResult<Value> {
-    let mut function = call.object("function")?;
-    let (name, path): (String, _) = (function.required("name")?, function.path("arguments"));
-    let arguments: Map<String, Value> = match function.required("arguments")? {
-        Value::String(text) if text.is_empty() => Map::new(),
+fn function(call: FunctionCall, in_arguments: &mut ItemCount) -> ApiResult<Value> {
+    let arguments = match call.arguments {
+        Value::Object(arguments) => arguments,
+        Value::String(text) if text.is_empty() => Object::new(),
         Value::String(text) => {
-            in_arguments.add(text.as_bytes()).map_err(|error| error.about(&path))?;
-            let problem = |error| format!("is not a JSON object: {error}");
-            serde_json::from_str(&text).map_err(|error| ApiError::invalid(&path, problem(error)))?
+            in_arguments.add(text.as_bytes()).map_err(|error| error.about("arguments"))?;
+            serde_json::from_str(&text).map_err(|error| {
+                ApiError::invalid("arguments", format!("is not a JSON object: {error}"))
+            })?
         }
-        other => convert(&path, other)?,
+        _ => return Err(ApiError::wrong_type("arguments", "must be a string or an object")),
     };
-    let id: Option<String> = call.optional("id")?;
-    let function = json!({ "name": name, "arguments": arguments });
-    Ok(json!({ "id": id, "type": "function", "function": function }))
+    Ok(json!({ "name": call.name, "arguments": arguments }))
 }
 
 /// What the model continues: the conversation or, if it has no template, the messages' text.

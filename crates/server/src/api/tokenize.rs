@@ -1,9 +1,11 @@
 //! A request to `/tokenize`.
 
+use serde::Deserialize;
 use trefoil::{Conversation, Model};
 
-use super::form::Form;
-use super::{Fields, messages, unsupported};
+use super::json::{self, Object};
+use super::unsupported::{self, CONVERSATION_FIELDS};
+use super::{messages, tools};
 use crate::error::{ApiError, ApiResult};
 
 /// Tokenizing takes about a hundred times a text's size in memory.
@@ -19,33 +21,52 @@ enum Input {
     Chat(Conversation),
 }
 
-impl Input {
-    fn chat(fields: &mut Fields) -> ApiResult<Self> {
-        let mut conversation = messages::parse(fields)?;
-        conversation.tools = Form::default().parse_tools(fields)?;
-        Ok(Self::Chat(conversation))
-    }
+#[derive(Deserialize)]
+struct ModelField {
+    model: Option<String>,
+}
 
-    fn text(fields: &mut Fields, name: &str, bos_name: &str, bos_default: bool) -> ApiResult<Self> {
-        let text: String = fields.required(name)?;
+/// A text under vLLM's names.
+#[derive(Deserialize)]
+struct PromptFields {
+    prompt: String,
+    add_special_tokens: Option<bool>,
+}
+
+/// A text under llama.cpp's names.
+#[derive(Deserialize)]
+struct ContentFields {
+    content: String,
+    add_special: Option<bool>,
+}
+
+impl Input {
+    fn text(name: &str, text: String, with_bos: bool) -> ApiResult<Self> {
         if text.len() > MAX_TEXT_BYTES {
             let problem = format!("has {} bytes; the limit is {MAX_TEXT_BYTES}", text.len());
             return Err(ApiError::invalid(name, problem));
         }
-        Ok(Self::Text { text, with_bos: fields.optional(bos_name)?.unwrap_or(bos_default) })
+        Ok(Self::Text { text, with_bos })
     }
 }
 
 impl Tokenize {
-    pub(crate) fn parse(mut fields: Fields) -> ApiResult<Self> {
-        let input = match (fields.peek("messages"), fields.peek("content")) {
-            (Some(_), _) => Input::chat(&mut fields)?,
-            // vLLM's names, and llama.cpp's, each with its default.
-            (None, None) => Input::text(&mut fields, "prompt", "add_special_tokens", true)?,
-            (None, Some(_)) => Input::text(&mut fields, "content", "add_special", false)?,
+    pub(crate) fn parse(body: &Object) -> ApiResult<Self> {
+        let has = |name| body.get(name).is_some_and(|value| !value.is_null());
+        let (input, supported) = if has("messages") {
+            let mut conversation = messages::read(body)?;
+            (_, conversation.tools) = tools::read(body)?;
+            (Input::Chat(conversation), CONVERSATION_FIELDS)
+        } else if has("content") {
+            let ContentFields { content, add_special } = json::read(body)?;
+            (Input::text("content", content, add_special.unwrap_or(false))?, &[][..])
+        } else {
+            let PromptFields { prompt, add_special_tokens: with_bos } = json::read(body)?;
+            (Input::text("prompt", prompt, with_bos.unwrap_or(true))?, &["add_special_tokens"][..])
         };
-        unsupported::refuse(&mut fields)?;
-        Ok(Self { model: fields.optional("model")?, input })
+        unsupported::refuse(body, supported)?;
+        let ModelField { model } = json::read(body)?;
+        Ok(Self { model, input })
     }
 
     pub(crate) fn run(self, model: &Model) -> ApiResult<Vec<u32>> {

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::Fields;
+use super::json::Object;
 use crate::error::{ApiError, ApiResult};
 
 /// Each with the JSON of the value that changes nothing, which is accepted.
@@ -63,7 +63,7 @@ const UNSUPPORTED: &[(&str, &str)] = &[
     ("web_search_options", "null"),
     ("with_pieces", "false"),
     ("xtc_probability", "0"),
-    // Chat takes these first, so they are left only in a request for a plain completion.
+    // Only a chat can act on these.
     ("chat_template_kwargs", "{}"),
     ("enable_thinking", "false"),
     ("reasoning_effort", "\"none\""),
@@ -72,20 +72,31 @@ const UNSUPPORTED: &[(&str, &str)] = &[
     ("top_logprobs", "0"),
 ];
 
-/// Looks at the fields that have not been taken.
-pub(super) fn refuse(fields: &mut Fields) -> ApiResult<()> {
-    UNSUPPORTED.iter().try_for_each(|(name, neutral)| refuse_unless(fields, name, neutral))
+/// Those of them that a route with `messages` acts on, or checks for itself.
+pub(super) const CONVERSATION_FIELDS: &[&str] = &[
+    "add_special_tokens",
+    "chat_template_kwargs",
+    "enable_thinking",
+    "reasoning_effort",
+    "tool_choice",
+    "tools",
+];
+
+/// Refuses the listed fields, except those that this route acts on.
+pub(super) fn refuse(body: &Object, supported: &[&str]) -> ApiResult<()> {
+    let mut unsupported = UNSUPPORTED.iter().filter(|(name, _)| !supported.contains(name));
+    unsupported.try_for_each(|(name, neutral)| refuse_unless(name, body.get(*name), neutral))
 }
 
-/// Takes a field, which must be absent or have the value whose JSON is `neutral`.
-pub(super) fn refuse_unless(fields: &mut Fields, name: &str, neutral: &str) -> ApiResult<()> {
-    let is_neutral = |value: Value| match value.as_f64() {
+/// The field `name` must be absent, null, or have the value whose JSON is `neutral`.
+pub(super) fn refuse_unless(name: &str, value: Option<&Value>, neutral: &str) -> ApiResult<()> {
+    let is_neutral = |value: &Value| match value.as_f64() {
         Some(number) => neutral.parse() == Ok(number),
-        None => serde_json::from_str::<Value>(neutral).is_ok_and(|neutral| neutral == value),
+        None => serde_json::from_str::<Value>(neutral).is_ok_and(|neutral| neutral == *value),
     };
-    if fields.optional(name)?.is_none_or(is_neutral) {
+    if value.is_none_or(|value| value.is_null() || is_neutral(value)) {
         return Ok(());
     }
     let problem = format!("is not supported here; leave it out, or send {neutral}");
-    Err(ApiError::unsupported(&fields.path(name), problem))
+    Err(ApiError::unsupported(name, problem))
 }

@@ -4,6 +4,8 @@ use serde_json::json;
 
 use crate::client::*;
 
+const MISSING: &str = "missing_required_parameter";
+
 #[test]
 fn a_bad_request_is_refused_with_its_field() {
     let server = Running::tiny(|_| ());
@@ -17,8 +19,24 @@ fn a_bad_request_is_refused_with_its_field() {
         (json!({ "temperature": "hot" }), "invalid_type", "temperature"),
         (json!({ "max_tokens": -1 }), "invalid_type", "max_tokens"),
         (message(json!(7)), "invalid_type", "messages[0].content"),
-        (json!({ "messages": [] }), "missing_required_parameter", "messages"),
+        (json!({ "messages": [] }), MISSING, "messages"),
         (json!({ "messages": [{ "role": "bard" }] }), "invalid_value", "messages[0].role"),
+        (json!({ "messages": [["user", "Hi"]] }), "invalid_type", "messages[0]"),
+        (json!({ "messages": [{ "role": null }] }), MISSING, "messages[0].role"),
+        (message(json!([{ "type": "text" }])), MISSING, "messages[0].content[0].text"),
+        (
+            json!({ "tools": [{ "type": "function", "function": {} }] }),
+            MISSING,
+            "tools[0].function.name",
+        ),
+        (json!({ "tools": [{ "type": "web_search" }] }), "unsupported_parameter", "tools[0].type"),
+        (
+            json!({ "response_format": format(json!(7)) }),
+            "invalid_type",
+            "response_format.json_schema.schema",
+        ),
+        (json!({ "stop": ["a", 1] }), "invalid_type", "stop"),
+        (json!({ "logit_bias": { "5": "x" } }), "invalid_type", "logit_bias"),
         (json!({ "temperature": -1 }), "invalid_value", "temperature"),
         (json!({ "top_p": 0 }), "invalid_value", "top_p"),
         (json!({ "n": 0 }), "invalid_value", "n"),
@@ -82,7 +100,7 @@ fn form_content_types_unknown_fields_nulls_and_text_parts_are_accepted() {
     let ask = chat(json!({
         "messages": [{ "role": "user", "content": [{ "type": "text", "text": TRUTH }] }],
         "max_completion_tokens": 16, "user": "x", "novel": {}, "stop": null, "typical_p": 1.0,
-        "add_special_tokens": false,
+        "add_special_tokens": false, "stream": null, "tools": null, "echo": null,
     }));
     let form = ["Content-Type: application/x-www-form-urlencoded"];
     let reply = Running::tiny(|_| ()).ask("POST /v1/chat/completions", &form, &ask.to_string());
