@@ -12,18 +12,9 @@ pub fn expand_home(path: impl AsRef<Path>) -> PathBuf {
     }
 }
 
-/// Whether both paths exist and lead to one file, by whatever spelling or link.
+/// Whether both paths lead to one readable file or folder, by whatever spelling or link.
 pub fn same_file(a: impl AsRef<Path>, b: impl AsRef<Path>) -> bool {
-    identity(a.as_ref()).is_some_and(|a| Some(a) == identity(b.as_ref()))
-}
-
-#[cfg(unix)]
-fn identity(path: &Path) -> Option<(u64, u64)> {
-    use std::os::unix::fs::MetadataExt;
-    path.metadata().ok().map(|about| (about.dev(), about.ino()))
-}
-
-#[cfg(not(unix))]
-fn identity(path: &Path) -> Option<PathBuf> {
-    path.canonicalize().ok()
+    // The crate opens both paths, and opening a named pipe would wait for a writer.
+    let can_open = |path: &Path| path.is_file() || path.is_dir();
+    can_open(a.as_ref()) && can_open(b.as_ref()) && same_file::is_same_file(a, b).unwrap_or(false)
 }

@@ -195,6 +195,7 @@ fn a_named_pipe_carries_text_and_is_never_waited_for_as_a_model() {
     let path = dir.path().join("pipe");
     assert!(Command::new("mkfifo").arg(&path).status().unwrap().success());
     assert!(matches!(map(&path), Err(FileError::NotRegular(_))));
+    assert!(!same_file(dir.path(), &path) && !same_file(&path, dir.path()));
     std::thread::scope(|scope| {
         scope.spawn(|| write_atomic(&path, "through").unwrap());
         assert_eq!(read_text(&path, 99).unwrap(), "through");
