@@ -12,11 +12,10 @@ fn diversion() -> MutexGuard<'static, Option<Action>> {
     DIVERSION.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub(super) fn catch() -> Result<(), ctrlc::Error> {
-    ctrlc::set_handler(|| {
-        let action = diversion().take();
-        action.map_or_else(|| exit(), |action| action())
-    })
+/// Answers one Ctrl-C.
+pub(super) fn respond() {
+    let action = diversion().take();
+    action.map_or_else(|| exit(), |action| action())
 }
 
 /// Ends the process as Ctrl-C does.

@@ -18,6 +18,8 @@ pub(crate) fn on_sigterm(_action: impl Fn() + Send + Sync + 'static) {}
 /// Makes Ctrl-C, `kill` and a model file that shrinks end the process in good order.
 pub(crate) fn catch_signals() -> Result<()> {
     #[cfg(unix)]
-    signals::catch().context("cannot handle signals")?;
-    interrupt::catch().context("cannot handle Ctrl-C")
+    let caught = signals::catch();
+    #[cfg(not(unix))]
+    let caught = ctrlc::set_handler(interrupt::respond);
+    caught.context("cannot handle signals")
 }
