@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
+use url::Url;
 
 use crate::cache::create_parent;
 use crate::http::{Client, Response, escape};
@@ -22,7 +23,7 @@ const REREAD_BYTES: usize = 1 << 20;
 pub(crate) struct Download<'a> {
     client: &'a Client,
     file: &'a RemoteFile,
-    url: String,
+    url: Url,
     what: String,
 }
 

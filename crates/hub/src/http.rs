@@ -1,4 +1,8 @@
-//! GET requests that follow redirects, keep the token at home, and can be cancelled.
+//! GET requests that follow redirects, send the token to the hub alone, and can be cancelled.
+//!
+//! Redirects are followed here because neither of ureq's policies fits. One drops the token when
+//! the hub redirects to itself, as it does for small files. The other compares only host names, so
+//! it would send the token to another port.
 //!
 //! A blocked socket cannot be interrupted, so each request runs on a thread of its own and the
 //! caller waits on a channel. A cancelled request's thread ends at its next read or timeout.
@@ -10,8 +14,9 @@ use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use ureq::Agent;
-use ureq::http::{HeaderMap, Uri};
+use ureq::http::HeaderMap;
 use ureq::tls::{RootCerts, TlsConfig};
+use url::Url;
 
 use crate::error::advice;
 use crate::progress::{Reporter, TICK};
@@ -25,7 +30,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'
 
 pub(crate) struct Client {
     agent: Agent,
-    endpoint: Uri,
+    endpoint: Url,
     token: Option<String>,
 }
 
@@ -33,7 +38,7 @@ pub(crate) struct Response {
     pub status: u16,
     headers: HeaderMap,
     messages: Receiver<io::Result<Message>>,
-    url: Uri,
+    url: Url,
     /// The model or file asked for, for error messages.
     what: String,
 }
@@ -46,9 +51,11 @@ enum Message {
 
 impl Client {
     pub(crate) fn new(settings: &Settings) -> Result<Self, HubError> {
-        let endpoint = parse_url(&settings.endpoint).ok_or_else(|| HubError::Setting {
-            variable: "HF_ENDPOINT",
-            problem: format!("is {:?}, but must be an http(s):// address", settings.endpoint),
+        let endpoint = Url::parse(&settings.endpoint).ok().filter(is_http).ok_or_else(|| {
+            HubError::Setting {
+                variable: "HF_ENDPOINT",
+                problem: format!("is {:?}, but must be an http(s):// address", settings.endpoint),
+            }
         })?;
         if settings.token.iter().flat_map(|token| token.bytes()).any(|b| !b.is_ascii_graphic()) {
             let problem = "or the token file holds a space or an odd character".to_owned();
@@ -64,35 +71,37 @@ impl Client {
             .timeout_per_read(Some(settings.timeout))
             .timeout_per_write(Some(settings.timeout));
         // A proxy would reach its own loopback, not ours.
-        if matches!(endpoint.host(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+        if matches!(endpoint.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
             config = config.proxy(None);
         }
         Ok(Self { agent: config.build().into(), endpoint, token: settings.token.clone() })
     }
 
     /// The address of `path`, which is already escaped, on the hub.
-    pub(crate) fn url(&self, path: &str) -> String {
-        format!("{}/{path}", self.endpoint.to_string().trim_end_matches('/'))
+    pub(crate) fn url(&self, path: &str) -> Url {
+        let mut url = self.endpoint.clone();
+        url.set_path(&format!("{}/{path}", self.endpoint.path().trim_end_matches('/')));
+        url
     }
 
     /// Asks for `url` from byte `from` on, and reports `state` while it waits.
     pub(crate) fn get(
         &self,
         what: &str,
-        url: &str,
+        url: &Url,
         from: u64,
         reporter: &mut Reporter<'_>,
         state: Progress<'_>,
     ) -> Result<Response, HubError> {
         let bad =
             |problem: &str| HubError::BadAnswer { what: what.into(), problem: problem.into() };
-        let mut url = parse_url(url).ok_or_else(|| bad("named an unusable address"))?;
+        let mut url = url.clone();
         for _ in 0..=MAX_REDIRECTS {
-            if url.scheme_str() == Some("http") && url.scheme() != self.endpoint.scheme() {
+            if url.scheme() == "http" && self.endpoint.scheme() == "https" {
                 return Err(bad("redirected from HTTPS to plain HTTP"));
             }
-            let at_home = origin(&url) == origin(&self.endpoint);
-            let token = self.token.as_deref().filter(|_| at_home);
+            let is_hub = url.origin() == self.endpoint.origin();
+            let token = self.token.as_deref().filter(|_| is_hub);
             let mut response = self.start(what, url, from, token);
             if let Message::Head(status, headers) = response.receive(reporter, state)? {
                 response.status = status;
@@ -100,19 +109,16 @@ impl Client {
             }
             match (response.status, response.header("location")) {
                 (200 | 206, _) => return Ok(response),
-                (301..=303 | 307 | 308, Some(location)) => {
-                    let next = parse_url(&response.absolute(location));
-                    url = next.ok_or_else(|| bad("redirected to an unusable address"))?;
-                }
+                (301..=303 | 307 | 308, Some(location)) => url = response.follow(location)?,
                 _ => return Err(response.refusal(token.is_some())),
             }
         }
         Err(bad("redirects in a loop"))
     }
 
-    fn start(&self, what: &str, url: Uri, from: u64, token: Option<&str>) -> Response {
+    fn start(&self, what: &str, url: Url, from: u64, token: Option<&str>) -> Response {
         // Hashes and ranges are those of the plain bytes.
-        let mut request = self.agent.get(&url).header("accept-encoding", "identity");
+        let mut request = self.agent.get(url.as_str()).header("accept-encoding", "identity");
         if let Some(token) = token {
             request = request.header("authorization", format!("Bearer {token}"));
         }
@@ -168,16 +174,9 @@ impl Response {
     }
 
     /// Completes an address from one of this response's headers.
-    pub(crate) fn absolute(&self, reference: &str) -> String {
-        let scheme = self.url.scheme_str().unwrap_or_default();
-        let authority = self.url.authority().map_or("", |authority| authority.as_str());
-        let folder = self.url.path().rsplit_once('/').map_or("", |(folder, _)| folder);
-        match reference.split_once('/') {
-            Some((start, _)) if start.ends_with(':') => reference.to_owned(),
-            Some(("", rest)) if rest.starts_with('/') => format!("{scheme}:{reference}"),
-            Some(("", _)) => format!("{scheme}://{authority}{reference}"),
-            _ => format!("{scheme}://{authority}{folder}/{reference}"),
-        }
+    pub(crate) fn follow(&self, reference: &str) -> Result<Url, HubError> {
+        let url = self.url.join(reference).ok().filter(is_http);
+        url.ok_or_else(|| self.bad("named an unusable address"))
     }
 
     pub(crate) fn broken(&self, cause: impl ToString) -> HubError {
@@ -190,7 +189,7 @@ impl Response {
     }
 
     fn host(&self) -> String {
-        self.url.host().unwrap_or_default().to_owned()
+        self.url.host_str().unwrap_or_default().to_owned()
     }
 
     fn receive(
@@ -228,16 +227,8 @@ pub(crate) fn escape(segment: &str) -> String {
     utf8_percent_encode(segment, ESCAPED).to_string()
 }
 
-fn parse_url(text: &str) -> Option<Uri> {
-    let url: Uri = text.parse().ok()?;
-    let has_host = url.host().is_some_and(|host| !host.is_empty());
-    (has_host && matches!(url.scheme_str(), Some("http" | "https"))).then_some(url)
-}
-
-fn origin(url: &Uri) -> (bool, Option<String>, u16) {
-    let secure = url.scheme_str() == Some("https");
-    let port = url.port_u16().unwrap_or(if secure { 443 } else { 80 });
-    (secure, url.host().map(str::to_ascii_lowercase), port)
+fn is_http(url: &Url) -> bool {
+    matches!(url.scheme(), "http" | "https")
 }
 
 /// Trusts what the system trusts, so that a company's own authority works.

@@ -3,6 +3,7 @@
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 use crate::http::{Client, escape};
 use crate::progress::Reporter;
@@ -68,7 +69,8 @@ impl Listing {
         if !is_commit(&commit) {
             return Err(bad("named a malformed commit"));
         }
-        let mut url = client.url(&format!("api/models/{repo}/tree/{commit}?recursive=true"));
+        let mut url = client.url(&format!("api/models/{repo}/tree/{commit}"));
+        url.set_query(Some("recursive=true"));
         let mut files = Vec::new();
         for _ in 0..MAX_PAGES {
             let (entries, next) =
@@ -96,10 +98,10 @@ impl TreeEntry {
 fn get_page<T: DeserializeOwned>(
     client: &Client,
     repo: &str,
-    url: &str,
+    url: &Url,
     room: &mut usize,
     reporter: &mut Reporter<'_>,
-) -> Result<(T, Option<String>), HubError> {
+) -> Result<(T, Option<Url>), HubError> {
     let response = client.get(repo, url, 0, reporter, Progress::Listing)?;
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk(reporter, Progress::Listing)? {
@@ -109,8 +111,8 @@ fn get_page<T: DeserializeOwned>(
     }
     let page = serde_json::from_slice(&body)
         .map_err(|_| response.bad("sent something else than a list of files"))?;
-    let next = response.header("link").and_then(next_link).map(|link| response.absolute(link));
-    Ok((page, next))
+    let next = response.header("link").and_then(next_link).map(|link| response.follow(link));
+    Ok((page, next.transpose()?))
 }
 
 /// The address in `<ADDRESS>; rel="next"`.

@@ -132,6 +132,15 @@ fn the_token_stays_with_the_hub() {
 }
 
 #[test]
+fn a_relative_redirect_is_resolved_as_a_browser_would() {
+    let mock = Mock::new(&[MODEL]);
+    let location = format!("../../../../data/{MODEL}?then=a://b/../c");
+    mock.tamper("/resolve/", move |reply| *reply = Reply::new(302, "").with("location", &location));
+    assert_eq!(fs::read(mock.resolve("own/repo").unwrap()).unwrap(), contents(MODEL));
+    assert_eq!(mock.requests("/data/")[0].path, "/data/m.gguf?then=a://b/../c");
+}
+
+#[test]
 fn a_connection_may_drop_often_if_it_gets_further() {
     let mock = Mock::new(&[MODEL]);
     mock.tamper("/data/", |reply| reply.cut = Some(1500));
