@@ -124,7 +124,8 @@ impl StopStrings {
             let seen = held.len() + index + 1;
             if matched > 0 {
                 release = seen - matched;
-                (self.state, self.stopped) = (ROOT, true);
+                self.state = ROOT;
+                self.stopped = true;
                 break;
             }
             release = seen - len;

@@ -1,10 +1,9 @@
 //! Where the Jinja of `transformers` differs from minijinja's.
 
-use std::borrow::Cow;
-
 use minijinja::syntax::SyntaxConfig;
-use minijinja::{Environment, Error, ErrorKind, Value};
+use minijinja::{Environment, Error, Value};
 
+use super::limits::refusal;
 use super::tojson::tojson;
 
 /// The longest format for a date. A few characters can ask for hundreds.
@@ -34,11 +33,6 @@ pub(super) fn install(environment: &mut Environment<'_>) {
     environment.add_test("iterable", is_iterable);
     environment.add_function("raise_exception", |why: String| Err::<Value, _>(refusal(why)));
     environment.add_function("strftime_now", strftime_now);
-}
-
-/// An error that stops the template with this message.
-pub(super) fn refusal(why: impl Into<Cow<'static, str>>) -> Error {
-    Error::new(ErrorKind::InvalidOperation, why)
 }
 
 /// minijinja can iterate over `none` and Python cannot, which templates rely on for `tools`.

@@ -8,8 +8,8 @@
 use ahash::AHashSet;
 use serde_json::{Map, Value};
 
-use crate::tokenizer::Occurrence;
-use crate::{Error, Tokenizer};
+use crate::error::Error;
+use crate::tokenizer::{Occurrence, Tokenizer};
 
 /// Roles from which a template may build a marker, as in `'<|' + role + '|>'`.
 const STANDARD_ROLES: [&str; 6] = ["system", "developer", "user", "assistant", "tool", "ipython"];

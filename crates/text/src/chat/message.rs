@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::sandbox::MAX_DEPTH;
-use crate::Error;
+use super::limits::MAX_DEPTH;
+use crate::error::Error;
 
 /// One turn of a conversation. A field that is `None` is undefined in the template.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 mod builtin;
 mod dialect;
+mod limits;
 mod mask;
 mod message;
 mod sandbox;
@@ -14,7 +15,8 @@ use serde_json::{Map, Value};
 pub use self::builtin::{BITNET_TEMPLATE, LLAMA3_TEMPLATE, is_broken_bitnet_template};
 use self::mask::Mask;
 pub use self::message::{Chat, Message};
-use crate::{Error, Tokenizer};
+use crate::error::Error;
+use crate::tokenizer::Tokenizer;
 
 /// A Jinja chat template. Whatever it does, it is stopped with an error before it can take much
 /// time or memory, and it does not use the caller's stack.

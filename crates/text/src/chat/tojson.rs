@@ -7,8 +7,7 @@ use std::fmt::Write;
 use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Error, Value};
 
-use super::dialect;
-use super::sandbox::MAX_VALUE_BYTES;
+use super::limits::{self, MAX_VALUE_BYTES};
 
 const MAX_INDENT: usize = 64;
 
@@ -37,7 +36,7 @@ pub(super) fn tojson(value: &Value, options: Kwargs) -> Result<String, Error> {
 }
 
 fn refusal(why: String) -> Error {
-    dialect::refusal(format!("tojson: {why}"))
+    limits::refusal(format!("tojson: {why}"))
 }
 
 struct Writer {

@@ -27,7 +27,8 @@ fn built_in_templates_give_their_models_formats() {
     let llama3 = "<|begin_of_text|><|start_header_id|>system<|end_header_id|>\n\nBe brief.<|eot_id|>\
                   <|start_header_id|>user<|end_header_id|>\n\nIs 1 < 2?<|eot_id|>";
     let json = byte_level_json();
-    let (tokenizer, reference) = (build(&json), Reference::new(&json, false));
+    let tokenizer = build(&json);
+    let reference = Reference::new(&json, false);
     let messages = conversation();
     for (source, turns, prompt) in [
         (BITNET_TEMPLATE, bitnet, "Assistant: "),

@@ -5,9 +5,8 @@ use minijinja::value::{Rest, ValueOrKwargs};
 use minijinja::{Environment, Error, State, Value, filters};
 use minijinja_contrib::pycompat::unknown_method_callback;
 
-use super::MAX_VALUE_BYTES;
 use super::values::{ITEM_BYTES, size, too_large};
-use crate::chat::dialect::refusal;
+use crate::chat::limits::{MAX_VALUE_BYTES, refusal};
 
 /// These get round the limits, and chat templates do not use them.
 const REMOVED_FILTERS: [&str; 7] = ["batch", "chain", "groupby", "lines", "pprint", "split", "zip"];

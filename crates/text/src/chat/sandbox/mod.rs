@@ -27,15 +27,12 @@ use minijinja::{AutoEscape, Environment, Error, ErrorKind, machinery};
 use serde_json::{Map, Value};
 
 use self::values::Caller;
-use super::dialect::{self, refusal};
+use super::dialect;
+use super::limits::{MAX_VALUE_BYTES, refusal};
 use crate::error::one_line;
 
 /// The longest template.
 const MAX_SOURCE_BYTES: usize = 1 << 20;
-/// The largest value that a template may make, and its longest output.
-pub(super) const MAX_VALUE_BYTES: usize = 32 << 20;
-/// The deepest that lists and maps may nest.
-pub(super) const MAX_DEPTH: usize = 128;
 /// The most steps that a template may take. A step is an instruction, or 64 bytes of data made.
 const FUEL: u64 = 5_000_000;
 /// The deepest that a template may recurse, in minijinja's units; a macro call costs several.
@@ -58,7 +55,7 @@ pub(super) fn prepare(source: &str) -> Result<Arc<str>, String> {
     })
 }
 
-/// Runs a template from [`prepare`]. The variables must nest no deeper than [`MAX_DEPTH`].
+/// Runs a template from [`prepare`]. The variables must nest no deeper than `MAX_DEPTH`.
 pub(super) fn render(source: Arc<str>, variables: Map<String, Value>) -> Result<String, String> {
     isolate(MAX_TIME, move |caller| run(&source, &variables, caller))
 }
@@ -73,7 +70,8 @@ fn run(source: &str, variables: &Map<String, Value>, caller: Caller) -> Result<S
     calls::install(&mut environment);
 
     // With no blocks and no other templates, there is no code but the checked program.
-    let (program, blocks) = (program::compile(source)?, BTreeMap::new());
+    let program = program::compile(source)?;
+    let blocks = BTreeMap::new();
     let mut text = String::new();
     let mut output = machinery::make_string_output(&mut text);
     let root = Serde(variables).into();

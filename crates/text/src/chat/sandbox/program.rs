@@ -4,7 +4,8 @@ use minijinja::Error;
 use minijinja::machinery::{CodeGenerator, Instruction, Instructions, parse};
 
 use super::values::{CHECK, COLLECT, FIELDS};
-use crate::chat::dialect::{self, refusal};
+use crate::chat::dialect;
+use crate::chat::limits::refusal;
 
 const NAME: &str = "template";
 /// In place of a slot in the machine's cache of filters and tests.

@@ -3,7 +3,8 @@
 use minijinja::Error;
 use minijinja::machinery::{Token, tokenize};
 
-use crate::chat::dialect::{self, refusal};
+use crate::chat::dialect;
+use crate::chat::limits::refusal;
 
 /// The compiler limits nested brackets and blocks, but recurses freely along `a + b + …`.
 const MAX_TAG_TOKENS: usize = 4096;
@@ -15,8 +16,11 @@ const UNFOLDED_PRODUCT: &str = "*(1|int)*";
 
 /// The source that is compiled. It has the same meaning, line for line.
 pub(super) fn rewrite(source: &str) -> Result<String, Error> {
-    let (mut rewritten, mut copied) = (String::new(), 0);
-    let (mut tag_tokens, mut elifs, mut opens_block) = (0, 0, false);
+    let mut rewritten = String::new();
+    let mut copied = 0;
+    let mut tag_tokens = 0;
+    let mut elifs = 0;
+    let mut opens_block = false;
     // The compiler reports a bad token, and reads no further either.
     for (token, span) in tokenize(source, false, dialect::syntax()).map_while(Result::ok) {
         tag_tokens += 1;

@@ -7,8 +7,7 @@ use std::sync::{Arc, Weak};
 use minijinja::value::{Object, ObjectRepr, ValueKind, ValueOrKwargs};
 use minijinja::{Environment, Error, State, Value};
 
-use super::{MAX_DEPTH, MAX_VALUE_BYTES};
-use crate::chat::dialect::refusal;
+use crate::chat::limits::{MAX_DEPTH, MAX_VALUE_BYTES, refusal};
 
 /// A test that fails on too large or deep a value, and otherwise says whether it is a lazy view.
 pub(super) const CHECK: &str = "$check";
