@@ -25,6 +25,18 @@ fn spaces_and_whole_characters_are_kept() {
 }
 
 #[test]
+fn a_byte_order_mark_is_text_and_a_finished_decoder_starts_afresh() {
+    let tokenizer = build(&sentencepiece_json());
+    let mut decoder = StreamDecoder::new();
+    for _ in 0..2 {
+        let pieces =
+            [0xEF, 0xBB, 0xBF, 0xE4].map(|byte| decoder.push(&tokenizer, 3 + byte).to_owned());
+        assert_eq!(pieces, ["", "", "\u{FEFF}", ""]);
+        assert_eq!(decoder.finish(), "\u{FFFD}");
+    }
+}
+
+#[test]
 fn a_stream_gives_back_the_text() {
     let tokenizer = build(&byte_level_json());
     for_texts(AWKWARD_TEXT, |text| {
@@ -48,7 +60,8 @@ proptest! {
         pieces in vec("[aéè]{0,3}", 0..12),
     ) {
         let mut watcher = StopStrings::new(&stops);
-        let (mut text, mut released) = (String::new(), String::new());
+        let mut text = String::new();
+        let mut released = String::new();
         for piece in &pieces {
             text += piece;
             released += watcher.push(piece);
