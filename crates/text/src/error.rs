@@ -9,6 +9,9 @@ const MAX_MESSAGE_CHARS: usize = 320;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    /// The text is not a `tokenizer.json` of a kind that this crate reads.
+    #[error("the tokenizer cannot be read: {0}")]
+    UnreadableTokenizer(String),
     /// The tokenizer's data is malformed, or contradicts itself.
     #[error("the tokenizer is damaged: {0}")]
     InvalidTokenizer(String),
@@ -37,6 +40,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Passes on a library's complaint.
+    pub(crate) fn invalid_tokenizer(cause: impl std::fmt::Display) -> Self {
+        Self::InvalidTokenizer(one_line(&cause.to_string()))
+    }
+
     pub(crate) fn unsupported(part: &'static str, found: &str, supported: &str) -> Self {
         Self::Unsupported { part, found: quoted(found), supported: supported.to_owned() }
     }

@@ -65,14 +65,18 @@ impl Vocabulary {
         let ids: Map<_, _> = self.tokens.iter().cloned().zip((0..).map(Value::from)).collect();
         let added = (0..CONTROLS).map(|id| {
             json!({"id": id, "content": self.tokens[id], "special": id < 2 || rng.bool(),
-                "lstrip": one_in(rng, 8), "rstrip": one_in(rng, 8)})
+                "lstrip": one_in(rng, 8), "rstrip": one_in(rng, 8),
+                "single_word": one_in(rng, 8), "normalized": one_in(rng, 4)})
         });
         let added: Vec<_> = added.collect();
         let (normalizer, pre_tokenizer) = match (self.sentencepiece, rng.bool()) {
             (true, true) => {
                 let replace =
                     json!({"type": "Replace", "pattern": {"String": " "}, "content": "▁"});
-                (json!({"normalizers": [{"prepend": "▁"}, replace]}), Value::Null)
+                // Llama 2 puts a space first, and Gemma does not.
+                let steps = [json!({"type": "Prepend", "prepend": "▁"}), replace];
+                let steps = &steps[rng.usize(..2)..];
+                (json!({"normalizers": steps}), Value::Null)
             }
             (true, false) => {
                 let stage = json!({"type": "Metaspace", "replacement": "▁",

@@ -1,37 +1,40 @@
 //! Text to token ids, and back.
 //!
-//! Encoding cuts the text at added tokens, normalizes it, splits it into words, spells each
-//! word in the vocabulary's alphabet, and has the `tokenizers` crate's BPE model merge it.
+//! `json` and `gguf` each read their format into one `Definition`, from which `model` builds a
+//! `tokenizers::Tokenizer`. Encoding then takes four steps:
+//!
+//! 1. Cut the text at the control tokens that the caller vouches for (`controls`).
+//! 2. The library finds the added tokens in each part, and normalizes the rest.
+//! 3. Cut that into words (`pipeline`).
+//! 4. The library's model turns each word into tokens.
 
-mod alphabet;
-mod finder;
+mod controls;
+mod gguf;
 mod json;
-mod merges;
-mod scheme;
+mod model;
+mod pipeline;
+mod sentencepiece;
+mod spelling;
 mod split;
-mod table;
-mod vocabulary;
+mod tokens;
 
-use std::borrow::Cow;
 use std::fmt;
 
-use tokenizers::models::bpe::BPE;
-use tokenizers::{Model, NormalizedString};
+use tokenizers::{Model, OffsetReferential, OffsetType};
 
-use self::alphabet::SPACE_SIGN;
-use self::finder::Finder;
-pub(crate) use self::finder::Occurrence;
+use self::controls::Controls;
+pub(crate) use self::controls::Occurrence;
+pub use self::gguf::Vocabulary;
 use self::json::TokenizerJson;
-use self::merges::Merge;
-use self::scheme::{Scheme, SpacePrefix};
-use self::split::{Splitter, for_each_word};
-use self::table::{Kind, Table, Token};
-pub use self::vocabulary::Vocabulary;
-use crate::Error;
-use crate::error::quoted;
+use self::model::{Algorithm, Definition};
+use self::pipeline::{Pipeline, for_each_word};
+use self::sentencepiece::SentencePiece;
+use self::spelling::Spelling;
+use self::tokens::{Kind, Table};
+use crate::error::{Error, quoted};
 
 /// The markers with which model families end a turn or a text.
-const END_OF_TURN: [&str; 10] = [
+const END_OF_TURN: [&str; 11] = [
     "<|eot_id|>",
     "<|eom_id|>",
     "<|end_of_text|>",
@@ -39,26 +42,22 @@ const END_OF_TURN: [&str; 10] = [
     "<|end|>",
     "<|endoftext|>",
     "<end_of_turn>",
+    "<eos>",
     "<EOT>",
     "<｜end▁of▁sentence｜>",
     "</s>",
 ];
 
-/// Composing characters never shrinks a text by more than this factor.
-const MAX_NFC_SHRINK: usize = 4;
-
-/// A byte-level BPE or SentencePiece tokenizer.
+/// A byte-level BPE, SentencePiece or WordPiece tokenizer.
 pub struct Tokenizer {
-    model: BPE,
+    library: tokenizers::Tokenizer,
+    /// Takes the place of the library's model for a vocabulary that has scores and no merges.
+    sentencepiece: Option<SentencePiece>,
+    pipeline: Pipeline,
+    controls: Controls,
     table: Table,
-    added: Finder,
-    controls: Finder,
-    splits: Vec<Splitter>,
-    spelled_splits: Vec<Splitter>,
-    sentencepiece: Option<SpacePrefix>,
-    nfc: bool,
-    has_token_for_byte: [bool; 256],
-    max_bytes_per_token: usize,
+    /// The most text that one token can cover, if there is a limit.
+    max_bytes_per_token: Option<usize>,
     bos: Option<u32>,
 }
 
@@ -66,63 +65,40 @@ impl Tokenizer {
     /// Reads the text of a `tokenizer.json`, ignoring its truncation and padding.
     pub fn from_json(json: &str) -> Result<Self, Error> {
         let file = TokenizerJson::parse(json)?;
-        let mut this = Self::new(&file.tokens()?, file.merges(), &file.scheme()?)?;
-        this.bos = file.bos()?;
-        match this.bos {
-            Some(id) if id as usize >= this.len() => Err(Error::InvalidTokenizer(format!(
-                "its BOS has id {id}, but there are only {} tokens",
-                this.len()
-            ))),
-            _ => Ok(this),
-        }
+        Self::new(file.definition()?, file.bos()?)
     }
 
     /// Builds the tokenizer that a GGUF file describes.
     pub fn from_vocabulary(vocabulary: Vocabulary<'_>) -> Result<Self, Error> {
-        vocabulary.build()
+        Self::new(vocabulary.definition()?, None)
     }
 
-    fn new<'a>(
-        tokens: &[Token],
-        merges: impl ExactSizeIterator<Item = Result<Merge<'a>, Error>>,
-        scheme: &Scheme,
-    ) -> Result<Self, Error> {
+    fn new(definition: Definition, bos: Option<u32>) -> Result<Self, Error> {
+        let Definition { tokens, pipeline, algorithm } = definition;
         if tokens.is_empty() {
             return Err(Error::InvalidTokenizer("it has no tokens".into()));
         }
-        let is_sentencepiece = scheme.sentencepiece.is_some();
-        let model = merges::model(tokens, merges, scheme)?;
-        let table = Table::new(tokens, is_sentencepiece);
-        let has_token_for_byte = std::array::from_fn(|byte| {
-            let token = if is_sentencepiece {
-                alphabet::fallback_token(byte as u8)
-            } else {
-                alphabet::char_of_byte(byte as u8).to_string()
-            };
-            model.token_to_id(&token).is_some()
-        });
-        // A text may hold the space sign itself, which is longer than the space it stands for.
-        let lengths = tokens.iter().enumerate().map(|(id, token)| match is_sentencepiece {
-            true => token.text.len(),
-            false => table.bytes(id).len(),
-        });
-        let longest = lengths.fold(1, usize::max);
-        let compile = |patterns: &[String]| -> Result<Vec<_>, Error> {
-            patterns.iter().map(|p| Splitter::new(p)).collect()
+        if let Some(id) = bos.filter(|&id| id as usize >= tokens.len()) {
+            let why = format!("its BOS has id {id}, but there are only {} tokens", tokens.len());
+            return Err(Error::InvalidTokenizer(why));
+        }
+        let sentencepiece = match algorithm {
+            Algorithm::SentencePiece { scores } => Some(SentencePiece::new(&tokens, scores)?),
+            _ => None,
         };
-        Ok(Self {
-            model,
-            table,
-            added: Finder::new(tokens, Kind::Added)?,
-            controls: Finder::new(tokens, Kind::Control)?,
-            splits: compile(&scheme.splits)?,
-            spelled_splits: compile(&scheme.spelled_splits)?,
-            sentencepiece: scheme.sentencepiece,
-            nfc: scheme.nfc,
-            has_token_for_byte,
-            max_bytes_per_token: longest * if scheme.nfc { MAX_NFC_SHRINK } else { 1 },
-            bos: None,
-        })
+        let library = model::build(&tokens, &pipeline.normalizers, pipeline.spelling, algorithm)?;
+        let table = Table::new(&tokens, pipeline.spelling);
+        let longest = match pipeline.spelling {
+            Spelling::ByteLevel => (0..tokens.len()).map(|id| table.bytes(id).len()).max(),
+            // A text may hold the space sign itself, which is longer than the space it stands for.
+            Spelling::SentencePiece => tokens.iter().map(|token| token.text.len()).max(),
+            // The unknown token covers a word of any length.
+            Spelling::WordPiece => None,
+        };
+        let max_bytes_per_token =
+            longest.zip(pipeline.max_shrink()).map(|(longest, shrink)| longest.max(1) * shrink);
+        let controls = Controls::new(&tokens)?;
+        Ok(Self { library, sentencepiece, pipeline, controls, table, max_bytes_per_token, bos })
     }
 
     /// The number of ids, control tokens included.
@@ -138,7 +114,10 @@ impl Tokenizer {
 
     /// The id of a token, spelled as in the vocabulary: `<|eot_id|>`, `Ġthe`, `▁the`.
     pub fn token_id(&self, text: &str) -> Option<u32> {
-        self.controls.id(text).or_else(|| self.model.token_to_id(text))
+        self.controls.id(text).or_else(|| match &self.sentencepiece {
+            Some(model) => model.token_id(text),
+            None => self.library.token_to_id(text),
+        })
     }
 
     /// Whether this is a control token: one that text cannot produce, and that produces no text.
@@ -161,7 +140,7 @@ impl Tokenizer {
 
     /// A lower bound on the tokens in a text of `bytes` bytes, to refuse a huge one unread.
     pub fn min_tokens(&self, bytes: usize) -> usize {
-        bytes.div_ceil(self.max_bytes_per_token)
+        self.max_bytes_per_token.map_or(0, |max| bytes.div_ceil(max))
     }
 
     /// The ids of a text, without BOS. The names of control tokens are plain text here.
@@ -175,9 +154,9 @@ impl Tokenizer {
     pub fn decode(&self, ids: &[u32]) -> String {
         let visible = ids.iter().filter(|&&id| !self.is_special(id));
         let bytes: Vec<u8> = visible.flat_map(|&id| self.token_bytes(id)).copied().collect();
-        let text = match self.sentencepiece {
-            None | Some(SpacePrefix::Never) => &bytes,
-            Some(_) => bytes.strip_prefix(b" ").unwrap_or(&bytes),
+        let text = match bytes.strip_prefix(b" ") {
+            Some(rest) if self.pipeline.adds_space() => rest,
+            _ => &bytes,
         };
         String::from_utf8_lossy(text).into_owned()
     }
@@ -199,104 +178,71 @@ impl Tokenizer {
         controls: Vec<Occurrence>,
     ) -> Result<Vec<u32>, Error> {
         let mut ids = Vec::new();
-        encode_around(text, controls, &mut ids, |text, ids| {
-            encode_around(text, self.added.find(text), ids, |text, ids| {
-                self.encode_plain(text, ids)
-            })
-        })?;
+        let mut start = 0;
+        for Occurrence { id, range, matching } in controls {
+            // `start` is past the control token if the one before it swallowed part of its name.
+            let before = text.get(start..range.start).unwrap_or_default();
+            self.encode_part(if matching.lstrip { before.trim_end() } else { before }, &mut ids)?;
+            ids.push(id);
+            let after = &text[range.end..];
+            start = text.len() - if matching.rstrip { after.trim_start() } else { after }.len();
+        }
+        self.encode_part(&text[start..], &mut ids)?;
         Ok(ids)
     }
 
-    fn encode_plain(&self, text: &str, ids: &mut Vec<u32>) -> Result<(), Error> {
-        let text = self.normalize(text, ids.is_empty());
-        if let Some(c) = text.chars().find(|&c| !self.can_spell(c)) {
-            return Err(Error::Unspellable(c));
+    /// Appends the ids of a text in which nothing is a control token.
+    fn encode_part(&self, text: &str, ids: &mut Vec<u32>) -> Result<(), Error> {
+        let added = self.library.get_added_vocabulary();
+        let normalizer = self.library.get_normalizer();
+        // Even with nothing to do, the library would keep 16 bytes of offsets for each byte.
+        if added.is_empty() && normalizer.is_none() && !text.is_empty() {
+            return self.encode_words(text, ids);
         }
-        let (mut spelled, first) = (String::new(), ids.len());
-        for_each_word(&self.splits, &text, &mut |word| {
-            spelled.clear();
-            match self.sentencepiece {
-                Some(_) => spelled.push_str(word),
-                None => spelled.extend(word.bytes().map(alphabet::char_of_byte)),
+        let parts = added.extract_and_normalize(normalizer, text);
+        for (part, _, found) in parts.get_splits(OffsetReferential::Original, OffsetType::None) {
+            match found {
+                Some(tokens) => ids.extend(tokens.iter().map(|token| token.id)),
+                None => self.encode_words(part, ids)?,
             }
-            for_each_word(&self.spelled_splits, &spelled, &mut |word| {
-                let tokens = self.model.tokenize(word);
-                let tokens = tokens.map_err(|error| Error::InvalidTokenizer(error.to_string()))?;
-                ids.extend(tokens.iter().map(|token| token.id));
-                Ok(())
-            })
-        })?;
-        self.check_spelling(&ids[first..], &text)
+        }
+        Ok(())
     }
 
-    /// However oddly a vocabulary's tokens, types and merges combine, the ids must mean the text.
-    fn check_spelling(&self, ids: &[u32], text: &str) -> Result<(), Error> {
-        let bytes = ids.iter().flat_map(|&id| self.token_bytes(id)).copied();
-        let is_faithful = match self.sentencepiece {
-            None => bytes.eq(text.bytes()),
-            Some(_) => String::from_utf8(bytes.collect())
-                .is_ok_and(|spelled| spelled.replace(' ', SPACE_SIGN) == text),
-        };
-        if is_faithful {
+    fn encode_words(&self, text: &str, ids: &mut Vec<u32>) -> Result<(), Error> {
+        for_each_word(&self.pipeline.stages, text, ids.is_empty(), &mut |word| {
+            let first = ids.len();
+            if let Some(model) = &self.sentencepiece {
+                model.tokenize(word, ids);
+            } else {
+                let tokens = self.library.get_model().tokenize(word);
+                ids.extend(tokens.map_err(Error::invalid_tokenizer)?.iter().map(|token| token.id));
+            }
+            self.check_meaning(&ids[first..], word)
+        })
+    }
+
+    /// The ids must stand for the word. BPE silently drops what it has no token for, and a damaged
+    /// vocabulary can give a token another's meaning.
+    fn check_meaning(&self, ids: &[u32], word: &str) -> Result<(), Error> {
+        if self.pipeline.spelling == Spelling::WordPiece {
+            return Ok(()); // Its unknown token stands for any word, by design.
+        }
+        let mut wanted = Vec::with_capacity(word.len());
+        self.pipeline.spelling.push_bytes(word, &mut wanted);
+        let found = ids.iter().flat_map(|&id| self.token_bytes(id));
+        if found.clone().eq(&wanted) {
             return Ok(());
         }
-        let why = format!("the tokens that it gives for {} stand for other text", quoted(text));
-        Err(Error::InvalidTokenizer(why))
-    }
-
-    fn normalize<'t>(&self, text: &'t str, is_first: bool) -> Cow<'t, str> {
-        let mut text = Cow::Borrowed(text);
-        if self.nfc && !text.is_ascii() {
-            text = NormalizedString::from(&*text).nfc().get().to_owned().into();
+        let text = String::from_utf8_lossy(&wanted);
+        let same = found.clone().zip(&wanted).take_while(|(found, wanted)| found == wanted).count();
+        match text[text.floor_char_boundary(same)..].chars().next() {
+            Some(dropped) if found.count() < wanted.len() => Err(Error::Unspellable(dropped)),
+            _ => Err(Error::InvalidTokenizer(format!(
+                "the tokens that it gives for {} stand for other text",
+                quoted(&text)
+            ))),
         }
-        let Some(prefix) = self.sentencepiece else {
-            return text;
-        };
-        let mut text = text.replace(' ', SPACE_SIGN);
-        let needs_space = match prefix {
-            SpacePrefix::Never => false,
-            SpacePrefix::Always => true,
-            SpacePrefix::IfMissing => !text.starts_with(SPACE_SIGN),
-            SpacePrefix::FirstIfMissing => is_first && !text.starts_with(SPACE_SIGN),
-        };
-        if needs_space {
-            text.insert_str(0, SPACE_SIGN);
-        }
-        text.into()
-    }
-
-    fn can_spell(&self, c: char) -> bool {
-        let mut buffer = [0; 4];
-        let c = c.encode_utf8(&mut buffer);
-        c.bytes().all(|byte| self.has_token_for_byte[usize::from(byte)])
-            || self.sentencepiece.is_some() && self.model.token_to_id(c).is_some()
-    }
-}
-
-/// Appends the ids of `tokens`, and has `encode_gap` append those of the text around them.
-fn encode_around(
-    text: &str,
-    tokens: impl IntoIterator<Item = Occurrence>,
-    ids: &mut Vec<u32>,
-    encode_gap: impl Fn(&str, &mut Vec<u32>) -> Result<(), Error>,
-) -> Result<(), Error> {
-    let mut tokens = tokens.into_iter();
-    let (mut start, mut strip_start) = (0, false);
-    loop {
-        let token = tokens.next();
-        let mut gap = &text[start..token.as_ref().map_or(text.len(), |t| t.range.start)];
-        if strip_start {
-            gap = gap.trim_start();
-        }
-        if token.as_ref().is_some_and(|token| token.strips.0) {
-            gap = gap.trim_end();
-        }
-        if !gap.is_empty() {
-            encode_gap(gap, ids)?;
-        }
-        let Some(token) = token else { return Ok(()) };
-        ids.push(token.id);
-        (start, strip_start) = (token.range.end, token.strips.1);
     }
 }
 

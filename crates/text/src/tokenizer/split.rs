@@ -9,14 +9,24 @@ use regex_automata::util::syntax;
 use regex_syntax::ast::{self, Ast};
 use regex_syntax::hir::Hir;
 
-use crate::Error;
+use crate::error::Error;
 
 /// A run of whitespace, less its last character if a word follows.
 const WHITESPACE_ENDING: &str = r"|\s+(?!\S)|\s+";
-/// Parsing takes kilobytes for each `\p{L}`.
+/// The longest pattern. Parsing one takes kilobytes of memory for each `\p{L}` in it.
 const MAX_PATTERN_BYTES: usize = 8 << 10;
 
-pub(super) struct Splitter(Regex);
+/// Makes a word of each match of a pattern, and of each gap between two matches.
+pub(super) struct Splitter {
+    pattern: String,
+    regex: Regex,
+}
+
+impl PartialEq for Splitter {
+    fn eq(&self, other: &Self) -> bool {
+        self.pattern == other.pattern
+    }
+}
 
 impl Splitter {
     pub(super) fn new(pattern: &str) -> Result<Self, Error> {
@@ -26,16 +36,16 @@ impl Splitter {
         };
         let parts: Option<Vec<_>> = parts.iter().map(|part| parse(part)).collect();
         let regex = parts.and_then(|parts| Regex::builder().build_many_from_hir(&parts).ok());
-        regex.map(Self).ok_or_else(|| {
+        regex.map(|regex| Self { pattern: pattern.to_owned(), regex }).ok_or_else(|| {
             let supported = r"regular expressions with no empty match, no possessive repeat and no lookaround but a final \s+(?!\S)|\s+";
             Error::unsupported("split pattern", pattern, supported)
         })
     }
 
-    /// The length of the first word of `text`: a match, or the gap before one.
-    fn first_word_len(&self, text: &str, start: usize) -> usize {
+    /// The length of the word of `text` that begins at `start`.
+    pub(super) fn word_len(&self, text: &str, start: usize) -> usize {
         let input = regex_automata::Input::new(text).range(start..);
-        let Some(found) = self.0.find(input) else {
+        let Some(found) = self.regex.find(input) else {
             return text.len() - start;
         };
         if found.start() > start {
@@ -49,7 +59,8 @@ impl Splitter {
     }
 }
 
-/// A pattern as Oniguruma reads it, for which it was written, if it means the same here.
+/// Patterns are written for the Oniguruma engine. This gives `None` for one that would mean
+/// something else here, or that can match nothing and so would never advance.
 fn parse(pattern: &str) -> Option<Hir> {
     if pattern.len() > MAX_PATTERN_BYTES {
         return None;
@@ -76,22 +87,4 @@ impl ast::Visitor for NoPossessive {
     fn finish(self) -> Result<(), ()> {
         Ok(())
     }
-}
-
-/// Applies each splitter to the words of the one before, and visits the final words in order.
-pub(super) fn for_each_word(
-    splitters: &[Splitter],
-    text: &str,
-    visit: &mut dyn FnMut(&str) -> Result<(), Error>,
-) -> Result<(), Error> {
-    let Some((splitter, later)) = splitters.split_first() else {
-        return visit(text);
-    };
-    let mut start = 0;
-    while start < text.len() {
-        let end = start + splitter.first_word_len(text, start);
-        for_each_word(later, &text[start..end], visit)?;
-        start = end;
-    }
-    Ok(())
 }

@@ -1,6 +1,7 @@
 //! Tests of the public API.
 
 mod chat;
+mod gemma;
 mod injection;
 mod public_cases;
 mod sandbox;

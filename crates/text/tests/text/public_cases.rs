@@ -9,7 +9,8 @@ use trefoil_text::Tokenizer;
 use crate::support::{external, for_texts, from_gguf, read, vocabulary_of};
 
 fn check(tokenizer: &Tokenizer, texts: PathBuf, ids: PathBuf) {
-    let (texts, ids) = (read(texts), read(ids));
+    let texts = read(texts);
+    let ids = read(ids);
     let texts: Vec<_> = texts.split_terminator("\n__ggml_vocab_test__\n").collect();
     assert_eq!((texts.len(), ids.lines().count()), (46, 46));
     for (text, line) in texts.into_iter().zip(ids.lines()) {
@@ -43,7 +44,7 @@ fn llama3() {
     assert!(tokenizer.min_tokens(100_000_000) > 131_072);
 }
 
-/// The merges made from the scores must act as SentencePiece does, ties between spaces included.
+/// Against SentencePiece's rule in its plainest form. Runs of spaces all have one score.
 #[test]
 fn sentencepiece_joins_the_leftmost_best_pair() {
     let Some(shared) = external("TREFOIL_SHARED") else { return };

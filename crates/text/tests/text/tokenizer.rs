@@ -1,7 +1,10 @@
 //! Encoding and decoding, and reading `tokenizer.json`.
 
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
 use serde_json::{Value, json};
-use trefoil_text::{Error, Tokenizer, Vocabulary};
+use trefoil_text::{Chat, ChatTemplate, Error, Tokenizer, Vocabulary};
 
 use crate::support::*;
 
@@ -101,10 +104,102 @@ fn smollm2_agrees_with_the_library() {
 fn added_tokens_may_swallow_whitespace() {
     let mut json = byte_level_json();
     for token in json["added_tokens"].as_array_mut().unwrap() {
-        (token["lstrip"], token["rstrip"]) = (true.into(), true.into());
+        token["lstrip"] = true.into();
+        token["rstrip"] = true.into();
     }
     let text = "a \n<think>\t b ";
     assert_eq!(build(&json).encode(text).unwrap(), Reference::new(&json, true).encode(text));
+
+    let text = "a <|eot_id|> \n<|im_end|>\t b <think> </s> ";
+    assert_eq!(encode_as_template(&json, text), Reference::new(&json, false).encode(text));
+}
+
+/// The ids of a text whose markers are all control tokens.
+fn encode_as_template(json: &Value, text: &str) -> Vec<u32> {
+    let template = ChatTemplate::new(text, "", "").unwrap();
+    template.encode(&build(json), &Chat::new(&[]), text).unwrap()
+}
+
+#[test]
+fn a_space_for_the_first_word_only_does_not_follow_a_marker() {
+    let mut json = sentencepiece_json();
+    json["normalizer"] = Value::Null;
+    json["pre_tokenizer"] =
+        json!({"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": false});
+    let text = "a<s>ab</s> a";
+    assert_eq!(encode_as_template(&json, text), Reference::new(&json, false).encode(text));
+}
+
+#[test]
+fn word_piece_agrees_with_the_library() {
+    let tokens = ["[UNK]", "[CLS]", "the", "a", "ab", "##b", "##a", "e", "1", "中", ".", "[", "]"];
+    let vocab: Value = tokens.into_iter().zip(0..).collect();
+    let json = json!({
+        "added_tokens": [added_token(0, "[UNK]", true), added_token(1, "[CLS]", true)],
+        "normalizer": {"type": "BertNormalizer", "clean_text": true, "handle_chinese_chars": true,
+                       "strip_accents": null, "lowercase": true},
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "model": {"unk_token": "[UNK]", "continuing_subword_prefix": "##",
+                  "max_input_chars_per_word": 100, "vocab": vocab},
+    });
+    let tokenizer = build(&json);
+    agrees_with_the_library(&json, &tokenizer);
+    assert_eq!(tokenizer.encode("Thé ABBA[CLS]").unwrap(), [2, 4, 5, 6, 11, 0, 12]);
+    assert_eq!(tokenizer.decode(&[1, 2, 4, 5, 6]), "the abba");
+    assert!(matches!(Vocabulary::from_json(&json.to_string()), Err(Error::NotExpressible(_))));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 500, failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn any_mix_of_steps_agrees_with_the_library(
+        normalizers in vec(select(vec![
+            json!({"type": "NFC"}),
+            json!({"type": "NFKD"}),
+            json!({"type": "Lowercase"}),
+            json!({"type": "StripAccents"}),
+            json!({"type": "Prepend", "prepend": "▁"}),
+            json!({"type": "BertNormalizer", "clean_text": true, "handle_chinese_chars": true,
+                   "lowercase": false}),
+        ]), 0..4),
+        mut steps in vec(select(vec![
+            json!({"type": "Whitespace"}),
+            json!({"type": "WhitespaceSplit"}),
+            json!({"type": "BertPreTokenizer"}),
+            json!({"type": "Punctuation", "behavior": "MergedWithNext"}),
+            json!({"type": "Digits", "individual_digits": false}),
+        ]), 0..3),
+        scheme in select(&["always", "never"][..]),
+        [single_word, lstrip, rstrip, normalized] in any::<[bool; 4]>(),
+        texts in vec(AWKWARD_TEXT, 4),
+    ) {
+        let mut json = sentencepiece_json();
+        steps.push(json!({"type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme}));
+        json["normalizer"]["normalizers"] = normalizers.into();
+        json["pre_tokenizer"] = json!({"type": "Sequence", "pretokenizers": steps});
+        let think = &mut json["added_tokens"][3];
+        think["single_word"] = single_word.into();
+        think["lstrip"] = lstrip.into();
+        think["rstrip"] = rstrip.into();
+        think["normalized"] = normalized.into();
+        let tokenizer = build(&json);
+        let reference = Reference::new(&json, true);
+        for text in texts {
+            prop_assert_eq!(tokenizer.encode(&text).unwrap(), reference.encode(&text));
+        }
+    }
+}
+
+/// The library's own reader panics on a file that ends inside its decoder.
+#[test]
+fn a_file_that_is_cut_anywhere_is_refused() {
+    let decoder = r#"{"decoder": {"type": "Fuse"}, "#;
+    let json = decoder.to_owned() + &sentencepiece_json().to_string()[1..];
+    assert!(Tokenizer::from_json(&json).is_ok());
+    for (end, _) in json.char_indices() {
+        assert!(matches!(Tokenizer::from_json(&json[..end]), Err(Error::UnreadableTokenizer(_))));
+    }
 }
 
 /// The library's backtracking engine gives up on a run of this length.
@@ -159,19 +254,25 @@ fn anchors_in_a_split_pattern_match_at_each_line() {
 #[test]
 fn bad_files_are_refused_with_the_cause() {
     for (pointer, value, cause) in [
-        ("/model", json!({"type": "Unigram", "vocab": []}), "model \"Unigram\" is not supported"),
+        ("/model", json!({"type": "Unigram", "vocab": []}), "`Unigram`, expected `BPE` or"),
         ("/model/vocab/a", json!(4_000_000_000_u32), "has id 4000000000"),
         ("/model/vocab/a", json!(0), "both have id 0"),
         ("/model/merges/0", json!("a"), "not two tokens"),
         ("/model/merges/0", json!(["z", "q"]), "needs \"zq\""),
         ("/model/merges/0", json!(7), "a string or a pair"),
-        ("/normalizer", json!({"type": "Lowercase"}), "Lowercase"),
+        ("/normalizer", json!({"type": "Precompiled"}), "Precompiled"),
         ("/pre_tokenizer", json!({"type": "Whitespace"}), "Whitespace"),
         ("/pre_tokenizer/pretokenizers/0/pattern/Regex", json!("(?<=a)b"), "split pattern"),
         ("/pre_tokenizer/pretokenizers/0/pattern/Regex", json!("a?+b"), "split pattern"),
         ("/pre_tokenizer/pretokenizers/0/pattern/Regex", json!("a*"), "split pattern"),
         ("/pre_tokenizer/pretokenizers/0/pattern/Regex", json!("a".repeat(9000)), "split pattern"),
-        ("/model/type", json!("WordPiece"), "model \"WordPiece\" is not supported"),
+        ("/model/merges", Value::Null, "neither BPE's merges, nor WordPiece's"),
+        ("/model/merges/0", json!(["a".repeat(99), "b"]), "which is not a token"),
+        ("/model/continuing_subword_prefix", json!("##"), "word affix \"##\""),
+        ("/normalizer", json!({"normalizers": vec![json!({"type": "NFC"}); 17]}), "limit is 16"),
+        ("/normalizer", json!({"type": "Replace", "pattern": {"Regex": ""}}), "normalizer"),
+        ("/pre_tokenizer/pretokenizers/0", json!({"type": "FixedLength", "length": 0}), "Fixed"),
+        ("/added_tokens/0", json!({"id": 2048, "content": " ", "lstrip": true}), "added token"),
         ("/model/dropout", json!(0.1), "dropout \"0.1\""),
         ("/post_processor/special_tokens/<|begin_of_text|>/ids/0", json!(2048), "BOS has id 2048"),
     ] {

@@ -33,7 +33,13 @@ fn what_gguf_cannot_say_is_not_converted() {
     unnamed["pre_tokenizer"]["pretokenizers"][0]["pattern"]["Regex"] = r"\w+".into();
     let mut partial = sentencepiece_json();
     partial["model"]["merges"] = json!(["a b"]);
-    for json in [unnamed, partial] {
+    let [whole_word, after_prefix, swallowing] =
+        ["single_word", "normalized", "rstrip"].map(|flag| {
+            let mut json = sentencepiece_json();
+            json["added_tokens"][3][flag] = true.into();
+            json
+        });
+    for json in [unnamed, partial, whole_word, after_prefix, swallowing] {
         let result = Vocabulary::from_json(&json.to_string());
         assert!(matches!(result, Err(Error::NotExpressible(_))));
     }
@@ -53,6 +59,16 @@ fn sentencepiece_joins_the_best_score_first() {
         assert_eq!(tokenizer.encode("abc").unwrap(), expected);
         assert_eq!(tokenizer.decode(expected), "abc");
     }
+}
+
+#[test]
+fn sentencepiece_takes_the_leftmost_of_equals_and_needs_no_token_for_each_character() {
+    let mut vocabulary = small("llama", &["a", "aa", "éa", "<0xC3>", "<0xA9>"]);
+    vocabulary.scores = vec![0.0, -0.0, 0.0, 0.0, 0.0];
+    vocabulary.add_space_prefix = Some(false);
+    let tokenizer = Tokenizer::from_vocabulary(vocabulary).unwrap();
+    assert_eq!(tokenizer.encode("aaaéaaé").unwrap(), [1, 0, 2, 0, 3, 4]);
+    assert!(matches!(tokenizer.encode("aèa"), Err(Error::Unspellable('è'))));
 }
 
 #[test]

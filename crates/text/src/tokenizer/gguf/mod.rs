@@ -1,0 +1,7 @@
+//! The tokenizer as GGUF stores it, which the `tokenizers` crate can neither read nor write.
+
+mod export;
+mod names;
+mod vocabulary;
+
+pub use self::vocabulary::Vocabulary;
