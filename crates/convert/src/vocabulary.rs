@@ -60,7 +60,8 @@ fn from_json(path: &Path, rows: usize, metadata: &mut Metadata) -> Result<(), Co
         mut token_types,
         add_space_prefix,
     } = Vocabulary::from_json(&json).map_err(|cause| invalid(path, cause))?;
-    // llama.cpp wants a token for every row of a padded embedding.
+    // llama.cpp wants one token for each row of the embedding, which may have more or fewer.
+    tokens.truncate(rows);
     tokens.extend((tokens.len()..rows).map(|id| format!("[PAD{id}]").into()));
     token_types.resize(rows, UNUSED_TOKEN_TYPE);
 

@@ -88,3 +88,20 @@ fn a_padded_embedding_gets_a_token_for_every_row() {
     assert_eq!((tokens.len(), tokens.last()), (2048, Some("[PAD2047]")));
     assert_eq!(converted.load().text.tokenizer.len(), 2048);
 }
+
+/// The text-only Gemma 3 models have such a token, for images.
+#[test]
+fn only_an_unneeded_control_token_may_lie_past_the_embedding() {
+    let with_token = |content: &str, special: bool| {
+        let folder = edited_folder("tiny/silu-hf", "tokenizer.json", |tokenizer| {
+            let token = json!({"id": 2048, "content": content, "special": special});
+            tokenizer["added_tokens"].as_array_mut().unwrap().push(token);
+        });
+        try_convert(&Source::Path(folder.path().into()), Target::I2s)
+    };
+    assert_eq!(with_token("<image_soft_token>", true).unwrap().load().text.tokenizer.len(), 2048);
+    for (content, special) in [("<image_soft_token>", false), ("<end_of_turn>", true)] {
+        let error = with_token(content, special).err().unwrap().to_string();
+        assert!(error.contains("2049 tokens, but the embedding has only 2048"), "{error}");
+    }
+}

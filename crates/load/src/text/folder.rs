@@ -22,7 +22,8 @@ pub(crate) fn load_text(folder: &Path, options: &LoadOptions) -> Result<Text, Lo
         None => return Err(Problem::NoTokenizer.at(folder)),
     };
 
-    let (mut starts, mut ends) = (Vec::new(), Vec::new());
+    let mut starts = Vec::new();
+    let mut ends = Vec::new();
     for path in [CONFIG, GENERATION_CONFIG].map(|name| folder.join(name)) {
         let mut keys = Settings::read_optional(&path)?;
         starts.extend(text::special_ids(&mut keys, "bos_token_id", tokenizer.len()).at(&path)?);

@@ -33,6 +33,21 @@ pub struct Text {
     pub stop_tokens: Vec<u32>,
 }
 
+impl Text {
+    /// Each token needs a row of the embedding, unless it is a control token that we never use.
+    /// The text-only Gemma 3 models have no row for their last, `<image_soft_token>`.
+    fn check_fits(&self, rows: usize) -> Result<(), Problem> {
+        let tokens = self.tokenizer.len();
+        let is_spare = |id| {
+            self.tokenizer.is_special(id) && self.bos != Some(id) && !self.stop_tokens.contains(&id)
+        };
+        match (rows..tokens).all(|id| is_spare(id as u32)) {
+            true => Ok(()),
+            false => Err(Problem::TokenizerTooLarge { tokens, rows }),
+        }
+    }
+}
+
 /// The path and the text of a `tokenizer.json`, or of the one in a folder.
 pub fn read_tokenizer_json(path: &Path) -> Result<(PathBuf, String), LoadError> {
     let mut path = trefoil_files::expand_home(path);
@@ -87,10 +102,8 @@ pub(crate) fn beside_weights<W: Form>(
         };
         (text, weights)
     });
-    let ((weights, repacked_bytes), text) = (weights.at(model)?, text?);
-    let (tokens, rows) = (text.tokenizer.len(), weights.embedding.row_count());
-    if tokens > rows {
-        return Err(Problem::TokenizerTooLarge { tokens, rows }.at(model));
-    }
+    let (weights, repacked_bytes) = weights.at(model)?;
+    let text = text?;
+    text.check_fits(weights.embedding.row_count()).at(model)?;
     Ok((text, weights, repacked_bytes))
 }
