@@ -17,8 +17,9 @@ const STANDARD_ROLES: [&str; 6] = ["system", "developer", "user", "assistant", "
 const MAX_TAG_BYTES: usize = 64;
 
 pub(super) struct Mask<'a> {
-    /// All markers in lower case, a line each.
+    /// The names of all control tokens, in lower case, one on each line.
     markers: String,
+    /// The characters that are masked. Every marker has at least one.
     punctuation: AHashSet<char>,
     /// Tags such as `</think>` that the template may look for in a message, and no marker holds.
     tags: AHashSet<&'a str>,
@@ -31,7 +32,7 @@ impl<'a> Mask<'a> {
         let markers: Vec<_> = tokenizer.control_names().collect();
         let mut punctuation = AHashSet::new();
         for marker in &markers {
-            // These also join the words of keys and commands that templates look for.
+            // `_-/ ` stay unmasked: templates look for keys and commands such as `/no_think`.
             let is_wordlike = |c: &char| c.is_alphanumeric() || "_-/ ".contains(*c);
             let mut own = marker.chars().filter(|c| !is_wordlike(c));
             punctuation.extend(own.next().or(marker.chars().next()));
@@ -69,7 +70,7 @@ impl<'a> Mask<'a> {
         }
     }
 
-    /// A role such as `eot_id` needs no punctuation of its own to become a marker.
+    /// A template may put `<|` and `|>` around a role, so one such as `eot_id` is masked whole.
     fn role(&self, role: &str) -> String {
         if STANDARD_ROLES.contains(&role) || !self.markers.contains(&role.trim().to_lowercase()) {
             return self.text(role);

@@ -1,5 +1,5 @@
-//! Filters and methods that can do the product of their arguments' sizes in one step, where no
-//! check could come between. They are refused if their worst case is too large.
+//! Filters and methods whose work is the product of their arguments' sizes. No check can interrupt
+//! one call, so it is refused beforehand if its worst case is too large.
 
 use minijinja::value::{Rest, ValueOrKwargs};
 use minijinja::{Environment, Error, State, Value, filters};
@@ -12,7 +12,7 @@ use crate::chat::limits::{MAX_VALUE_BYTES, refusal};
 const REMOVED_FILTERS: [&str; 7] = ["batch", "chain", "groupby", "lines", "pprint", "split", "zip"];
 /// `map('map', 'map', …)` recurses for each argument.
 const MAX_ARGUMENTS: usize = 256;
-/// Work that keeps no memory may be this much greater.
+/// A call that only takes time, and keeps no memory, may exceed the size limit by this factor.
 const WORK_PER_BYTE: usize = 64;
 
 pub(super) fn install(environment: &mut Environment<'_>) {

@@ -8,7 +8,7 @@ use crate::chat::dialect;
 use crate::chat::limits::refusal;
 
 const NAME: &str = "template";
-/// In place of a slot in the machine's cache of filters and tests.
+/// Tells minijinja to look a filter or a test up by name, and not in its cache.
 const UNCACHED: u8 = u8::MAX;
 
 /// The instructions of a source from [`rewrite`](super::source::rewrite).

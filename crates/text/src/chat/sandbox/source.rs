@@ -10,8 +10,8 @@ use crate::chat::limits::refusal;
 const MAX_TAG_TOKENS: usize = 4096;
 /// It also recurses for each `elif`.
 const MAX_ELIFS: usize = 1024;
-/// The compiler works out constant expressions, such as `[1] * 10**8 ~ ''`. A factor of one that
-/// it cannot see through leaves products for the run, where they are checked.
+/// Replaces `*`. The compiler evaluates constant expressions, such as `[1] * 10**8 ~ ''`, with no
+/// limit. It cannot evaluate `1|int`, so each product is left for the run, where it is checked.
 const UNFOLDED_PRODUCT: &str = "*(1|int)*";
 
 /// The source that is compiled. It has the same meaning, line for line.

@@ -21,7 +21,7 @@ pub(super) const ITEM_BYTES: usize = size_of::<Value>();
 /// The fuel for a namespace's memory, besides one step for each field.
 const NAMESPACE_STEPS: u64 = 16;
 
-/// Whoever waits for the template, if anyone still does.
+/// Lets a running template notice that its caller has stopped waiting.
 pub(super) struct Caller(pub(super) Weak<()>);
 
 pub(super) fn install(environment: &mut Environment<'_>, caller: Caller) {
