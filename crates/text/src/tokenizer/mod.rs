@@ -3,10 +3,10 @@
 //! `json` and `gguf` each read their format into one `Definition`, from which `model` builds a
 //! `tokenizers::Tokenizer`. Encoding then takes four steps:
 //!
-//! 1. Cut the text at the control tokens that the caller vouches for (`controls`).
+//! 1. Cut the text at the control tokens that a chat template wrote (`controls`).
 //! 2. The library finds the added tokens in each part, and normalizes the rest.
 //! 3. Cut that into words (`pipeline`).
-//! 4. The library's model turns each word into tokens.
+//! 4. The library's model, or `sentencepiece`, turns each word into tokens.
 
 mod controls;
 mod gguf;
@@ -86,7 +86,7 @@ impl Tokenizer {
             Algorithm::SentencePiece { scores } => Some(SentencePiece::new(&tokens, scores)?),
             _ => None,
         };
-        let library = model::build(&tokens, &pipeline.normalizers, pipeline.spelling, algorithm)?;
+        let library = model::build(&tokens, &pipeline, algorithm)?;
         let table = Table::new(&tokens, pipeline.spelling);
         let longest = match pipeline.spelling {
             Spelling::ByteLevel => (0..tokens.len()).map(|id| table.bytes(id).len()).max(),

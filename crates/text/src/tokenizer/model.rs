@@ -5,9 +5,9 @@
 use ahash::AHashSet;
 use tokenizers::models::bpe::{self, BPE, Vocab};
 use tokenizers::models::wordpiece::WordPiece;
-use tokenizers::{AddedToken, ModelWrapper, NormalizerWrapper, normalizers};
+use tokenizers::{AddedToken, ModelWrapper, normalizers};
 
-use super::pipeline::Pipeline;
+use super::pipeline::{Pipeline, marks_spaces};
 use super::spelling::Spelling;
 use super::tokens::{Kind, Matching, Token};
 use crate::error::{Error, quoted};
@@ -47,28 +47,28 @@ pub(super) fn parse_merge(merge: &str) -> Result<Merge<'_>, Error> {
 
 pub(super) fn build(
     tokens: &[Token],
-    normalizers: &[NormalizerWrapper],
-    spelling: Spelling,
+    pipeline: &Pipeline,
     algorithm: Algorithm,
 ) -> Result<tokenizers::Tokenizer, Error> {
     let model: ModelWrapper = match algorithm {
         Algorithm::Bpe { merges, whole_words } => {
-            bpe(tokens, merges, whole_words, spelling)?.into()
+            bpe(tokens, merges, whole_words, pipeline.spelling)?.into()
         }
         Algorithm::WordPiece { unknown, max_chars } => {
             word_piece(tokens, unknown, max_chars)?.into()
         }
         // `sentencepiece.rs` does the merging. This model only gives the added tokens their ids.
         Algorithm::SentencePiece { .. } => {
-            BPE::new(vocab(tokens, |token| token.kind == Kind::Added)?, Vec::new()).into()
+            let added = vocab(tokens, |token| token.kind == Kind::Added && token.is_text())?;
+            BPE::new(added, Vec::new()).into()
         }
     };
     let mut library = tokenizers::Tokenizer::new(model);
-    if !normalizers.is_empty() {
-        let sequence = normalizers::Sequence::new(normalizers.to_vec());
+    if !pipeline.normalizers.is_empty() {
+        let sequence = normalizers::Sequence::new(pipeline.normalizers.clone());
         library.with_normalizer(Some(sequence)).map_err(Error::invalid_tokenizer)?;
     }
-    add_tokens(&mut library, tokens)?;
+    add_tokens(&mut library, tokens, pipeline)?;
     Ok(library)
 }
 
@@ -133,11 +133,17 @@ fn word_piece(tokens: &[Token], unknown: &str, max_chars: usize) -> Result<WordP
     builder.build().map_err(Error::invalid_tokenizer)
 }
 
-fn add_tokens(library: &mut tokenizers::Tokenizer, tokens: &[Token]) -> Result<(), Error> {
+fn add_tokens(
+    library: &mut tokenizers::Tokenizer,
+    tokens: &[Token],
+    pipeline: &Pipeline,
+) -> Result<(), Error> {
     let mut added = Vec::new();
     for token in tokens.iter().filter(|token| token.kind == Kind::Added) {
         token.check_length()?;
         let Matching { lstrip, rstrip, single_word, normalized } = token.matching;
+        // Normalized, SentencePiece's `<x>` would be `▁<x>`, and be found only after a space.
+        let normalized = normalized && !marks_spaces(&pipeline.normalizers);
         let content = token.text.to_owned();
         added.push(AddedToken { content, lstrip, rstrip, single_word, normalized, special: false });
     }

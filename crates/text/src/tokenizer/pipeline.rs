@@ -87,6 +87,11 @@ impl PartialEq for Pipeline {
     }
 }
 
+/// Whether these replace spaces with SentencePiece's sign.
+pub(super) fn marks_spaces(normalizers: &[NormalizerWrapper]) -> bool {
+    normalizers.iter().any(|it| matches!(it, NormalizerWrapper::Replace(_)))
+}
+
 /// Visits the words of a normalized text in order. `is_first` says that no token comes before it.
 ///
 /// Each word goes through all the stages before the next is cut. The library would hold every word

@@ -3,8 +3,8 @@
 //! The `tokenizers` crate decodes only to whole strings. Streaming and grammars need the bytes of
 //! each token, which may be part of a character.
 
-/// SentencePiece's sign for a space.
-pub(super) const SPACE_SIGN: &str = "\u{2581}";
+/// SentencePiece's sign for a space, U+2581.
+pub(super) const SPACE_SIGN: &str = "▁";
 /// WordPiece's mark on a token that continues a word.
 pub(super) const CONTINUATION: &str = "##";
 
@@ -34,8 +34,13 @@ impl Spelling {
                 }
             }
             Self::SentencePiece => {
-                let chars = spelled.char_indices().map(|(at, c)| &spelled[at..at + c.len_utf8()]);
-                bytes.extend(chars.flat_map(|c| if c == SPACE_SIGN { " " } else { c }.bytes()));
+                for c in spelled.chars() {
+                    match c {
+                        '▁' => bytes.push(b' '),
+                        _ if c.is_ascii() => bytes.push(c as u8),
+                        _ => bytes.extend(c.encode_utf8(&mut [0; 4]).as_bytes()),
+                    }
+                }
             }
             Self::WordPiece => match spelled.strip_prefix(CONTINUATION) {
                 Some(rest) => bytes.extend(rest.as_bytes()),

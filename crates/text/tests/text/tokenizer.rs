@@ -131,6 +131,15 @@ fn a_space_for_the_first_word_only_does_not_follow_a_marker() {
 }
 
 #[test]
+fn sentencepiece_finds_a_normalized_added_token_without_a_space_before_it() {
+    let mut json = sentencepiece_json();
+    json["added_tokens"][3]["normalized"] = true.into();
+    let expected = Reference::new(&sentencepiece_json(), true).encode("a<think>b");
+    assert_eq!(build(&json).encode("a<think>b").unwrap(), expected);
+    assert_eq!(through_gguf(&json).1.encode("a<think>b").unwrap(), expected);
+}
+
+#[test]
 fn word_piece_agrees_with_the_library() {
     let tokens = ["[UNK]", "[CLS]", "the", "a", "ab", "##b", "##a", "e", "1", "中", ".", "[", "]"];
     let vocab: Value = tokens.into_iter().zip(0..).collect();
@@ -259,6 +268,8 @@ fn bad_files_are_refused_with_the_cause() {
         ("/model/vocab/a", json!(0), "both have id 0"),
         ("/model/merges/0", json!("a"), "not two tokens"),
         ("/model/merges/0", json!(["z", "q"]), "needs \"zq\""),
+        ("/model/merges/0", json!(["a"]), "invalid length 1"),
+        ("/model/merges/0", json!(["a", "b", "c"]), "cannot be read"),
         ("/model/merges/0", json!(7), "a string or a pair"),
         ("/normalizer", json!({"type": "Precompiled"}), "Precompiled"),
         ("/pre_tokenizer", json!({"type": "Whitespace"}), "Whitespace"),

@@ -33,13 +33,12 @@ fn what_gguf_cannot_say_is_not_converted() {
     unnamed["pre_tokenizer"]["pretokenizers"][0]["pattern"]["Regex"] = r"\w+".into();
     let mut partial = sentencepiece_json();
     partial["model"]["merges"] = json!(["a b"]);
-    let [whole_word, after_prefix, swallowing] =
-        ["single_word", "normalized", "rstrip"].map(|flag| {
-            let mut json = sentencepiece_json();
-            json["added_tokens"][3][flag] = true.into();
-            json
-        });
-    for json in [unnamed, partial, whole_word, after_prefix, swallowing] {
+    let [whole_word, swallowing] = ["single_word", "rstrip"].map(|flag| {
+        let mut json = sentencepiece_json();
+        json["added_tokens"][3][flag] = true.into();
+        json
+    });
+    for json in [unnamed, partial, whole_word, swallowing] {
         let result = Vocabulary::from_json(&json.to_string());
         assert!(matches!(result, Err(Error::NotExpressible(_))));
     }

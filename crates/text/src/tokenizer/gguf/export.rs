@@ -21,7 +21,7 @@ impl Vocabulary<'static> {
             return Err(Error::NotExpressible("only BPE is converted"));
         };
         let merges = merges.collect::<Result<Vec<_>, _>>()?;
-        tokens.iter().try_for_each(|token| check_matching(token, &pipeline))?;
+        tokens.iter().try_for_each(check_matching)?;
 
         let mut this = Self::default();
         if pipeline.spelling == Spelling::ByteLevel {
@@ -48,14 +48,12 @@ impl Vocabulary<'static> {
     }
 }
 
-/// GGUF has one way to find an added token: exactly as it is, in the text as it was given.
-fn check_matching(token: &Token, pipeline: &Pipeline) -> Result<(), Error> {
-    let is_added = token.kind == Kind::Added;
-    let gets_prefix = pipeline.adds_space() && token.matching.normalized;
+/// GGUF has one way to find an added token: wherever its exact text is.
+fn check_matching(token: &Token) -> Result<(), Error> {
     if token.matching.lstrip || token.matching.rstrip {
         Err(Error::NotExpressible("an added token swallows whitespace"))
-    } else if is_added && (token.matching.single_word || gets_prefix) {
-        Err(Error::NotExpressible("an added token is found only at the start of a word"))
+    } else if token.kind == Kind::Added && token.matching.single_word {
+        Err(Error::NotExpressible("an added token is found only as a whole word"))
     } else {
         Ok(())
     }

@@ -4,14 +4,14 @@
 //! copies the vocabulary three times, which slows every start, and it panics on some damaged files.
 
 mod steps;
-
-use std::borrow::Cow;
+mod strings;
 
 use ahash::AHashMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::model::{Algorithm, Definition, parse_merge};
+use self::strings::{MergeJson, Text};
+use super::model::{Algorithm, Definition};
 use super::spelling::{self, CONTINUATION};
 use super::tokens::{Kind, MAX_TOKEN_BYTES, Matching, Token};
 use crate::error::{Error, one_line, quoted};
@@ -68,17 +68,6 @@ enum ModelType {
     #[serde(rename = "BPE")]
     Bpe,
     WordPiece,
-}
-
-/// A string that is borrowed from the file unless it has escapes.
-#[derive(Deserialize, PartialEq, Eq, Hash)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "a merge must be a string or a pair of strings")]
-enum MergeJson<'a> {
-    Joined(#[serde(borrow)] Text<'a>),
-    Pair(#[serde(borrow)] Text<'a>, #[serde(borrow)] Text<'a>),
 }
 
 impl<'a> TokenizerJson<'a> {
@@ -145,11 +134,8 @@ impl Model<'_> {
         let usual_prefix = if self.merges.is_some() { "" } else { CONTINUATION };
         let algorithm = match (&self.merges, &self.unk_token, self.max_input_chars_per_word) {
             (Some(merges), ..) => {
-                let merges = merges.iter().map(|merge| match merge {
-                    MergeJson::Joined(Text(both)) => parse_merge(both),
-                    MergeJson::Pair(Text(left), Text(right)) => Ok((&**left, &**right)),
-                });
-                Algorithm::Bpe { merges: Box::new(merges), whole_words: self.ignore_merges }
+                let merges = Box::new(merges.iter().map(MergeJson::parts));
+                Algorithm::Bpe { merges, whole_words: self.ignore_merges }
             }
             (None, Some(unknown), Some(max_chars @ ..=MAX_TOKEN_BYTES)) => {
                 Algorithm::WordPiece { unknown, max_chars }

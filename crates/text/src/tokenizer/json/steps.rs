@@ -8,7 +8,9 @@ use serde_json::Value;
 use tokenizers::NormalizerWrapper;
 
 use crate::error::Error;
-use crate::tokenizer::pipeline::{GPT2_WORDS, NUMERAL, PUNCTUATION_RUN, Pipeline, Stage};
+use crate::tokenizer::pipeline::{
+    GPT2_WORDS, NUMERAL, PUNCTUATION_RUN, Pipeline, Stage, marks_spaces,
+};
 use crate::tokenizer::spelling::{SPACE_SIGN, Spelling};
 
 /// The most steps in a normalizer or a pre-tokenizer.
@@ -25,7 +27,7 @@ pub(super) fn pipeline(
 ) -> Result<Pipeline, Error> {
     let normalizers = list(normalizer, "normalizers")?.iter().map(read_normalizer);
     let normalizers = normalizers.collect::<Result<Vec<_>, _>>()?;
-    let marks_spaces = normalizers.iter().any(|it| matches!(it, NormalizerWrapper::Replace(_)));
+    let marks_spaces = marks_spaces(&normalizers);
     let mut stages = Vec::new();
     for step in list(pre_tokenizer, "pretokenizers")? {
         // Gemma's only step splits at spaces, of which its normalizer has left none.
