@@ -1,7 +1,8 @@
 //! The tokenizer as Hugging Face's `tokenizer.json` stores it.
 //!
-//! The `tokenizers` crate reads the steps of the pipeline, but not the whole file. Its reader
-//! copies the vocabulary three times, which slows every start, and it panics on some damaged files.
+//! The `tokenizers` crate reads the steps of the pipeline, but not the whole file. Its reader panics
+//! on a file that is cut short or has a bad merge, needs twice the memory for Gemma's, and leaves
+//! control tokens in the model, where a user's text could merge into one.
 
 mod steps;
 mod strings;
