@@ -59,3 +59,13 @@ need_ports() {
 need_bochs() {
   need_debian bochs bochs-term bochsbios vgabios isolinux syslinux-common xorriso cpio
 }
+
+# The program lands in $tools/semver-checks/bin. Neither conda-forge nor Debian has it.
+need_semver_checks() {
+  local prefix=$tools/semver-checks version=0.51.0
+  [[ $("$prefix/bin/cargo-semver-checks" --version 2>/dev/null) == *" $version" ]] && return
+  # Its manifest would optimise every dependency, which takes far longer than it saves.
+  env -u CARGO_TARGET_DIR cargo install --locked --debug --force --root "$prefix" \
+    --config 'profile.dev.debug=false' --config 'profile.dev.package."*".opt-level=0' \
+    "cargo-semver-checks@$version"
+}
