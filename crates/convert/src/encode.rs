@@ -6,11 +6,12 @@ use half::f16;
 use half::slice::HalfFloatSliceExt;
 use trefoil_gguf::{SCALE_TRAILER_BYTES, WriteError};
 use trefoil_kernels::{Layout, i2s, quantize, ternary};
-use trefoil_load::{Problem, Weight};
+use trefoil_load::Problem;
+use trefoil_model::Weight;
 
 use crate::Refusal;
 use crate::error::Failure;
-use crate::plan::Job;
+use crate::plan::PlannedMatrix;
 use crate::rows::{GROUP, TernaryRow, read_floats, stored_row};
 use crate::target::{is_float, is_ternary};
 
@@ -40,7 +41,11 @@ impl Rounding {
     }
 }
 
-pub(crate) fn matrix(job: &Job, rounding: &mut Rounding, emit: Emit) -> Result<(), Failure> {
+pub(crate) fn matrix(
+    job: &PlannedMatrix,
+    rounding: &mut Rounding,
+    emit: Emit,
+) -> Result<(), Failure> {
     let weight = &job.weight.load().map_err(Failure::Damaged)?;
     let stored = job.weight.tensor_type();
     match job.layout {
@@ -57,11 +62,11 @@ pub(crate) fn matrix(job: &Job, rounding: &mut Rounding, emit: Emit) -> Result<(
     }
 }
 
-fn copy(job: &Job, weight: &Weight, emit: Emit) -> Result<(), Failure> {
+fn copy(job: &PlannedMatrix, weight: &Weight, emit: Emit) -> Result<(), Failure> {
     Ok((0..weight.rows()).try_for_each(|row| emit(stored_row(weight, job.order.source(row))))?)
 }
 
-fn from_floats(job: &Job, weight: &Weight, emit: Emit) -> Result<(), Failure> {
+fn from_floats(job: &PlannedMatrix, weight: &Weight, emit: Emit) -> Result<(), Failure> {
     let (mut floats, mut halves) = (vec![0.0; weight.cols()], vec![f16::ZERO; weight.cols()]);
     let mut bytes = Vec::new();
     for row in (0..weight.rows()).map(|row| job.order.source(row)) {
@@ -112,7 +117,7 @@ fn refuse_code_3(row: &TernaryRow) -> Result<(), Refusal> {
 }
 
 /// Writes I2_S, TL1 or TL2.
-fn with_one_scale(job: &Job, weight: &Weight, emit: Emit) -> Result<(), Failure> {
+fn with_one_scale(job: &PlannedMatrix, weight: &Weight, emit: Emit) -> Result<(), Failure> {
     let (rows, cols) = (weight.rows(), weight.cols());
     let (mut row, mut shared) = (TernaryRow::new(cols), SharedScale::default());
     let mut read = |index, trits: &mut [i8]| {
@@ -161,7 +166,7 @@ fn pack_i2s(rows: usize, cols: usize, mut fill: impl FnMut(usize, &mut [i8])) ->
 
 /// Writes ternary weights in a layout whose scales are f16.
 fn in_blocks(
-    job: &Job,
+    job: &PlannedMatrix,
     weight: &Weight,
     rounding: &mut Rounding,
     emit: Emit,

@@ -16,6 +16,8 @@ pub enum ConvertError {
     /// The output failed. The caller adds its name.
     #[error(transparent)]
     Write(#[from] WriteError),
+    #[error("{model}: has {part}, for which GGUF has no key; run the folder as it is")]
+    Inexpressible { model: PathBuf, part: &'static str },
     #[error("{model}: tensor {tensor:?} cannot become {ty}: {why}")]
     Refused { model: PathBuf, tensor: String, ty: TensorType, why: Refusal },
 }
@@ -72,7 +74,8 @@ impl From<WriteError> for Failure {
 
 impl Failure {
     pub(crate) fn about(self, model: &Path, weight: &LazyWeight, ty: TensorType) -> ConvertError {
-        let (model, tensor) = (model.to_owned(), weight.name().to_owned());
+        let model = model.to_owned();
+        let tensor = weight.name().to_owned();
         match self {
             Self::Damaged(problem) => invalid(model, problem),
             Self::Refused(why) => ConvertError::Refused { model, tensor, ty, why },

@@ -33,7 +33,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use trefoil_gguf::{Metadata, Writer};
-use trefoil_load::{LazyCheckpoint, LoadOptions, Origin, Source};
+use trefoil_load::{LoadOptions, Origin, Source};
 
 use encode::Rounding;
 pub use error::{ConvertError, Refusal};
@@ -56,7 +56,7 @@ impl Conversion {
         options: &LoadOptions,
         target: Target,
     ) -> Result<Self, ConvertError> {
-        let LazyCheckpoint { checkpoint, origin } = trefoil_load::load_lazy(source, options)?;
+        let (checkpoint, origin) = trefoil_load::load_lazy(source, options)?;
         let model = match source {
             Source::Path(path) => path.clone(),
             Source::Bytes { name, .. } => name.into(),
@@ -64,7 +64,12 @@ impl Conversion {
         let entries = plan::entries(&checkpoint, target, &model)?;
         let mut notes: Vec<_> =
             checkpoint.repairs.iter().map(|repair| format!("Repaired {repair}")).collect();
-        let mut metadata = keys::describe(&checkpoint, target, &mut notes);
+        let family = checkpoint.family.write_gguf(&checkpoint.spec, checkpoint.vocabulary);
+        if let Some(part) = family.lacks {
+            return Err(ConvertError::Inexpressible { model, part });
+        }
+        let mut metadata = keys::describe(&family, &checkpoint.sampling, target);
+        notes.extend(family.notes);
         if let Origin::Gguf(gguf) = &origin {
             keys::carry_over(gguf.metadata(), &mut metadata);
         }
@@ -91,7 +96,8 @@ impl Conversion {
     ) -> Result<Vec<String>, ConvertError> {
         let directory: Vec<_> = self.entries.iter().map(|entry| entry.info.clone()).collect();
         let mut writer = Writer::new(out, &self.metadata, &directory)?;
-        let (mut done, mut rounding) = (0, Rounding::default());
+        let mut done = 0;
+        let mut rounding = Rounding::default();
         for Entry { info, content, .. } in &self.entries {
             let mut emit = |piece: &[u8]| {
                 writer.write_tensor(&info.name, piece)?;
@@ -103,8 +109,8 @@ impl Conversion {
                 Content::Vector(values) => {
                     emit(&values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>())?
                 }
-                Content::Matrix(job) => encode::matrix(job, &mut rounding, &mut emit)
-                    .map_err(|failure| failure.about(&self.model, &job.weight, info.ty))?,
+                Content::Matrix(matrix) => encode::matrix(matrix, &mut rounding, &mut emit)
+                    .map_err(|failure| failure.about(&self.model, &matrix.weight, info.ty))?,
             }
         }
         writer.finish()?;

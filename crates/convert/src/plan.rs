@@ -4,8 +4,11 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use trefoil_gguf::{TensorInfo, TensorType, Value};
-use trefoil_kernels::{Layout, RopePairing, Tiling, i2s, ternary};
-use trefoil_load::{Checkpoint, LazyWeight, Linear, Rope, RopeScaling};
+use trefoil_kernels::{Layout, Tiling, i2s, ternary};
+use trefoil_load::{Checkpoint, LazyWeight};
+use trefoil_model::{
+    BLOCK, Dim, EMBEDDING, FINAL_NORM, HEAD, Kind, Linear, ROPE_DIVISORS, Rope, RopeScaling,
+};
 
 use crate::error::Failure;
 use crate::rows::Order;
@@ -21,11 +24,11 @@ pub(crate) struct Entry {
 
 pub(crate) enum Content {
     Vector(Vec<f32>),
-    Matrix(Box<Job>),
+    Matrix(Box<PlannedMatrix>),
 }
 
 /// A matrix, and what it is to become.
-pub(crate) struct Job {
+pub(crate) struct PlannedMatrix {
     pub(crate) weight: LazyWeight,
     pub(crate) layout: Layout,
     pub(crate) order: Order,
@@ -34,9 +37,14 @@ pub(crate) struct Job {
 impl Entry {
     /// The key that records its tiling, if it has one.
     pub(crate) fn tiling_entry(&self) -> Option<(String, Value)> {
-        let Content::Matrix(job) = &self.content else { return None };
-        let (Layout::Tl1(tiling) | Layout::Tl2(tiling)) = job.layout else { return None };
-        Some(trefoil_load::tiling_entry(self.info.ty, job.weight.rows(), job.weight.cols(), tiling))
+        let Content::Matrix(matrix) = &self.content else { return None };
+        let (Layout::Tl1(tiling) | Layout::Tl2(tiling)) = matrix.layout else { return None };
+        Some(trefoil_load::tiling_entry(
+            self.info.ty,
+            matrix.weight.rows(),
+            matrix.weight.cols(),
+            tiling,
+        ))
     }
 }
 
@@ -45,49 +53,33 @@ pub(crate) fn entries(
     target: Target,
     model: &Path,
 ) -> Result<Vec<Entry>, ConvertError> {
-    let Checkpoint { config, weights, .. } = checkpoint;
-    let projections = weights.layers.iter().flat_map(|layer| layer.projections());
-    let shapes = projections.map(|linear| (linear.weight.rows(), linear.weight.cols())).collect();
+    let Checkpoint { family, spec, weights, .. } = checkpoint;
+    let shapes = weights.projections().map(|(_, weight)| (weight.rows(), weight.cols())).collect();
     let mut plan = Planner { model, target, shapes, entries: Vec::new() };
-    let rotated = match (config.architecture.as_str(), config.rope.pairing) {
-        ("llama", RopePairing::HalfSplit) => Order::Interleaved { head_size: config.head_size },
-        _ => Order::Same,
-    };
+    let changes_pairing = spec.ropes[0].pairing != family.gguf_pairing;
 
-    plan.table("token_embd.weight", &weights.embedding)?;
-    if let Some(divisors) = rope_divisors(&config.rope) {
-        plan.vector("rope_freqs.weight".into(), divisors);
+    plan.table(EMBEDDING.gguf, &weights.embedding)?;
+    if let Some(divisors) = rope_divisors(&spec.ropes[0]) {
+        plan.vector(ROPE_DIVISORS.into(), &divisors, Order::Same);
     }
-    for (index, layer) in weights.layers.iter().enumerate() {
-        let norms = [
-            ("attn_norm", Some(&layer.attention_norm)),
-            ("attn_q_norm", layer.query_norm.as_ref()),
-            ("attn_k_norm", layer.key_norm.as_ref()),
-            ("attn_sub_norm", layer.attention_sub_norm.as_ref()),
-            ("ffn_norm", Some(&layer.ffn_norm)),
-            ("ffn_sub_norm", layer.ffn_sub_norm.as_ref()),
-        ];
-        for (name, gains) in norms {
-            if let Some(gains) = gains {
-                plan.vector(format!("blk.{index}.{name}.weight"), gains.clone());
+    for (index, (layer, weights)) in spec.layers.iter().zip(&weights.layers).enumerate() {
+        for tensor in layer.tensors() {
+            let module = format!("{}.{index}.{}", BLOCK.gguf, tensor.names.gguf);
+            let order = match changes_pairing && tensor.role.is_rotated() {
+                true => Order::Interleaved { head_size: spec.size(layer, Dim::Head) },
+                false => Order::Same,
+            };
+            match tensor.kind {
+                Kind::Norm(_) => {
+                    plan.vector(format!("{module}.weight"), &weights.norms[&tensor.role], order);
+                }
+                Kind::Projection { .. } => plan.linear(&module, &weights[tensor.role], order)?,
             }
         }
-        let linears = [
-            ("attn_q", &layer.query, rotated),
-            ("attn_k", &layer.key, rotated),
-            ("attn_v", &layer.value, Order::Same),
-            ("attn_output", &layer.output, Order::Same),
-            ("ffn_gate", &layer.gate, Order::Same),
-            ("ffn_up", &layer.up, Order::Same),
-            ("ffn_down", &layer.down, Order::Same),
-        ];
-        for (name, linear, order) in linears {
-            plan.linear(&format!("blk.{index}.{name}"), linear, order)?;
-        }
     }
-    plan.vector("output_norm.weight".into(), weights.final_norm.clone());
-    if weights.head.name() != weights.embedding.name() {
-        plan.table("output.weight", &weights.head)?;
+    plan.vector(format!("{}.weight", FINAL_NORM.gguf), &weights.final_norm, Order::Same);
+    if let Some(head) = &weights.own_head {
+        plan.table(HEAD.gguf, head)?;
     }
     Ok(plan.entries)
 }
@@ -116,15 +108,17 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    fn vector(&mut self, name: String, values: Vec<f32>) {
+    fn vector(&mut self, name: String, values: &[f32], order: Order) {
+        let values: Vec<_> = (0..values.len()).map(|row| values[order.source(row)]).collect();
         let info = TensorInfo::new(name, TensorType::F32, [values.len()]);
         let bytes = size_of_val(&values[..]);
         self.entries.push(Entry { info, bytes, content: Content::Vector(values) });
     }
 
     /// An embedding or a head.
-    fn table(&mut self, name: &str, weight: &LazyWeight) -> Result<(), ConvertError> {
-        self.matrix(name.into(), weight, self.target.table_type(weight.tensor_type()), Order::Same)
+    fn table(&mut self, module: &str, weight: &LazyWeight) -> Result<(), ConvertError> {
+        let ty = self.target.table_type(weight.tensor_type());
+        self.matrix(format!("{module}.weight"), weight, ty, Order::Same)
     }
 
     fn linear(
@@ -135,8 +129,7 @@ impl Planner<'_> {
     ) -> Result<(), ConvertError> {
         self.matrix(format!("{module}.weight"), weight, self.target.tensor_type(), order)?;
         if let Some(bias) = bias {
-            let values = (0..bias.len()).map(|row| bias[order.source(row)]);
-            self.vector(format!("{module}.bias"), values.collect());
+            self.vector(format!("{module}.bias"), bias, order);
         }
         Ok(())
     }
@@ -149,7 +142,9 @@ impl Planner<'_> {
         order: Order,
     ) -> Result<(), ConvertError> {
         let refused = |why| Failure::Refused(why).about(self.model, weight, ty);
-        let (stored, rows, cols) = (weight.tensor_type(), weight.rows(), weight.cols());
+        let stored = weight.tensor_type();
+        let rows = weight.rows();
+        let cols = weight.cols();
         if stored != ty && !is_float(stored) && !is_ternary(stored) {
             return Err(refused(Refusal::Quantized(stored)));
         }
@@ -163,7 +158,8 @@ impl Planner<'_> {
         let Some(bytes) = ty.byte_size(&[cols, rows]).ok().filter(|_| tiles) else {
             return Err(refused(Refusal::Shape { rows, cols, needs: shape_needs(ty) }));
         };
-        let content = Content::Matrix(Box::new(Job { weight: weight.clone(), layout, order }));
+        let content =
+            Content::Matrix(Box::new(PlannedMatrix { weight: weight.clone(), layout, order }));
         self.entries.push(Entry { info: TensorInfo::new(name, ty, [cols, rows]), bytes, content });
         Ok(())
     }

@@ -2,7 +2,8 @@
 
 use half::f16;
 use trefoil_kernels::{Layout, ternary};
-use trefoil_load::{Weight, float_decoder};
+use trefoil_load::float_decoder;
+use trefoil_model::Weight;
 
 use crate::Refusal;
 

@@ -25,7 +25,7 @@ pub(crate) fn describe(
 ) -> Result<(), ConvertError> {
     match (&options.tokenizer, origin) {
         (Some(path), _) | (None, Origin::Folder(path)) => {
-            from_json(path, checkpoint.config.vocabulary, metadata)?;
+            from_json(path, checkpoint.vocabulary, metadata)?;
         }
         (None, Origin::Gguf(gguf)) => {
             let keys = gguf.metadata().iter().filter(|(key, _)| key.starts_with("tokenizer."));

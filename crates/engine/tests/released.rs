@@ -40,3 +40,9 @@ fn replay_all(folder: &str) -> usize {
 fn released_receipts_replay() {
     assert_eq!(replay_all("fixtures/receipts"), 39);
 }
+
+/// Their bits are those of `--kernel`, which format 1 does not record.
+#[test]
+fn released_receipts_of_repacked_block_types_replay() {
+    assert_eq!(replay_all("fixtures/receipts/kernel"), 6);
+}

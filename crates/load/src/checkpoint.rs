@@ -1,26 +1,27 @@
-//! A loaded model.
+//! A loaded model, and the last steps of loading, which both formats share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{panic, thread};
 
 use bytes::Bytes;
+use trefoil_model::{Family, ModelSpec, Weight, Weights};
 
-use crate::{Config, Repair, SamplingDefaults, Text, Weight, Weights};
-
-/// Files that replace or complete the model's own.
-#[derive(Clone, Debug, Default)]
-pub struct LoadOptions {
-    /// A `tokenizer.json`, or a folder that holds one.
-    pub tokenizer: Option<PathBuf>,
-    /// bitnet.cpp's `kernel_config.ini`, for TL1 and TL2 files that do not record their tiling.
-    pub kernel_config: Option<PathBuf>,
-}
+use crate::assemble::lazy::LazyWeight;
+use crate::error::{At, LoadError, Problem};
+use crate::repairs::Repair;
+use crate::sampling::SamplingDefaults;
+use crate::text::Text;
 
 /// All that a model's files say.
 pub struct Checkpoint<W = Weight> {
-    /// Its shape and arithmetic.
-    pub config: Config,
+    /// Its family.
+    pub family: &'static Family,
+    /// What it computes.
+    pub spec: ModelSpec,
     /// Its weights.
     pub weights: Weights<W>,
+    /// The rows of the embedding and of the head.
+    pub vocabulary: usize,
     /// Its tokenizer, template and special tokens.
     pub text: Text,
     /// How its makers would sample from it.
@@ -50,4 +51,57 @@ pub struct TensorSummary {
     pub shape: Vec<usize>,
     /// Its size in the file.
     pub bytes: usize,
+}
+
+/// A model whose keys and shapes are checked. Its matrices and its tokenizer are not yet read.
+pub(crate) struct Opened {
+    pub(crate) family: &'static Family,
+    pub(crate) spec: ModelSpec,
+    pub(crate) weights: Weights<LazyWeight>,
+    pub(crate) sampling: SamplingDefaults,
+    pub(crate) repairs: Vec<Repair>,
+    pub(crate) files: Vec<(PathBuf, Bytes)>,
+    pub(crate) metadata: Vec<(String, serde_json::Value)>,
+    pub(crate) tensors: Vec<TensorSummary>,
+}
+
+impl Opened {
+    /// Builds the tokenizer on a thread of its own while this one reads the weights: the first
+    /// token waits for both.
+    pub(crate) fn finish<W>(
+        self,
+        path: &Path,
+        read_text: impl Fn() -> Result<Text, LoadError> + Sync,
+        read_weights: impl FnOnce(Weights<LazyWeight>, &ModelSpec) -> Result<Weights<W>, Problem>,
+    ) -> Result<Checkpoint<W>, LoadError> {
+        let Self { family, spec, weights, sampling, repairs, files, metadata, tensors } = self;
+        let vocabulary = weights.embedding.rows();
+        let repacked_bytes = weights.matrices().map(LazyWeight::repacked_bytes).sum();
+        let (weights, text) = thread::scope(|scope| {
+            let builder = thread::Builder::new().name("tokenizer".into());
+            let worker = builder.spawn_scoped(scope, &read_text);
+            let weights = read_weights(weights, &spec);
+            let text = match worker {
+                Ok(worker) => worker.join().unwrap_or_else(|cause| panic::resume_unwind(cause)),
+                Err(_no_more_threads) => read_text(),
+            };
+            (weights, text)
+        });
+        let weights = weights.at(path)?;
+        let text = text?;
+        text.check_fits(vocabulary).at(path)?;
+        Ok(Checkpoint {
+            family,
+            sampling: sampling.or_known(&spec, vocabulary),
+            spec,
+            weights,
+            vocabulary,
+            text,
+            repairs,
+            files,
+            metadata,
+            tensors,
+            repacked_bytes,
+        })
+    }
 }

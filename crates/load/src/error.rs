@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 use trefoil_files::FileError;
 use trefoil_gguf::{Foreign, GgufError, KeyError};
 use trefoil_kernels::MatrixError;
+use trefoil_model::{SpecError, printable, quoted};
 
-/// The most characters of a file's own text that a message repeats.
-const MAX_QUOTED_CHARS: usize = 100;
 /// The most files that a message names.
 const MAX_LISTED_NAMES: usize = 8;
 
@@ -66,18 +65,8 @@ pub enum Problem {
     OverLimit { what: &'static str, found: usize, limit: usize },
     #[error("is not a valid {format} file: {}", printable(cause))]
     Malformed { format: &'static str, cause: String },
-    #[error("{what} {} is not supported (supported: {supported})", quoted(found))]
-    Unsupported { what: String, found: String, supported: String },
     #[error(transparent)]
-    Key(#[from] KeyError),
-    #[error(
-        "key {} is {}, which may change the model's output and is not supported",
-        quoted(key),
-        printable(value)
-    )]
-    UnusedKey { key: String, value: String },
-    #[error("{0}")]
-    Inconsistent(String),
+    Keys(#[from] SpecError),
     #[error("tensor {} is missing", quoted(.0))]
     MissingTensor(String),
     #[error(
@@ -113,9 +102,11 @@ impl Problem {
     pub(crate) fn limit(what: &'static str, found: usize, limit: usize) -> Result<(), Self> {
         if found > limit { Err(Self::OverLimit { what, found, limit }) } else { Ok(()) }
     }
+}
 
-    pub(crate) fn unsupported(what: &str, found: &str, supported: &str) -> Self {
-        Self::Unsupported { what: what.into(), found: found.into(), supported: supported.into() }
+impl From<KeyError> for Problem {
+    fn from(cause: KeyError) -> Self {
+        Self::Keys(cause.into())
     }
 }
 
@@ -128,23 +119,6 @@ impl<T, E: Into<Problem>> At<T> for Result<T, E> {
     fn at(self, path: &Path) -> Result<T, LoadError> {
         self.map_err(|problem| problem.into().at(path))
     }
-}
-
-/// A file's text, short and safe for a terminal.
-pub(crate) fn printable(text: &str) -> String {
-    let mut out = String::new();
-    for (count, character) in text.chars().enumerate() {
-        match character {
-            _ if count == MAX_QUOTED_CHARS => return out + "...",
-            '"' | '\'' | '\\' => out.push(character),
-            _ => out.extend(character.escape_debug()),
-        }
-    }
-    out
-}
-
-pub(crate) fn quoted(text: &str) -> String {
-    format!("\"{}\"", printable(text))
 }
 
 fn list(names: &[String]) -> String {

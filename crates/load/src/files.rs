@@ -4,11 +4,13 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 use trefoil_files::FileError;
 use trefoil_gguf::{Foreign, recognize};
+use trefoil_model::Keys;
 
-use crate::Problem;
+use crate::error::{At, LoadError, Problem};
+use crate::limits::{MAX_CONFIG_BYTES, MAX_CONFIG_VALUES};
 
 pub(crate) const CONFIG: &str = "config.json";
 pub(crate) const GENERATION_CONFIG: &str = "generation_config.json";
@@ -37,6 +39,22 @@ pub(crate) fn names_in(folder: &Path) -> Result<Vec<String>, FileError> {
     }
     names.retain(|name| !name.starts_with('.'));
     Ok(names)
+}
+
+/// Reads a file that holds a JSON object.
+pub(crate) fn read_keys(path: &Path) -> Result<Keys, LoadError> {
+    let text = trefoil_files::read_text(regular(path)?, MAX_CONFIG_BYTES)?;
+    limit_values(text.as_bytes(), MAX_CONFIG_VALUES).at(path)?;
+    let values = serde_json::from_str::<Map<_, _>>(&text).map_err(|cause| {
+        failed_download(&text)
+            .unwrap_or_else(|| Problem::Malformed { format: "JSON", cause: cause.to_string() })
+    });
+    Ok(Keys::new(values.at(path)?))
+}
+
+/// As [`read_keys`], for a file that need not exist.
+pub(crate) fn read_optional_keys(path: &Path) -> Result<Keys, LoadError> {
+    if is_listed(path) { read_keys(path) } else { Ok(Keys::default()) }
 }
 
 /// Refuses JSON with too many values, before it is parsed. One of these marks precedes each value.

@@ -1,9 +1,5 @@
 //! The largest values that a model's files may hold.
 
-/// A count of layers, heads or positions, or a width.
-pub(crate) const MAX_DIMENSION: usize = 1 << 24;
-/// The values in an attention head.
-pub(crate) const MAX_HEAD_SIZE: usize = 4096;
 /// A `config.json` or the like, a chat template, a kernel configuration or a safetensors header.
 pub(crate) const MAX_CONFIG_BYTES: u64 = 8 << 20;
 /// The values in such a file's JSON. Each takes some 100 bytes once parsed, however short it was.

@@ -4,10 +4,8 @@
 use std::fmt;
 
 use trefoil_gguf::{Array, Metadata, Strings};
-use trefoil_kernels::Activation;
 use trefoil_text::{BITNET_TEMPLATE, is_broken_bitnet_template};
 
-use crate::architecture::Architecture;
 use crate::{LoadOptions, Problem};
 
 pub(crate) const STOP_KEYS: [&str; 3] =
@@ -61,17 +59,17 @@ const REPAIRS: [(&str, Mend); 5] = [
         })
     }),
     ("activation", |claims| {
-        (claims.microsoft_architecture && claims.activation.is_none()).then(|| {
-            let (activation, name) = match claims.one_bit_llm_vocabulary {
-                true => (Activation::Silu, "SiLU"),
-                false => (Activation::SquaredRelu, "squared ReLU"),
+        (claims.microsoft_architecture && !claims.names_activation).then(|| {
+            let (value, name) = match claims.one_bit_llm_vocabulary {
+                true => ("silu", "SiLU"),
+                false => ("relu2", "squared ReLU"),
             };
-            claims.activation = Some(activation);
+            claims.missing_activation = Some(value);
             ("nothing".into(), name.into())
         })
     }),
-    // GGUF has no key for this, and the name suggests Llama's pairing. The table of architectures
-    // holds the right one, so it only needs reporting.
+    // GGUF has no key for this, and the name suggests Llama's pairing. The family has the right
+    // one, so it only needs reporting.
     ("RoPE pairing", |claims| {
         claims.microsoft_architecture.then(|| ("nothing".into(), "half-split (NEOX)".into()))
     }),
@@ -82,7 +80,9 @@ pub(crate) struct Claims<'a> {
     pub(crate) pre_tokenizer: Option<&'a str>,
     pub(crate) stop_tokens: Vec<u32>,
     pub(crate) template: Option<&'a str>,
-    pub(crate) activation: Option<Activation>,
+    /// What `hidden_activation` should have been, if the file needs that key and lacks it.
+    pub(crate) missing_activation: Option<&'static str>,
+    names_activation: bool,
     /// Whether the file's tokenizer is the one in use.
     own_tokenizer: bool,
     /// Whether the architecture is one of the two names of the 2B-4T.
@@ -93,7 +93,6 @@ pub(crate) struct Claims<'a> {
 }
 
 impl<'a> Claims<'a> {
-    /// Leaves `activation` for the caller, as tokenizing does not need it.
     pub(crate) fn read(metadata: &'a Metadata, options: &LoadOptions) -> Result<Self, Problem> {
         const TOKENS: &str = "tokenizer.ggml.tokens";
         let model = metadata.get::<&str>("tokenizer.ggml.model")?;
@@ -106,15 +105,18 @@ impl<'a> Claims<'a> {
         for key in STOP_KEYS {
             stop_tokens.extend(metadata.get::<u32>(key)?);
         }
-        let architecture = metadata.get("general.architecture")?.map(Architecture::named);
+        let architecture = metadata.get::<&str>("general.architecture")?.unwrap_or_default();
         let token_count = metadata.get::<&Array>(TOKENS)?.map(Array::len);
         Ok(Self {
             pre_tokenizer: metadata.get("tokenizer.ggml.pre")?,
             stop_tokens,
             template: metadata.get("tokenizer.chat_template")?,
-            activation: None,
+            missing_activation: None,
+            names_activation: metadata
+                .value(&format!("{architecture}.hidden_activation"))
+                .is_some(),
             own_tokenizer: options.tokenizer.is_none(),
-            microsoft_architecture: matches!(architecture, Some(Ok(it)) if it.activation.is_none()),
+            microsoft_architecture: matches!(architecture, "bitnet-b1.58" | "bitnet-25"),
             llama3_end_of_turn,
             one_bit_llm_vocabulary: model == Some("llama")
                 && token_count == Some(ONE_BIT_LLM_TOKENS),

@@ -1,7 +1,6 @@
 //! The sampling settings that come with a model.
 
-use crate::settings::Settings;
-use crate::{Config, Problem};
+use trefoil_model::{Keys, ModelSpec, SpecError};
 
 /// How a model's makers would sample from it, as far as they say.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -21,16 +20,16 @@ pub struct SamplingDefaults {
 impl SamplingDefaults {
     /// The formats differ in two of the keys.
     pub(crate) fn read(
-        settings: &mut Settings,
+        keys: &mut Keys,
         temperature_key: &str,
         penalty_key: &str,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, SpecError> {
         // Some files turn top-k off with -1.
-        let top_k = settings.take_as("top_k", "a whole number", |value| {
+        let top_k = keys.take_as("top_k", "a whole number", |value| {
             usize::try_from(value.as_i64()?.max(0)).ok()
         })?;
         let mut number = |key, wanted, allowed: fn(f32) -> bool| {
-            settings.take_as(key, wanted, |value| {
+            keys.take_as(key, wanted, |value| {
                 Some(value.as_f64()? as f32).filter(|&x| x.is_finite() && allowed(x))
             })
         };
@@ -44,10 +43,10 @@ impl SamplingDefaults {
     }
 
     /// BitNet b1.58 2B-4T has defaults, which its GGUF file leaves out.
-    pub(crate) fn or_known(self, config: &Config) -> Self {
-        let shape = (config.layers, config.width, config.ffn_width, config.vocabulary);
+    pub(crate) fn or_known(self, spec: &ModelSpec, vocabulary: usize) -> Self {
+        let shape = (spec.layers.len(), spec.width, spec.first_layer().1.width, vocabulary);
         if self == Self::default()
-            && config.architecture.starts_with("bitnet")
+            && spec.architecture.starts_with("bitnet")
             && shape == (30, 2560, 6912, 128_256)
         {
             return Self { temperature: Some(0.6), top_p: Some(0.9), ..self };
@@ -58,32 +57,28 @@ impl SamplingDefaults {
 
 #[cfg(test)]
 mod tests {
-    use trefoil_kernels::{Activation, RopePairing};
+    use serde_json::json;
+    use trefoil_model::family_of_config;
 
     use super::*;
-    use crate::{Rope, RopeScaling};
+
+    fn bitnet(layers: usize) -> ModelSpec {
+        let config = json!({
+            "model_type": "bitnet", "num_hidden_layers": layers, "hidden_size": 2560,
+            "intermediate_size": 6912, "num_attention_heads": 20, "max_position_embeddings": 4096,
+            "rms_norm_eps": 1e-5,
+        });
+        let keys = Keys::new(config.as_object().unwrap().clone());
+        family_of_config(&keys).unwrap().read_config(keys).unwrap().spec
+    }
 
     #[test]
     fn only_a_silent_2b_4t_gets_the_known_values() {
-        let config = Config {
-            architecture: "bitnet-25".into(),
-            layers: 30,
-            width: 2560,
-            ffn_width: 6912,
-            heads: 20,
-            kv_heads: 5,
-            head_size: 128,
-            vocabulary: 128_256,
-            context: 4096,
-            norm_epsilon: 1e-5,
-            activation: Activation::SquaredRelu,
-            rope: Rope::new(RopePairing::HalfSplit, 5e5, RopeScaling::None, 128).unwrap(),
-        };
         let silent = SamplingDefaults::default();
-        let known = silent.or_known(&config);
+        let known = silent.or_known(&bitnet(30), 128_256);
         assert_eq!((known.temperature, known.top_p), (Some(0.6), Some(0.9)));
         let own = SamplingDefaults { top_k: Some(5), ..silent };
-        assert_eq!(own.or_known(&config), own);
-        assert_eq!(silent.or_known(&Config { layers: 24, ..config }), silent);
+        assert_eq!(own.or_known(&bitnet(30), 128_256), own);
+        assert_eq!(silent.or_known(&bitnet(24), 128_256), silent);
     }
 }

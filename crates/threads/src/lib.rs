@@ -26,6 +26,11 @@ pub struct ThreadPool<S> {
 }
 
 impl<S: Default + 'static> ThreadPool<S> {
+    /// The calling thread alone.
+    pub fn single() -> Self {
+        Self { board: Arc::new(Board::new(1)), workers: Vec::new(), own: S::default() }
+    }
+
     /// Starts `threads - 1` threads. They sleep whenever there has been no work for a moment.
     pub fn new(threads: NonZeroUsize) -> io::Result<Self> {
         let board = Arc::new(Board::new(threads.get()));

@@ -72,6 +72,17 @@ impl<S> ThreadPool<S> {
         });
     }
 
+    /// The result of `work` on each item, in order.
+    pub fn map<T: Sync, R: Send>(
+        &mut self,
+        items: &[T],
+        work: impl Fn(&T) -> R + Sync,
+    ) -> impl Iterator<Item = R> {
+        let mut results: Vec<_> = items.iter().map(|_| None).collect();
+        self.chunks(&mut results, 1, |index, result, _| result[0] = Some(work(&items[index])));
+        results.into_iter().flatten()
+    }
+
     /// Calls `work` with the number and the items of each chunk of `len` items.
     pub fn chunks<T: Send>(
         &mut self,

@@ -15,13 +15,11 @@ pub struct Tall {
     /// It gives the same bits as the others, on tiles of any shape.
     pub gemm: Kernel<Product>,
     tiles: TallTiles,
-    /// The rows in a tile that suits it.
-    pub rows: usize,
 }
 
 impl Tall {
     pub(super) fn new(gemm: Kernel<Product>, tiles: TallTiles) -> Self {
-        Self { gemm, tiles, rows: tiles.rows }
+        Self { gemm, tiles }
     }
 }
 

@@ -72,7 +72,8 @@ pub(crate) struct RunFlags {
     /// Compute every logit, instead of screening the output head
     #[arg(long)]
     exact_head: bool,
-    /// The kernels for ternary weights; all give the same bits
+    /// The kernels for ternary weights. i2s, tl1 and tl2 give the same bits, which differ a little
+    /// from those of a TQ1_0, TQ2_0 or Q2_0 file under auto
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     kernel: Kernel,
     /// Fail unless a quantized kernel serves every projection

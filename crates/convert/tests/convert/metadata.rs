@@ -34,13 +34,13 @@ fn a_squared_relu_model_is_never_labelled_bitnet() {
     mislabelled.metadata.set("bitnet.hidden_activation", "relu2");
     for source in [source("tiny/relu2-hf"), source("tiny/relu2-i2_s.gguf"), in_memory(&mislabelled)]
     {
-        let config = convert(&source, Target::Tq2_0).load().config;
-        assert_eq!(config.architecture, "bitnet-b1.58");
-        assert_eq!(config.activation, Activation::SquaredRelu);
+        let spec = convert(&source, Target::Tq2_0).load().spec;
+        assert_eq!(spec.architecture, "bitnet-b1.58");
+        assert_eq!(spec.first_layer().1.activation, Activation::SquaredRelu);
     }
     let mut silu = draft("tiny/relu2-i2_s.gguf");
     silu.metadata.set("bitnet-b1.58.hidden_activation", "silu");
-    assert_eq!(convert(&in_memory(&silu), Target::Tq2_0).load().config.architecture, "bitnet");
+    assert_eq!(convert(&in_memory(&silu), Target::Tq2_0).load().spec.architecture, "bitnet");
 }
 
 #[test]
@@ -58,8 +58,8 @@ fn yarn_keeps_its_own_parameters() {
     });
     let source = Source::Path(folder.path().into());
     let converted = convert(&source, Target::F16);
-    let rope = converted.load().config.rope;
-    assert_eq!(rope.frequencies, load(&source).config.rope.frequencies);
+    let rope = converted.load().spec.ropes.remove(0);
+    assert_eq!(rope.frequencies, load(&source).spec.ropes[0].frequencies);
     assert!((rope.magnitude - 0.7).abs() < 1e-6);
     assert!(converted.notes[0].contains("beta_fast"));
 }

@@ -4,18 +4,21 @@ use std::fs;
 
 use trefoil_convert::Target;
 use trefoil_gguf::{Gguf, TensorType};
-use trefoil_load::{Config, Rope};
+use trefoil_load::Source;
+use trefoil_model::{ModelSpec, Rope};
 
 use crate::support::*;
 
-fn assert_same_config(found: &Config, expected: &Config, name: &str) {
-    let Rope { frequencies, magnitude, base, .. } = &expected.rope;
-    assert_eq!((found.rope.base, found.rope.magnitude), (*base, *magnitude), "{name}");
-    for (found, expected) in found.rope.frequencies.iter().zip(frequencies) {
+fn assert_same_spec(found: &ModelSpec, expected: &ModelSpec, name: &str) {
+    let mut found = found.clone();
+    let Rope { frequencies, magnitude, base, .. } = &expected.ropes[0];
+    assert_eq!((found.ropes[0].base, found.ropes[0].magnitude), (*base, *magnitude), "{name}");
+    for (found, expected) in found.ropes[0].frequencies.iter().zip(frequencies) {
         assert!((found / expected - 1.0).abs() < 1e-6, "{name}: {found} and {expected}");
     }
     // GGUF has its own pairing for `llama`, and its own form of Llama 3's scaling.
-    assert_eq!(Config { rope: expected.rope.clone(), ..found.clone() }, *expected, "{name}");
+    found.ropes[0] = expected.ropes[0].clone();
+    assert_eq!(found, *expected, "{name}");
 }
 
 #[test]
@@ -28,7 +31,7 @@ fn every_random_model_converts_and_agrees() {
         let ternary = name.starts_with("bitnet") || name == "llama-ternary";
         let converted = convert(&source, if ternary { Target::I2s } else { Target::F16 });
         let (before, after) = (load(&source), converted.load());
-        assert_same_config(&after.config, &before.config, &file);
+        assert_same_spec(&after.spec, &before.spec, &file);
         let facts = |text: trefoil_load::Text| {
             let ids = text.tokenizer.encode("It is a truth, 1813!\n").unwrap();
             (ids, text.bos, text.eos, text.add_bos, text.stop_tokens, text.template)
@@ -47,6 +50,32 @@ fn float_folders_give_the_tensors_of_their_gguf_files() {
         let expected = Gguf::open(fixture(&format!("random/{name}.gguf"))).unwrap();
         assert_same_tensors(&found, &expected, name);
     }
+}
+
+#[test]
+fn gemma_converts_to_the_tensors_that_llama_cpp_writes_and_keeps_its_spec() {
+    let expected = Gguf::open(fixture("windowed/gemma3.gguf")).unwrap();
+    for name in ["gemma3-hf", "gemma3-multimodal-hf", "gemma3.gguf", "gemma3-odd-hf"] {
+        let source = source(&format!("windowed/{name}"));
+        let converted = convert(&source, Target::F16);
+        assert_same_spec(&converted.load().spec, &load(&source).spec, name);
+        if name == "gemma3-odd-hf" {
+            assert!(converted.notes[0].contains("query_pre_attn_scalar"));
+        } else {
+            assert_same_tensors(&converted.gguf(), &expected, name);
+            assert!(!converted.notes.concat().contains("llama.cpp"));
+        }
+    }
+}
+
+#[test]
+fn what_gguf_cannot_express_is_never_dropped_in_silence() {
+    let folder = edited_folder("windowed/gemma3-odd-hf", "config.json", |config| {
+        config["rope_parameters"]["sliding_attention"] =
+            serde_json::json!({"rope_type": "linear", "factor": 2});
+    });
+    let error = try_convert(&Source::Path(folder.path().into()), Target::F16).err().unwrap();
+    assert!(error.to_string().contains("RoPE scaling in the sliding layers"), "{error}");
 }
 
 #[test]

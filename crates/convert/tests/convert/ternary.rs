@@ -120,6 +120,9 @@ fn a_file_with_a_recorded_tiling_keeps_loading() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/bitnet-online-tl2.gguf");
     let file = Converted { bytes: fs::read(path).unwrap().into(), notes: Vec::new() };
     let tiling = Tiling { rows: 64, cols: 96, vector_rows: 32 };
-    assert_eq!(file.load().weights.layers[0].up.weight.layout(), Layout::Tl2(tiling));
+    assert_eq!(
+        file.load().weights.layers[0][trefoil_model::Role::Up].weight.layout(),
+        Layout::Tl2(tiling)
+    );
     assert_agrees(file.bytes, "bitnet-online");
 }

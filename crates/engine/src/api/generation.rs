@@ -2,9 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
-use crate::schedule::Job;
+use crate::loaded::LoadedModel;
+use crate::schedule::{Job, SchedulerThread};
 use crate::state::SequenceState;
-use crate::{Canceller, Error, Event, Finish, Model, Request, Result};
+use crate::types::{Canceller, Error, Event, Finish, Request, Result};
 
 /// A reply in progress: an iterator that waits for each [`Event`]. Dropping it cancels the reply.
 ///
@@ -18,14 +19,16 @@ pub struct Generation {
 }
 
 impl Generation {
-    /// `cache` is where a [`crate::Sequence`] lends its cache, and gets the grown one back.
+    /// `lent_state` is where a `Sequence` lends its state, and gets the grown one back.
     pub(crate) fn start(
-        model: &Model,
+        loaded: &LoadedModel,
+        scheduler: &SchedulerThread,
         request: Request,
-        cache: Option<Arc<Mutex<SequenceState>>>,
+        lent_state: Option<Arc<Mutex<SequenceState>>>,
     ) -> Result<Self> {
-        let (canceller, (sender, events)) = (request.canceller.clone(), flume::unbounded());
-        model.scheduler.submit(Job::new(&model.loaded, request, sender, cache)?)?;
+        let canceller = request.canceller.clone();
+        let (sender, events) = flume::unbounded();
+        scheduler.queue.submit(Job::new(loaded, request, sender, lent_state)?)?;
         Ok(Self { events: Some(events), canceller })
     }
 
@@ -67,14 +70,14 @@ impl Iterator for Generation {
 /// Tokenizing and compiling a grammar can take a while, so they get a thread of their own.
 #[cfg(feature = "async")]
 pub(crate) fn stream(
-    model: Model,
+    loaded: Arc<LoadedModel>,
+    scheduler: Arc<SchedulerThread>,
     request: Request,
 ) -> flume::r#async::RecvStream<'static, Result<Event>> {
     let (sender, events) = flume::unbounded();
     let errors = sender.clone();
     let spawned = std::thread::Builder::new().name("trefoil-prompt".to_owned()).spawn(move || {
-        let start =
-            || model.scheduler.submit(Job::new(&model.loaded, request, sender.clone(), None)?);
+        let start = || scheduler.queue.submit(Job::new(&loaded, request, sender.clone(), None)?);
         // Nobody joins this thread, so a panic would look like a stream that simply ended.
         let started = std::panic::catch_unwind(std::panic::AssertUnwindSafe(start));
         if let Err(error) = started.unwrap_or(Err(Error::Internal)) {

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use trefoil_load::TensorSummary;
 
-use crate::Shape;
-use crate::forward::head::Head;
+use crate::forward::head::Screen;
 use crate::loaded::LoadedModel;
+use crate::types::Shape;
 
 /// What a model is, and how it would run here.
 #[derive(Clone, Debug, Serialize)]
@@ -60,17 +60,14 @@ pub struct TensorInfo {
 
 impl LoadedModel {
     pub(crate) fn info(&self) -> Info {
-        let (model, kernels) = (&self.checkpoint, &self.kernels);
-        let projections = model
-            .weights
-            .layers
-            .iter()
-            .flat_map(|layer| layer.projections().map(|linear| &linear.weight));
+        let model = &self.checkpoint;
+        let kernels = &self.kernels;
+        let projections = model.weights.projections().map(|(_, weight)| weight);
         let mut ids = BTreeSet::from([kernels.attend.id]);
-        for weight in projections.chain([&model.weights.head]) {
+        for weight in projections.chain([model.weights.head()]) {
             ids.extend((kernels.matrix)(weight.layout()).products().map(|product| product.id));
         }
-        if self.may_screen(1) && Head::screen_bytes(&model.weights).is_some() {
+        if self.may_screen(1) && Screen::bytes_for(model.weights.head()).is_some() {
             ids.insert(kernels.screen.id);
         }
         let tensors =
@@ -79,16 +76,16 @@ impl LoadedModel {
             });
         Info {
             path: self.name.clone(),
-            architecture: model.config.architecture.clone(),
-            shape: Shape::of(&model.config),
-            trained_context: model.config.context,
+            architecture: model.spec.architecture.to_owned(),
+            shape: self.shape(),
+            trained_context: model.spec.context,
             context: self.budget.context,
             repairs: self.repairs(),
             isa: kernels.isa.to_string(),
             threads: self.threads,
             kernels: ids.iter().map(ToString::to_string).collect(),
             weight_bytes: self.budget.weights,
-            cache_bytes: self.new_state().bytes_for(self.budget.context),
+            cache_bytes: self.state_bytes(self.budget.context),
             cache_budget_bytes: self.budget.caches,
             metadata: model.metadata.iter().cloned().collect(),
             tensors: tensors.collect(),

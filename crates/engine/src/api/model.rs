@@ -6,12 +6,13 @@ use std::sync::{Arc, Mutex};
 
 use trefoil_load::Source;
 
+use super::generation::Generation;
+use super::info::Info;
+use super::sequence::Sequence;
 use crate::loaded::LoadedModel;
-use crate::schedule::Scheduler;
+use crate::schedule::SchedulerThread;
 use crate::types::sync::lock;
-use crate::{
-    Error, Generation, Info, ModelOptions, Prompt, Request, Result, Sampling, Sequence, Stats,
-};
+use crate::types::{Error, ModelOptions, Prompt, Request, Result, Sampling, Stats};
 
 /// A loaded model. Clones share it; its memory and threads are freed when the last one is dropped.
 ///
@@ -20,7 +21,7 @@ use crate::{
 #[derive(Clone)]
 pub struct Model {
     pub(crate) loaded: Arc<LoadedModel>,
-    pub(crate) scheduler: Arc<Scheduler>,
+    pub(crate) scheduler: Arc<SchedulerThread>,
 }
 
 impl Model {
@@ -31,12 +32,12 @@ impl Model {
 
     pub(crate) fn new(source: &Source, options: &ModelOptions) -> Result<Self> {
         let loaded = Arc::new(LoadedModel::new(source, options)?);
-        Ok(Self { scheduler: Arc::new(Scheduler::start(Arc::clone(&loaded))?), loaded })
+        Ok(Self { scheduler: Arc::new(SchedulerThread::start(Arc::clone(&loaded))?), loaded })
     }
 
     /// Starts a reply. The prompt is tokenized on this thread, and the rest happens on the model's.
     pub fn generate(&self, request: Request) -> Result<Generation> {
-        Generation::start(self, request, None)
+        Generation::start(&self.loaded, &self.scheduler, request, None)
     }
 
     /// Like [`Self::generate`], for async code: neither this call nor the stream ever blocks.
@@ -45,13 +46,13 @@ impl Model {
     pub fn stream(
         &self,
         request: Request,
-    ) -> impl futures_core::Stream<Item = Result<crate::Event>> + Send + Unpin + use<> {
-        super::generation::stream(self.clone(), request)
+    ) -> impl futures_core::Stream<Item = Result<crate::types::Event>> + Send + Unpin + use<> {
+        super::generation::stream(Arc::clone(&self.loaded), Arc::clone(&self.scheduler), request)
     }
 
     /// An empty sequence, for single steps or for a cache of one's own.
     pub fn sequence(&self) -> Sequence {
-        Sequence::new(self.clone())
+        Sequence::new(Arc::clone(&self.loaded), Arc::clone(&self.scheduler))
     }
 
     /// Does now what would otherwise slow the first request: reads every weight, and builds the
@@ -59,7 +60,7 @@ impl Model {
     pub fn warm_up(&self) -> Result<()> {
         self.sequence().step(0)?;
         if self.loaded.may_screen(1) {
-            self.loaded.machine().build_screen(&self.loaded.checkpoint)?;
+            self.loaded.build_screen(&mut self.loaded.executor())?;
         }
         Ok(())
     }
@@ -98,7 +99,8 @@ impl Model {
     /// The sampling that the model's makers recommend. Where they are silent: temperature 0.8,
     /// top-k 40, top-p 0.95 and min-p 0.05.
     pub fn recommended_sampling(&self) -> Sampling {
-        let (own, plain) = (&self.loaded.checkpoint.sampling, Sampling::default());
+        let own = &self.loaded.checkpoint.sampling;
+        let plain = Sampling::default();
         let (top_p, min_p) =
             if own.temperature.is_some() { (plain.top_p, plain.min_p) } else { (0.95, 0.05) };
         Sampling {
@@ -129,7 +131,7 @@ impl Model {
 
     /// The load now, and the work done so far.
     pub fn stats(&self) -> Stats {
-        self.scheduler.stats()
+        self.scheduler.queue.stats()
     }
 }
 

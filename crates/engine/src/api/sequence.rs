@@ -5,9 +5,12 @@ use std::{fmt, slice};
 
 use trefoil_kernels::Aligned;
 
+use super::generation::Generation;
 use crate::forward::batch::{BatchEntry, batches};
+use crate::loaded::LoadedModel;
+use crate::schedule::SchedulerThread;
 use crate::types::sync::lock;
-use crate::{Error, Event, Finish, Generation, Model, Request, Result};
+use crate::types::{Error, Event, Finish, Request, Result};
 
 /// Tokens that have been through the model, with their cache.
 ///
@@ -22,25 +25,29 @@ use crate::{Error, Event, Finish, Generation, Model, Request, Result};
 /// # Ok::<(), trefoil::Error>(())
 /// ```
 pub struct Sequence {
-    model: Model,
+    loaded: Arc<LoadedModel>,
+    scheduler: Arc<SchedulerThread>,
+    /// The entry's state holds all of these, unless a rewind fell short.
+    ids: Vec<u32>,
     entry: BatchEntry,
     /// The rows of logits from the latest pass, or none if the last token's are not among them.
     logits: Aligned<f32>,
 }
 
 impl Sequence {
-    pub(crate) fn new(model: Model) -> Self {
-        Self { entry: BatchEntry::new(model.loaded.new_state()), model, logits: Aligned::default() }
+    pub(crate) fn new(loaded: Arc<LoadedModel>, scheduler: Arc<SchedulerThread>) -> Self {
+        let entry = BatchEntry::new(loaded.new_state());
+        Self { loaded, scheduler, ids: Vec::new(), entry, logits: Aligned::default() }
     }
 
-    /// The tokens in the cache.
+    /// The tokens in the sequence.
     pub fn ids(&self) -> &[u32] {
-        self.entry.state.ids()
+        &self.ids
     }
 
     /// The logits of the next token. `None` unless a prefill or a step was the last change.
     pub fn logits(&self) -> Option<&[f32]> {
-        self.logits.rchunks(self.model.loaded.checkpoint.config.vocabulary).next()
+        self.logits.rchunks(self.loaded.checkpoint.vocabulary).next()
     }
 
     /// Appends tokens, and returns the logits that follow the last. No BOS is added.
@@ -62,29 +69,44 @@ impl Sequence {
         first: usize,
         mut visit: impl FnMut(usize, &[f32]),
     ) -> Result<()> {
-        let loaded = &*self.model.loaded;
+        let loaded = &*self.loaded;
         loaded.check_ids(ids.iter().copied())?;
-        loaded.check_fits(self.ids().len() + ids.len())?;
-        for (span, wanted) in batches(ids.len(), first, loaded.options.batch.get()) {
+        loaded.check_fits(self.ids.len() + ids.len())?;
+        let entry = &mut self.entry;
+        let batch = loaded.options.batch.get();
+        // What a rewind could not keep is computed again.
+        for forgotten in self.ids[entry.state.len()..].chunks(batch) {
+            entry.plan(forgotten, 0);
+            loaded.run(&mut loaded.executor(), slice::from_mut(entry), false, &|| false)?;
+            entry.commit_all();
+        }
+        for (span, logit_rows) in batches(ids.len(), first, batch) {
             self.logits.resize(0);
-            self.entry.plan(&ids[span.clone()], wanted);
-            let mut machine = loaded.machine();
-            machine.run(&loaded.checkpoint, slice::from_mut(&mut self.entry), false, &|| false)?;
-            if wanted > 0 {
-                machine.head.swap_logits(&mut self.logits);
+            entry.plan(&ids[span.clone()], logit_rows);
+            let mut executor = loaded.executor();
+            loaded.run(&mut executor, slice::from_mut(entry), false, &|| false)?;
+            entry.commit_all();
+            self.ids.extend_from_slice(&entry.tokens);
+            if logit_rows > 0 {
+                executor.scores.swap_logits(&mut self.logits);
             }
             // `visit` may be slow, or use the model itself.
-            drop(machine);
-            let rows = self.logits.chunks(loaded.checkpoint.config.vocabulary);
-            (span.end - wanted..).zip(rows).for_each(|(index, logits)| visit(index, logits));
+            drop(executor);
+            let rows = self.logits.chunks(loaded.checkpoint.vocabulary);
+            (span.end - logit_rows..).zip(rows).for_each(|(index, logits)| visit(index, logits));
         }
         Ok(())
     }
 
     /// Forgets all but the first `len` tokens.
+    ///
+    /// A model with a sliding window keeps only its recent past. After a cut of more than 128
+    /// tokens, the next step may therefore take as long as a prefill. Its result is the same.
     pub fn truncate(&mut self, len: usize) {
-        if len < self.ids().len() {
-            self.entry.state.truncate(len);
+        if len < self.ids.len() {
+            self.ids.truncate(len);
+            // `append` catches up from wherever it lands.
+            let _ = self.entry.state.rewind(len);
             self.logits.resize(0);
         }
     }
@@ -99,16 +121,22 @@ impl Sequence {
         request: Request,
         mut on_event: impl FnMut(Event),
     ) -> Result<Finish> {
-        let shared = Arc::new(Mutex::new(self.entry.state.clone()));
-        for event in Generation::start(&self.model, request, Some(Arc::clone(&shared)))? {
+        let lent = Arc::new(Mutex::new(self.entry.state.clone()));
+        let reply = Generation::start(&self.loaded, &self.scheduler, request, Some(lent.clone()))?;
+        let mut had_its_turn = false;
+        for event in reply {
             match event? {
                 Event::Finish(finish) => {
-                    std::mem::swap(&mut self.entry.state, &mut lock(&shared));
+                    if had_its_turn {
+                        std::mem::swap(&mut self.entry.state, &mut lock(&lent));
+                        self.ids = self.entry.state.ids().to_vec();
+                    }
                     self.logits.resize(0);
                     return Ok(*finish);
                 }
                 event => on_event(event),
             }
+            had_its_turn = true;
         }
         Err(Error::Internal)
     }
@@ -117,6 +145,6 @@ impl Sequence {
 impl fmt::Debug for Sequence {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut sequence = f.debug_struct("Sequence");
-        sequence.field("model", &self.model).field("ids", &self.ids()).finish_non_exhaustive()
+        sequence.field("model", &self.loaded.name).field("ids", &self.ids).finish_non_exhaustive()
     }
 }

@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::Result;
+use crate::types::Result;
 
 /// Downloads the model first, if it is a hub name that is not in the cache.
 pub(crate) fn resolve(model: &Path) -> Result<PathBuf> {
     let path = trefoil_files::expand_home(model);
     #[cfg(feature = "hub")]
     if let Some(name) = trefoil_hub::ModelName::unless_local(&path) {
-        return download(&name).map_err(|error| crate::Error::Download(error.into()));
+        return download(&name).map_err(|error| crate::types::Error::Download(error.into()));
     }
     Ok(path)
 }

@@ -36,10 +36,26 @@ impl OpCounts {
         self.add_kernel(KernelTally { id, calls: 1, macs: macs as u64 });
     }
 
+    /// Counts one call that computed, or only bounded, this many rows of the head.
+    pub(crate) fn count_head(&mut self, id: KernelId, rows: usize, width: usize, screened: bool) {
+        self.count(id, rows * width);
+        self.scored_passes += 1;
+        let tally = if screened { &mut self.head_screened } else { &mut self.head_full };
+        *tally += rows as u64;
+    }
+
+    /// Counts one call that computed rows of the head which the screen could not rule out.
+    pub(crate) fn count_rescoring(&mut self, id: KernelId, rows: usize, width: usize) {
+        self.count(id, rows * width);
+        self.rescorings += 1;
+        self.head_rescored += rows as u64;
+    }
+
     fn add_kernel(&mut self, added: KernelTally) {
         match self.kernels.iter_mut().find(|tally| tally.id == added.id) {
             Some(tally) => {
-                (tally.calls, tally.macs) = (tally.calls + added.calls, tally.macs + added.macs)
+                tally.calls += added.calls;
+                tally.macs += added.macs;
             }
             None => self.kernels.push(added),
         }

@@ -1,196 +1,210 @@
 //! Grouped-query attention over the paged cache.
 //!
-//! The query heads that share a KV head read each of its pages once, together, and no more than a
-//! page of scores exists at a time. A long batch is split among threads by rows and KV heads; a
-//! short one by pages too. Pages merge in the same order either way, so the bits are the same.
+//! The query heads that share a KV head read each of its pages once, together. Each page gives a
+//! *partial* result, and a row's partials merge in the order of their pages. A long batch is split
+//! among threads by rows and KV heads; a short one by pages too. The bits are the same either way.
 
-use trefoil_kernels::attention::{HeadSize, PAGE, Query, finish};
+use std::ops::{Range, RangeInclusive};
+
+use trefoil_kernels::attention::{
+    HeadSize, MAX_TILE_TOKENS, PAGE, QUERIES_PER_CALL, Query, finish,
+};
 use trefoil_kernels::{Aligned, Column, Kernels, Scratch};
+use trefoil_model::Attention;
 
-use super::pass::{Pass, Row, qkv_width};
+use super::batch::BatchEntry;
+use super::pass::Pass;
+use crate::exec::Pool;
 use crate::exec::profile::Stage;
-use crate::forward::batch::BatchEntry;
+use crate::exec::scratch::{Row, ThreadScratch};
 
-/// The most rows that meet a page together.
-const MAX_TILE_ROWS: usize = 24;
-/// The most queries in one call of the kernel: a multiple of its register tile.
-const MAX_QUERIES: usize = 24;
+/// Storing fewer rows than this is not worth waking other threads for.
+const MIN_ROWS_TO_SHARE: usize = 8;
 
 impl Pass<'_> {
-    /// Writes the rows' keys and values into their caches.
-    pub(super) fn store_kv(&mut self, layer: usize, qkv: &[f32]) {
-        let (config, store, width) =
-            (self.config, self.executor.kernels.store_kv, qkv_width(self.config));
-        let (size, page_len) = (config.head_size, HeadSize(config.head_size).page_len());
-        let mut rest = qkv;
-        for rows in
-            self.rows.chunk_by(|a, b| a.entry == b.entry && a.position / PAGE == b.position / PAGE)
-        {
-            let pages = self.entries[rows[0].entry].state.layer_mut(rows[0].position / PAGE, layer);
-            // A few rows are not worth a phase of their own.
-            let heads_per_tile = if rows.len() < 8 { config.kv_heads } else { 1 };
-            self.executor.pool.chunks(pages, heads_per_tile * page_len, |tile, pages, _| {
-                for (head, page) in (tile * heads_per_tile..).zip(pages.chunks_exact_mut(page_len))
-                {
-                    for (row, qkv) in rows.iter().zip(rest.chunks_exact(width)) {
-                        let key = &qkv[(config.heads + head) * size..];
-                        store(
-                            page,
-                            row.position % PAGE,
-                            &key[..size],
-                            &key[config.kv_heads * size..][..size],
-                        );
+    /// Writes the rows' keys and values into their sequences' caches.
+    pub(super) fn store_kv(&mut self, layer: usize, attention: &Attention, qkv: &[f32]) {
+        let Attention { heads, kv_heads, head_size, .. } = *attention;
+        let store = self.kernels.store_kv;
+        let width = attention.qkv_width();
+        let page_len = HeadSize(head_size).page_len();
+        let same_page =
+            |a: &Row, b: &Row| a.entry == b.entry && a.position / PAGE == b.position / PAGE;
+        for rows in self.rows.chunk_by(same_page) {
+            let cache = &mut self.entries[rows[0].entry].state.kv;
+            let pages = cache.layer_mut(rows[0].position / PAGE, layer);
+            let tile_heads = if rows.len() < MIN_ROWS_TO_SHARE { kv_heads } else { 1 };
+            self.pool.chunks(pages, tile_heads * page_len, |tile, pages, _| {
+                for (head, page) in (tile * tile_heads..).zip(pages.chunks_exact_mut(page_len)) {
+                    for row in rows {
+                        let key = &qkv[row.index * width + (heads + head) * head_size..];
+                        let value = &key[kv_heads * head_size..];
+                        store(page, row.position % PAGE, &key[..head_size], &value[..head_size]);
                     }
                 }
             });
-            rest = &rest[rows.len() * width..];
         }
-        self.executor.profile.charge(Stage::StoreKv);
+        self.profile.charge(Stage::StoreKv);
     }
 
-    /// Writes what each row's query heads draw from the positions up to its own.
-    pub(super) fn attend(&mut self, layer: usize, qkv: &[f32], out: &mut Aligned<f32>) {
-        let (config, pool) = (self.config, &mut self.executor.pool);
-        let (size, group) = (HeadSize(config.head_size), config.heads / config.kv_heads);
-        let (kernels, rows) = (&self.executor.kernels, &self.rows[..]);
-        let job = Job {
-            kernels,
-            entries: self.entries,
-            rows,
-            layer,
-            qkv,
-            qkv_width: qkv_width(config),
-            size,
-            group,
-        };
-        let (width, group_len) = (config.heads * size.0, job.group_len());
-        let out = out.resize(rows.len() * width);
-
-        let rows_per_tile = rows.len() * config.kv_heads / (4 * pool.threads());
-        if rows_per_tile > 0 {
-            let shape = [rows_per_tile.min(MAX_TILE_ROWS), group * size.0];
-            pool.tiles(out, width, shape, |mut tile, scratch| {
-                let (mut first, kv_head) =
-                    (tile.rows().start, tile.cols().start / (group * size.0));
-                for run in rows[tile.rows()].chunk_by(|a, b| a.entry == b.entry) {
-                    let totals = job.all_pages(
-                        first,
-                        run.len(),
-                        kv_head,
-                        &mut scratch.partials,
-                        &mut scratch.kernel,
-                    );
-                    for (row, totals) in (first..).zip(totals.chunks_exact(group_len)) {
-                        finish(size, totals, tile.row_mut(row));
-                    }
-                    first += run.len();
-                }
-            });
-        } else {
-            // Partials are laid out as [row][page][KV head], the order of the pages in memory.
-            let pages = rows.iter().map(|row| row.position / PAGE + 1).max().unwrap_or(0);
-            let page_len = config.kv_heads * group_len;
-            let partials = self.partials.resize(rows.len() * pages * page_len);
-            pool.chunks(partials, group_len, |tile, partials, scratch| {
-                let (row, page) = (tile / config.kv_heads / pages, tile / config.kv_heads % pages);
-                if page <= rows[row].position / PAGE {
-                    job.one_page(
-                        row,
-                        1,
-                        tile % config.kv_heads,
-                        page,
-                        partials,
-                        &mut scratch.kernel,
-                    );
-                }
-            });
-            for (index, (row, out)) in rows.iter().zip(out.chunks_exact_mut(width)).enumerate() {
-                let (totals, later) = partials[index * pages * page_len..].split_at_mut(page_len);
-                for later in later.chunks_exact(page_len).take(row.position / PAGE) {
-                    (kernels.merge_attention)(size, totals, later);
-                }
-                finish(size, totals, out);
-            }
+    /// Writes what each row's query heads draw from the positions that it sees.
+    pub(super) fn attend(
+        &mut self,
+        layer: usize,
+        attention: &Attention,
+        qkv: &[f32],
+        out: &mut Aligned<f32>,
+    ) {
+        let width = attention.heads * attention.head_size;
+        let out = out.resize(self.rows.len() * width);
+        let Self { kernels, entries, rows, .. } = self;
+        let queries = Queries { kernels, attention, entries, rows, layer, qkv };
+        match rows.len() * attention.kv_heads / (4 * self.pool.threads()) {
+            0 => queries.split_by_pages(self.pool, self.partials, out),
+            tile_rows => queries.split_by_rows(self.pool, tile_rows.min(MAX_TILE_TOKENS), out),
         }
 
-        for rows in rows.chunk_by(|a, b| a.entry == b.entry) {
-            let positions: usize = rows.iter().map(|row| row.position + 1).sum();
-            self.entries[rows[0].entry].counts.count(kernels.attend.id, 2 * width * positions);
-        }
-        self.executor.profile.charge(Stage::Attend);
+        let seen = |row: &Row| row.position + 1 - attention.first_visible(row.position);
+        self.count(self.kernels.attend.id, |row| 2 * width * seen(row));
+        self.profile.charge(Stage::Attend);
     }
 }
 
-/// What every tile of one layer's attention reads.
-struct Job<'a> {
+/// One layer's queries, and the caches that they read.
+struct Queries<'a> {
     kernels: &'a Kernels,
+    attention: &'a Attention,
     entries: &'a [BatchEntry],
     rows: &'a [Row],
     layer: usize,
     qkv: &'a [f32],
-    qkv_width: usize,
-    size: HeadSize,
-    /// The query heads that share a KV head.
-    group: usize,
 }
 
-impl Job<'_> {
-    /// The length of one row's partials for one KV head.
-    fn group_len(&self) -> usize {
-        self.group * self.size.partial_len()
+impl Queries<'_> {
+    fn size(&self) -> HeadSize {
+        HeadSize(self.attention.head_size)
     }
 
-    /// Returns the merged partials of `count` rows of one entry, from row `first` on.
+    /// The query heads that share a KV head.
+    fn group(&self) -> usize {
+        self.attention.heads / self.attention.kv_heads
+    }
+
+    /// The length of one row's partials for one KV head.
+    fn group_len(&self) -> usize {
+        self.group() * self.size().partial_len()
+    }
+
+    /// The pages in which a row sees some position.
+    fn pages(&self, row: &Row) -> RangeInclusive<usize> {
+        self.attention.first_visible(row.position) / PAGE..=row.position / PAGE
+    }
+
+    /// A thread takes some rows and one KV head through all their pages.
+    fn split_by_rows(&self, pool: &mut Pool, tile_rows: usize, out: &mut [f32]) {
+        let group_width = self.group() * self.attention.head_size;
+        let width = self.attention.kv_heads * group_width;
+        pool.tiles(out, width, [tile_rows, group_width], |mut tile, scratch| {
+            let kv_head = tile.cols().start / group_width;
+            let mut start = tile.rows().start;
+            for run in self.rows[tile.rows()].chunk_by(|a, b| a.entry == b.entry) {
+                let rows = start..start + run.len();
+                let totals = self.all_pages(rows.clone(), kv_head, scratch);
+                for (row, totals) in rows.zip(totals.chunks_exact(self.group_len())) {
+                    finish(self.size(), totals, tile.row_mut(row));
+                }
+                start += run.len();
+            }
+        });
+    }
+
+    /// A thread takes one page of one row and KV head. This thread then merges them all.
+    fn split_by_pages(&self, pool: &mut Pool, partials: &mut Aligned<Column>, out: &mut [f32]) {
+        let Attention { heads, kv_heads, head_size, .. } = *self.attention;
+        // Partials are laid out as [row][page][KV head], the order of the pages in memory.
+        let most_pages = self.rows.iter().map(|row| self.pages(row).count()).max().unwrap_or(0);
+        let page_len = kv_heads * self.group_len();
+        let partials = partials.resize(self.rows.len() * most_pages * page_len);
+        pool.chunks(partials, self.group_len(), |tile, partials, scratch| {
+            let row = tile / kv_heads / most_pages;
+            if let Some(page) = self.pages(&self.rows[row]).nth(tile / kv_heads % most_pages) {
+                self.one_page(row..row + 1, tile % kv_heads, page, partials, &mut scratch.kernel);
+            }
+        });
+        for (index, out) in out.chunks_exact_mut(heads * head_size).enumerate() {
+            let len = self.pages(&self.rows[index]).count() * page_len;
+            let own = &mut partials[index * most_pages * page_len..][..len];
+            let (totals, later) = own.split_at_mut(page_len);
+            for later in later.chunks_exact(page_len) {
+                (self.kernels.merge_attention)(self.size(), totals, later);
+            }
+            finish(self.size(), totals, out);
+        }
+    }
+
+    /// Returns the merged partials of consecutive rows of one sequence.
     fn all_pages<'b>(
         &self,
-        first: usize,
-        count: usize,
+        rows: Range<usize>,
         kv_head: usize,
-        buffer: &'b mut Aligned<Column>,
-        scratch: &mut Scratch,
+        scratch: &'b mut ThreadScratch,
     ) -> &'b [Column] {
+        let len = self.group_len();
+        let run = &self.rows[rows.clone()];
         let (totals, later) =
-            buffer.resize(2 * count * self.group_len()).split_at_mut(count * self.group_len());
-        self.one_page(first, count, kv_head, 0, totals, scratch);
-        let rows = &self.rows[first..][..count];
-        for page in 1..=rows[count - 1].position / PAGE {
-            let too_early = rows.partition_point(|row| row.position < page * PAGE);
-            let totals = &mut totals[too_early * self.group_len()..];
-            self.one_page(first + too_early, count - too_early, kv_head, page, later, scratch);
-            (self.kernels.merge_attention)(self.size, totals, &later[..totals.len()]);
+            scratch.columns.resize(2 * run.len() * len).split_at_mut(run.len() * len);
+        let mut partials_of = |part: Range<usize>, page, out: &mut [Column]| {
+            let part = rows.start + part.start..rows.start + part.end;
+            self.one_page(part, kv_head, page, out, &mut scratch.kernel);
+        };
+        for page in *self.pages(&run[0]).start()..=run[run.len() - 1].position / PAGE {
+            // In order, the rows are: done before this page, going on, starting here, not started.
+            let done = run.partition_point(|row| *self.pages(row).end() < page);
+            let going_on = done..run.partition_point(|row| *self.pages(row).start() < page);
+            let starting =
+                going_on.end..run.partition_point(|row| *self.pages(row).start() <= page);
+
+            partials_of(starting.clone(), page, &mut totals[starting.start * len..]);
+            partials_of(going_on.clone(), page, later);
+            let totals = &mut totals[going_on.start * len..going_on.end * len];
+            (self.kernels.merge_attention)(self.size(), totals, &later[..totals.len()]);
         }
         totals
     }
 
-    /// Writes one page's partials for `count` rows of one entry, from row `first` on.
+    /// Writes one page's partials for consecutive rows of one sequence.
     fn one_page(
         &self,
-        first: usize,
-        count: usize,
+        rows: Range<usize>,
         kv_head: usize,
         page: usize,
         out: &mut [Column],
         scratch: &mut Scratch,
     ) {
-        let pages = self.entries[self.rows[first].entry].state.layer(page, self.layer);
-        let keys_and_values = &pages[kv_head * self.size.page_len()..][..self.size.page_len()];
-        let mut queries = [const { Query { values: &[], visible: 0..0 } }; MAX_QUERIES];
-        for start in (0..count * self.group).step_by(MAX_QUERIES) {
-            let queries = &mut queries[..MAX_QUERIES.min(count * self.group - start)];
-            for (number, query) in (start..).zip(&mut *queries) {
-                let (row, head) =
-                    (first + number / self.group, kv_head * self.group + number % self.group);
+        if rows.is_empty() {
+            return;
+        }
+        let Attention { head_size, score_scale, .. } = *self.attention;
+        let group = self.group();
+        let page_len = self.size().page_len();
+        let cache = &self.entries[self.rows[rows.start].entry].state.kv;
+        let keys_and_values = &cache.layer(page, self.layer)[kv_head * page_len..][..page_len];
+
+        let count = rows.len() * group;
+        let mut queries: [Query; QUERIES_PER_CALL] = Default::default();
+        for first in (0..count).step_by(QUERIES_PER_CALL) {
+            let queries = &mut queries[..QUERIES_PER_CALL.min(count - first)];
+            for (number, query) in (first..).zip(&mut *queries) {
+                let row = rows.start + number / group;
+                let head = kv_head * group + number % group;
+                let position = self.rows[row].position;
+                let first_slot = self.attention.first_visible(position).saturating_sub(page * PAGE);
                 query.values =
-                    &self.qkv[row * self.qkv_width + head * self.size.0..][..self.size.0];
-                query.visible = 0..(self.rows[row].position + 1 - page * PAGE).min(PAGE);
+                    &self.qkv[row * self.attention.qkv_width() + head * head_size..][..head_size];
+                query.visible = first_slot..(position + 1 - page * PAGE).min(PAGE);
             }
-            (self.kernels.attend.run)(
-                keys_and_values,
-                queries,
-                1.0 / (self.size.0 as f32).sqrt(),
-                &mut out[start * self.size.partial_len()..],
-                scratch,
-            );
+            let out = &mut out[first * self.size().partial_len()..];
+            (self.kernels.attend.run)(keys_and_values, queries, score_scale, out, scratch);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A sequence as a pass sees it, and how many tokens are cut into passes.
+//! A sequence's part in a batch, and how a long run of tokens is cut into batches.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use crate::exec::counts::OpCounts;
 use crate::state::SequenceState;
 
 /// The most rows of logits that are held at once. Each is half a megabyte for a large vocabulary.
-const MAX_SCORED_ROWS: usize = 96;
+const MAX_LOGIT_ROWS: usize = 96;
 
 /// One sequence's part in a pass.
 pub(crate) struct BatchEntry {
@@ -20,37 +20,42 @@ pub(crate) struct BatchEntry {
 }
 
 impl BatchEntry {
-    pub(crate) fn new(cache: SequenceState) -> Self {
-        Self { state: cache, tokens: Vec::new(), logit_rows: 0, counts: OpCounts::default() }
+    pub(crate) fn new(state: SequenceState) -> Self {
+        Self { state, tokens: Vec::new(), logit_rows: 0, counts: OpCounts::default() }
     }
 
     /// Sets what the next pass computes.
-    pub(crate) fn plan(&mut self, feed: &[u32], wanted: usize) {
+    pub(crate) fn plan(&mut self, tokens: &[u32], logit_rows: usize) {
         self.tokens.clear();
-        self.tokens.extend_from_slice(feed);
-        self.logit_rows = wanted;
+        self.tokens.extend_from_slice(tokens);
+        self.logit_rows = logit_rows;
     }
 
-    /// Makes a finished pass part of the cache. Until then, the pass can simply be run again.
-    pub(crate) fn commit(&mut self) {
-        self.state.commit(&self.tokens);
+    /// Makes the first `accepted` tokens of a finished pass part of the sequence. Until then, the
+    /// pass can simply be run again.
+    pub(crate) fn commit(&mut self, accepted: usize) {
+        self.state.commit(&self.tokens[..accepted]);
         self.counts.passes += u64::from(!self.tokens.is_empty());
         self.counts.rows += self.tokens.len() as u64;
     }
+
+    pub(crate) fn commit_all(&mut self) {
+        self.commit(self.tokens.len());
+    }
 }
 
-/// Cuts `len` tokens into passes, each with how many of its last rows are at or after `first`.
+/// Cuts `len` tokens into passes of at most `batch`. With each comes its count of logit rows: the
+/// tokens from `first_logit_row` on.
 pub(crate) fn batches(
     len: usize,
-    first: usize,
+    first_logit_row: usize,
     batch: usize,
 ) -> impl Iterator<Item = (Range<usize>, usize)> {
-    let mut start = 0;
+    let mut next = 0;
     std::iter::from_fn(move || {
-        let end =
-            len.min(start + batch.min(len)).min(first.max(start).saturating_add(MAX_SCORED_ROWS));
-        let span = std::mem::replace(&mut start, end)..end;
-        let wanted = end.saturating_sub(first.max(span.start));
-        (!span.is_empty()).then_some((span, wanted))
+        let start = next;
+        let first = first_logit_row.max(start);
+        next = len.min(start.saturating_add(batch)).min(first.saturating_add(MAX_LOGIT_ROWS));
+        (start < next).then_some((start..next, next.saturating_sub(first)))
     })
 }

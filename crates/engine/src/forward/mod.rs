@@ -4,22 +4,24 @@ mod attention;
 pub(crate) mod batch;
 pub(crate) mod head;
 mod linear;
-pub(crate) mod machine;
+mod norm;
 mod pass;
+mod rope;
 
 use trefoil_kernels::NotFinite;
-use trefoil_load::{Checkpoint, Layer};
+use trefoil_model::Role::*;
+use trefoil_model::{Attention, Ffn, GatedFfn, LayerWeights, Mixer, ModelSpec, Weights};
 
-pub(crate) use self::pass::Buffers;
-use self::pass::{Activations, Pass};
+use self::batch::BatchEntry;
+use self::pass::Pass;
 use crate::exec::Executor;
-use crate::forward::batch::BatchEntry;
-use crate::{Error, Result};
+use crate::exec::scratch::Activations;
+use crate::types::{Error, Result};
 
 /// How a pass ended.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Outcome {
-    /// [`Buffers::states`] has a state for each wanted row.
+    /// The executor has a hidden state for each logit row.
     Done,
     /// Nobody wanted the result any more.
     Abandoned,
@@ -27,51 +29,73 @@ pub(crate) enum Outcome {
 
 /// Runs each entry's next tokens through the model, as one batch.
 pub(crate) fn forward(
-    model: &Checkpoint,
+    spec: &ModelSpec,
+    weights: &Weights,
     executor: &mut Executor,
-    buffers: &mut Buffers,
     entries: &mut [BatchEntry],
     abandoned: &dyn Fn() -> bool,
 ) -> Result<Outcome> {
-    let (mut pass, x) = Pass::begin(&model.config, executor, buffers, entries)?;
-    pass.embed(&model.weights.embedding, &mut x.residual);
-    for (index, layer) in model.weights.layers.iter().enumerate() {
+    let (mut pass, x) = Pass::begin(spec, executor, entries)?;
+    pass.embed(&weights.embedding, &mut x.residual);
+    for (index, layer) in weights.layers.iter().enumerate() {
         if abandoned() {
             return Ok(Outcome::Abandoned);
         }
         block(&mut pass, x, index, layer)
             .map_err(|NotFinite| Error::NotFinite { place: format!("layer {index}") })?;
     }
-    pass.normalize_in_place(&mut x.residual, &model.weights.final_norm)
+    pass.norm_in_place(&mut x.residual, &weights.final_norm)
         .map_err(|NotFinite| Error::NotFinite { place: "the final norm".to_owned() })?;
     Ok(Outcome::Done)
 }
 
+/// One layer. Below, a norm that the layer does not have is `None`, and is skipped.
 fn block(
     pass: &mut Pass,
     x: &mut Activations,
     index: usize,
-    layer: &Layer,
+    layer: &LayerWeights,
 ) -> Result<(), NotFinite> {
-    let Layer { query, key, value, output, gate, up, down, .. } = layer;
-
-    // residual += output(attention(rope(query), rope(key), value))
-    pass.norm_and_quantize(&x.residual, Some(&layer.attention_norm), [query, key, value])?;
-    pass.project([query, key, value], &mut x.qkv);
-    pass.apply_rope(&mut x.qkv, layer.query_norm.as_ref(), layer.key_norm.as_ref())?;
-    pass.store_kv(index, &x.qkv);
-    if index + 1 == pass.config.layers {
-        // Later tokens need only this layer's keys and values from the rows that want no logits.
-        pass.keep_wanted_rows(x);
+    let spec = &pass.spec.layers[index];
+    match &spec.mixer {
+        Mixer::Attention(attention) => self_attention(pass, x, index, attention, layer)?,
     }
-    pass.attend(index, &x.qkv, &mut x.hidden);
-    pass.norm_and_quantize(&x.hidden, layer.attention_sub_norm.as_ref(), [output])?;
-    pass.project_and_add(output, &mut x.residual);
+    match &spec.ffn {
+        Ffn::Gated(ffn) => gated_ffn(pass, x, ffn, layer),
+    }
+}
 
-    // residual += down(activation(gate) × up)
-    pass.norm_and_quantize(&x.residual, Some(&layer.ffn_norm), [gate, up])?;
-    pass.project_gated(gate, up, &mut x.hidden);
-    pass.norm_and_quantize(&x.hidden, layer.ffn_sub_norm.as_ref(), [down])?;
-    pass.project_and_add(down, &mut x.residual);
-    Ok(())
+/// `residual += output(attention(rope(query), rope(key), value))`
+fn self_attention(
+    pass: &mut Pass,
+    x: &mut Activations,
+    index: usize,
+    attention: &Attention,
+    layer: &LayerWeights,
+) -> Result<(), NotFinite> {
+    let qkv = [&layer[Query], &layer[Key], &layer[Value]];
+    pass.norm_and_quantize(&x.residual, layer.norm(AttentionNorm), qkv)?;
+    pass.project(qkv, &mut x.qkv);
+    pass.apply_rope(attention, layer.norm(QueryNorm), layer.norm(KeyNorm), &mut x.qkv)?;
+    pass.store_kv(index, attention, &x.qkv);
+    if index + 1 == pass.spec.layers.len() {
+        // From a row that wants no logits, later tokens need only the keys and values.
+        pass.keep_logit_rows(x, attention);
+    }
+    pass.attend(index, attention, &x.qkv, &mut x.hidden);
+    pass.norm_and_quantize(&x.hidden, layer.norm(AttentionSubNorm), [&layer[Output]])?;
+    pass.project_and_add(&layer[Output], layer.norm(PostAttentionNorm), &mut x.residual)
+}
+
+/// `residual += down(activation(gate) × up)`
+fn gated_ffn(
+    pass: &mut Pass,
+    x: &mut Activations,
+    ffn: &GatedFfn,
+    layer: &LayerWeights,
+) -> Result<(), NotFinite> {
+    pass.norm_and_quantize(&x.residual, layer.norm(FfnNorm), [&layer[Gate], &layer[Up]])?;
+    pass.project_gated(ffn.activation, &layer[Gate], &layer[Up], &mut x.hidden);
+    pass.norm_and_quantize(&x.hidden, layer.norm(FfnSubNorm), [&layer[Down]])?;
+    pass.project_and_add(&layer[Down], layer.norm(PostFfnNorm), &mut x.residual)
 }

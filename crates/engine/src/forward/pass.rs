@@ -1,199 +1,104 @@
-//! A batch on its way through the model: its rows, its buffers and the steps that work row by row.
+//! A batch on its way through the model. The files beside this one add its steps.
 
-use trefoil_kernels::{Aligned, Column, Input, NotFinite};
-use trefoil_load::{Config, Linear, Weight};
+use trefoil_kernels::{Aligned, Column, Input, KernelId, Kernels};
+use trefoil_model::{Attention, ModelSpec, Weight};
 
-use crate::Result;
-use crate::exec::profile::Stage;
-use crate::exec::{Executor, Failure, rows_per_tile};
-use crate::forward::batch::BatchEntry;
+use super::batch::BatchEntry;
+use crate::exec::profile::{Profile, Stage};
+use crate::exec::scratch::{Activations, Buffers, Row, first_of};
+use crate::exec::{Executor, Pool};
+use crate::types::Result;
 
-/// A token in the batch. A entry's rows are adjacent and in order.
-#[derive(Clone, Copy)]
-pub(super) struct Row {
-    pub(super) entry: usize,
-    pub(super) position: usize,
-    /// Its index in the batch as it began.
-    index: usize,
-    wanted: bool,
-}
-
-/// Grids with one row for each row of the batch.
-#[derive(Default)]
-pub(super) struct Activations {
-    pub(super) residual: Aligned<f32>,
-    /// Query heads, then key heads, then value heads.
-    pub(super) qkv: Aligned<f32>,
-    /// The inside of the attention or feed-forward block.
-    pub(super) hidden: Aligned<f32>,
-}
-
-/// Memory that passes reuse, so that a decode step allocates nothing.
-#[derive(Default)]
-pub(crate) struct Buffers {
-    activations: Activations,
-    rows: Vec<Row>,
-    inputs: Vec<Input>,
-    /// For each row, the cosines and then the sines of its position.
-    rotations: Aligned<f32>,
-    partials: Aligned<Column>,
-}
-
-impl Buffers {
-    /// The final hidden states of the latest pass's wanted rows, in order.
-    pub(crate) fn states(&self) -> &[f32] {
-        &self.activations.residual
-    }
-
-    /// One of those states.
-    pub(crate) fn state(&self, row: usize, config: &Config) -> &[f32] {
-        &self.states()[row * config.width..][..config.width]
-    }
-}
-
+/// The model's spec, the batch, and the parts of an [`Executor`], borrowed apart.
 pub(super) struct Pass<'a> {
-    pub(super) config: &'a Config,
-    pub(super) executor: &'a mut Executor,
+    pub(super) spec: &'a ModelSpec,
     pub(super) entries: &'a mut [BatchEntry],
+    pub(super) kernels: &'a Kernels,
+    pub(super) pool: &'a mut Pool,
+    pub(super) profile: &'a mut Profile,
     pub(super) rows: &'a mut Vec<Row>,
-    /// What [`Pass::norm_and_quantize`] last prepared, for the projections that follow it.
+    /// What `norm_and_quantize` last prepared, for the projections that follow it.
     pub(super) inputs: &'a mut [Input],
+    pub(super) rotations: &'a mut [Aligned<f32>],
     pub(super) partials: &'a mut Aligned<Column>,
-    rotations: &'a [f32],
+    pub(super) branch: &'a mut Aligned<f32>,
 }
 
 impl<'a> Pass<'a> {
+    /// Lays the entries' tokens out as rows, and makes room for them in each sequence.
     pub(super) fn begin(
-        config: &'a Config,
+        spec: &'a ModelSpec,
         executor: &'a mut Executor,
-        buffers: &'a mut Buffers,
         entries: &'a mut [BatchEntry],
     ) -> Result<(Self, &'a mut Activations)> {
-        let Buffers { activations, rows, inputs, rotations, partials } = buffers;
-        executor.profile.start();
+        let Executor { kernels, pool, profile, buffers, .. } = executor;
+        let Buffers { activations, rows, inputs, rotations, partials, branch } = buffers;
+        profile.start();
         rows.clear();
         for (number, entry) in entries.iter_mut().enumerate() {
+            let count = entry.tokens.len();
             entry.counts.clear();
-            if !entry.tokens.is_empty() {
-                entry.state.reserve(entry.tokens.len())?;
+            if count > 0 {
+                entry.state.reserve(count)?;
             }
-            for offset in 0..entry.tokens.len() {
-                let wanted = offset + entry.logit_rows >= entry.tokens.len();
+            for offset in 0..count {
                 rows.push(Row {
                     entry: number,
                     position: entry.state.len() + offset,
                     index: rows.len(),
-                    wanted,
+                    wants_logits: offset + entry.logit_rows >= count,
                 });
             }
         }
-        if inputs.len() < rows.len() {
-            inputs.resize_with(rows.len(), Input::default);
-        }
-        let rotations = rotations.resize(rows.len() * config.head_size);
-        executor.pool.chunks(rotations, config.head_size, |row, rotation, _| {
-            write_rotation(config, rows[row].position, rotation);
-        });
-        Ok((Self { config, executor, entries, rows, inputs, partials, rotations }, activations))
+        let inputs = first_of(inputs, rows.len());
+        let rotations = first_of(rotations, spec.ropes.len());
+        let mut pass = Self {
+            spec,
+            entries,
+            kernels,
+            pool,
+            profile,
+            rows,
+            inputs,
+            rotations,
+            partials,
+            branch,
+        };
+        pass.compute_rotations();
+        Ok((pass, activations))
     }
 
+    /// Writes each token's row of the embedding.
     pub(super) fn embed(&mut self, embedding: &Weight, out: &mut Aligned<f32>) {
-        let Self { entries, rows, executor, .. } = self;
-        let expand = (executor.kernels.matrix)(embedding.layout()).expand;
-        executor.pool.chunks(
-            out.resize(rows.len() * embedding.cols()),
-            embedding.cols(),
-            |row, out, scratch| {
-                let (entry, position) = (&entries[rows[row].entry], rows[row].position);
-                let id = entry.tokens[position - entry.state.len()] as usize;
-                expand(&embedding.view(), id..id + 1, out, &mut scratch.kernel);
-            },
-        );
-        executor.profile.charge(Stage::Embed);
-    }
-
-    /// Makes `values`, after an RMS norm if there is one, the input of the next projections.
-    /// They share one quantizing.
-    pub(super) fn norm_and_quantize<const N: usize>(
-        &mut self,
-        values: &[f32],
-        gains: Option<&Vec<f32>>,
-        consumers: [&Linear; N],
-    ) -> Result<(), NotFinite> {
-        let norm = gains.map(|gains| (&gains[..], self.config.norm_epsilon));
-        let inputs = &mut self.inputs[..self.rows.len()];
-        let result =
-            self.executor.prepare(values, norm, &consumers.map(|linear| &linear.weight), inputs);
-        self.executor.profile.charge(Stage::Normalize);
-        result
-    }
-
-    pub(super) fn normalize_in_place(
-        &mut self,
-        values: &mut [f32],
-        gains: &[f32],
-    ) -> Result<(), NotFinite> {
-        let (rms_norm, epsilon, failure) =
-            (self.executor.kernels.rms_norm, self.config.norm_epsilon, Failure::default());
-        self.executor
-            .pool
-            .chunks(values, gains.len(), |_, row, _| failure.note(rms_norm(row, gains, epsilon)));
-        self.executor.profile.charge(Stage::Normalize);
-        failure.into_result()
-    }
-
-    /// Applies RoPE to queries and keys, after a norm of each head if the model has one.
-    pub(super) fn apply_rope(
-        &mut self,
-        qkv: &mut [f32],
-        query_norm: Option<&Vec<f32>>,
-        key_norm: Option<&Vec<f32>>,
-    ) -> Result<(), NotFinite> {
-        let Config { heads, kv_heads, head_size, norm_epsilon, ref rope, .. } = *self.config;
-        let (kernels, rotations, failure) =
-            (&self.executor.kernels, self.rotations, Failure::default());
-        let width = qkv_width(self.config);
-        let shape = [rows_per_tile(self.rows.len(), self.executor.pool.threads()), width];
-        self.executor.pool.tiles(qkv, width, shape, |mut tile, _| {
-            for index in tile.rows() {
-                let row = tile.row_mut(index);
-                let rotated = &mut row[..(heads + kv_heads) * head_size];
-                for (number, head) in rotated.chunks_exact_mut(head_size).enumerate() {
-                    if let Some(gains) = if number < heads { query_norm } else { key_norm } {
-                        failure.note((kernels.rms_norm)(head, gains, norm_epsilon));
-                    }
-                }
-                (kernels.rope)(rope.pairing, rotated, &rotations[index * head_size..][..head_size]);
-                failure.note((kernels.check_f16_range)(row));
-            }
+        let Self { spec, entries, rows, .. } = self;
+        let expand = (self.kernels.matrix)(embedding.layout()).expand;
+        let out = out.resize(rows.len() * spec.width);
+        self.pool.chunks(out, spec.width, |index, out, scratch| {
+            let row = rows[index];
+            let entry = &entries[row.entry];
+            let id = entry.tokens[row.position - entry.state.len()] as usize;
+            expand(&embedding.view(), id..id + 1, out, &mut scratch.kernel);
+            out.iter_mut().for_each(|value| *value *= spec.embedding_scale);
         });
-        failure.into_result()
+        self.profile.charge(Stage::Embed);
     }
 
     /// Drops the rows that want no logits from the batch.
-    pub(super) fn keep_wanted_rows(&mut self, x: &mut Activations) {
-        self.rows.retain(|row| row.wanted);
-        for (grid, width) in
-            [(&mut x.residual, self.config.width), (&mut x.qkv, qkv_width(self.config))]
-        {
+    pub(super) fn keep_logit_rows(&mut self, x: &mut Activations, attention: &Attention) {
+        self.rows.retain(|row| row.wants_logits);
+        let grids = [(&mut x.residual, self.spec.width), (&mut x.qkv, attention.qkv_width())];
+        for (grid, width) in grids {
             for (to, row) in self.rows.iter().enumerate() {
                 grid.copy_within(row.index * width..(row.index + 1) * width, to * width);
             }
             grid.resize(self.rows.len() * width);
         }
     }
-}
 
-pub(super) fn qkv_width(config: &Config) -> usize {
-    (config.heads + 2 * config.kv_heads) * config.head_size
-}
-
-/// Uses the `libm` crate, because platforms' sines differ in the last bit.
-fn write_rotation(config: &Config, position: usize, rotation: &mut [f32]) {
-    let (cosines, sines) = rotation.split_at_mut(config.head_size / 2);
-    for ((cos, sin), frequency) in cosines.iter_mut().zip(sines).zip(&config.rope.frequencies) {
-        let angle = libm::sincos(position as f64 * frequency);
-        (*sin, *cos) =
-            ((angle.0 * config.rope.magnitude) as f32, (angle.1 * config.rope.magnitude) as f32);
+    /// Counts one call of a kernel for each entry, given the multiply-adds of a row.
+    pub(super) fn count(&mut self, kernel: KernelId, macs: impl Fn(&Row) -> usize) {
+        for rows in self.rows.chunk_by(|a, b| a.entry == b.entry) {
+            self.entries[rows[0].entry].counts.count(kernel, rows.iter().map(&macs).sum());
+        }
     }
 }

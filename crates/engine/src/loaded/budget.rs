@@ -3,9 +3,9 @@
 use trefoil_kernels::attention::PAGE;
 use trefoil_load::Checkpoint;
 
-use crate::forward::head::Head;
-use crate::state::SequenceState;
-use crate::{Error, ModelOptions, Result};
+use crate::forward::head::Screen;
+use crate::state::{KvLayout, SequenceState};
+use crate::types::{Error, ModelOptions, Result};
 
 /// How a model's memory is divided.
 pub(crate) struct Budget {
@@ -21,23 +21,28 @@ impl Budget {
     /// `available` is what there was before the model was loaded.
     pub(crate) fn new(
         model: &Checkpoint,
+        layout: &KvLayout,
         options: &ModelOptions,
         available: usize,
     ) -> Result<Self> {
-        let (cache, trained) = (SequenceState::new(&model.config), model.config.context);
+        let trained = model.spec.context;
+        let bytes_for = |len| SequenceState::bytes_for(layout, len);
         if let Some(context) = options.context.filter(|context| !(1..=trained).contains(context)) {
             let problem = format!("must be from 1 to this model's {trained}, not {context}");
             return Err(Error::invalid("context", problem));
         }
         let files: usize = model.files.iter().map(|(_, bytes)| bytes.len()).sum();
-        let screen = Head::screen_bytes(&model.weights).filter(|_| !options.exact_head);
+        let screen = Screen::bytes_for(model.weights.head()).filter(|_| !options.exact_head);
         let weights = files + model.repacked_bytes + screen.unwrap_or(0);
 
         let left = available.saturating_sub(weights);
         let for_caches = options.cache_bytes.map_or(left, |bytes| bytes.min(left));
-        let fitting_context = (for_caches / cache.bytes_for(PAGE)).saturating_mul(PAGE);
+        let fitting_context = (1..=trained.div_ceil(PAGE))
+            .take_while(|pages| bytes_for(pages * PAGE) <= for_caches)
+            .count()
+            * PAGE;
         let context = options.context.unwrap_or(trained.min(fitting_context.max(PAGE)));
-        let one_context = cache.bytes_for(context);
+        let one_context = bytes_for(context);
         if context > fitting_context {
             let needed = weights.saturating_add(one_context);
             let available = available.min(weights + for_caches);

@@ -1,27 +1,31 @@
-//! A loaded model: its weights, its limits, and the machine that computes with it.
+//! A loaded model: its weights, its limits, and the executor that computes with it.
 
 mod budget;
 mod prompt;
 mod repack;
+#[cfg(test)]
+mod tests;
 
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-use trefoil_kernels::{InputFormat, Kernels};
+use trefoil_kernels::{InputFormat, Isa, Kernels, SMALL_BATCH_TOKENS};
 use trefoil_load::{Checkpoint, LoadOptions, Source};
+use trefoil_model::Weights;
 use trefoil_text::ChatTemplate;
 use trefoil_threads::ThreadPool;
 
 use self::budget::Budget;
-use self::repack::repack;
+pub(crate) use self::repack::{changes_bits, repack};
 use crate::exec::Executor;
-use crate::exec::profile::Profile;
-use crate::forward::head::Head;
-use crate::forward::machine::Machine;
+use crate::exec::memory::available_memory;
+use crate::forward::batch::BatchEntry;
+use crate::forward::head::{self, Screen};
+use crate::forward::{Outcome, forward};
 use crate::sample::constraint::{Compiler, Constrainer};
-use crate::state::SequenceState;
+use crate::state::{KvLayout, SequenceState};
 use crate::types::fingerprint::Fingerprint;
 use crate::types::sync::{get_or_try_init, lock};
-use crate::{Constraint, Error, Isa, ModelOptions, Result, available_memory};
+use crate::types::{Constraint, Error, ModelOptions, Result, Shape, TernaryKernel};
 
 /// What every handle on a model shares.
 pub(crate) struct LoadedModel {
@@ -32,12 +36,18 @@ pub(crate) struct LoadedModel {
     pub(crate) kernels: Kernels,
     pub(crate) threads: usize,
     pub(crate) budget: Budget,
-    machine: Mutex<Machine>,
-    /// Held while waiting for `machine`, so that a busy scheduler cannot starve a [`crate::Sequence`].
+    /// The weights as the file has them, if the `kernel` option gave the model other bits. A
+    /// receipt that was made without that option replays with these.
+    pub(crate) stored_weights: Option<Weights>,
+    kv_layout: Arc<KvLayout>,
+    executor: Mutex<Executor>,
+    /// Held while waiting for `executor`, so that a busy scheduler cannot starve a `Sequence`.
     turnstile: Mutex<()>,
+    /// Built after the first token, which would otherwise wait for it.
+    screen: OnceLock<Option<Screen>>,
     compiler: OnceLock<Compiler>,
     /// Compiled on first use: a model whose template is broken can still continue text.
-    pub(crate) template: OnceLock<ChatTemplate>,
+    template: OnceLock<ChatTemplate>,
 }
 
 impl LoadedModel {
@@ -49,65 +59,103 @@ impl LoadedModel {
             let problem = format!("must be at most {}, not {threads}", ModelOptions::MAX_THREADS);
             return Err(Error::invalid("threads", problem));
         }
+        let mut pool = ThreadPool::new(threads).map_err(Error::System)?;
 
         let available = available_memory().unwrap_or(usize::MAX);
-        let mut files = LoadOptions::default();
-        (files.tokenizer, files.kernel_config) =
-            (options.tokenizer.clone(), options.kernel_config.clone());
-        let mut model =
-            trefoil_load::load(source, &files).map_err(|error| Error::Load(error.into()))?;
-        repack(&mut model, options.kernel)?;
-        if options.strict {
-            check_quantized(&model)?;
-        }
-        let budget = Budget::new(&model, options, available)?;
-
-        let executor = Executor {
-            kernels,
-            pool: ThreadPool::new(threads).map_err(Error::System)?,
-            profile: Profile::new(),
+        let files = LoadOptions {
+            tokenizer: options.tokenizer.clone(),
+            kernel_config: options.kernel_config.clone(),
         };
+        let mut checkpoint = trefoil_load::load_with(&mut pool, source, &files)
+            .map_err(|error| Error::Load(error.into()))?;
+        let weights = &mut checkpoint.weights;
+        let stored_weights = (options.kernel != TernaryKernel::Auto && changes_bits(weights))
+            .then(|| weights.clone());
+        checkpoint.repacked_bytes += repack(&mut pool, weights, options.kernel)?;
+        if options.strict {
+            check_quantized(&checkpoint.weights)?;
+        }
+        let longest_pass = options.batch.get().max(SMALL_BATCH_TOKENS);
+        let kv_layout = Arc::new(KvLayout::new(&checkpoint.spec, longest_pass));
+        let budget = Budget::new(&checkpoint, &kv_layout, options, available)?;
+
         let name = match source {
             Source::Path(path) => path.display().to_string(),
             Source::Bytes { name, .. } => name.clone(),
         };
         tracing::info!(model = name, %isa, threads, context = budget.context, "loaded");
         Ok(Self {
-            sha256: Fingerprint::new(&model),
-            checkpoint: model,
+            sha256: Fingerprint::new(&checkpoint),
+            checkpoint,
             name,
             options: options.clone(),
             kernels,
             threads: threads.get(),
             budget,
-            machine: Mutex::new(Machine::new(executor)),
+            stored_weights,
+            kv_layout,
+            executor: Mutex::new(Executor::new(kernels, pool)),
             turnstile: Mutex::new(()),
+            screen: OnceLock::new(),
             compiler: OnceLock::new(),
             template: OnceLock::new(),
         })
     }
 
-    /// Waits for the machine's turn.
-    pub(crate) fn machine(&self) -> MutexGuard<'_, Machine> {
+    /// Waits for a turn with the executor.
+    pub(crate) fn executor(&self) -> MutexGuard<'_, Executor> {
         let _turn = lock(&self.turnstile);
-        lock(&self.machine)
+        lock(&self.executor)
+    }
+
+    /// Runs the entries through the transformer, and their logit rows through the head. The caller
+    /// then commits each entry.
+    pub(crate) fn run(
+        &self,
+        executor: &mut Executor,
+        entries: &mut [BatchEntry],
+        may_screen: bool,
+        abandoned: &dyn Fn() -> bool,
+    ) -> Result<Outcome> {
+        let Checkpoint { spec, weights, .. } = &self.checkpoint;
+        let outcome = forward(spec, weights, executor, entries, abandoned)?;
+        if outcome == Outcome::Done {
+            let screen = self.screen.get().filter(|_| may_screen).and_then(Option::as_ref);
+            head::score(weights, screen, executor, entries)?;
+        }
+        Ok(outcome)
+    }
+
+    /// Whether the screen may serve a search for the best `count` tokens.
+    pub(crate) fn may_screen(&self, count: usize) -> bool {
+        !self.options.exact_head && Screen::helps(self.checkpoint.weights.head(), count)
+    }
+
+    /// The head's screen, which the first call builds. `None` if it would not pay.
+    pub(crate) fn build_screen(&self, executor: &mut Executor) -> Result<Option<&Screen>> {
+        let build = || Screen::build(&self.checkpoint.weights, executor);
+        get_or_try_init(&self.screen, build).map(Option::as_ref)
+    }
+
+    pub(crate) fn new_state(&self) -> SequenceState {
+        SequenceState::new(&self.kv_layout)
+    }
+
+    /// The most memory that one sequence's state takes on its way to `len` tokens.
+    pub(crate) fn state_bytes(&self, len: usize) -> usize {
+        SequenceState::bytes_for(&self.kv_layout, len)
+    }
+
+    pub(crate) fn shape(&self) -> Shape {
+        Shape::of(&self.checkpoint.spec, self.checkpoint.vocabulary)
     }
 
     pub(crate) fn repairs(&self) -> Vec<String> {
         self.checkpoint.repairs.iter().map(ToString::to_string).collect()
     }
 
-    pub(crate) fn new_state(&self) -> SequenceState {
-        SequenceState::new(&self.checkpoint.config)
-    }
-
-    /// Whether the screen may serve a search for the best `count` tokens.
-    pub(crate) fn may_screen(&self, count: usize) -> bool {
-        !self.options.exact_head && Head::can_screen(&self.checkpoint.weights, count)
-    }
-
     pub(crate) fn check_ids(&self, ids: impl IntoIterator<Item = u32>) -> Result<()> {
-        let vocabulary = self.checkpoint.config.vocabulary;
+        let vocabulary = self.checkpoint.vocabulary;
         ids.into_iter()
             .find(|&id| id as usize >= vocabulary)
             .map_or(Ok(()), |id| Err(Error::UnknownToken { id, vocabulary }))
@@ -121,22 +169,24 @@ impl LoadedModel {
         }
     }
 
+    /// Compiles a constraint, under which a reply may end with any of `stop_tokens`.
     pub(crate) fn constrainer(
         &self,
         constraint: Option<&Constraint>,
+        stop_tokens: &[u32],
     ) -> Result<Option<Constrainer>> {
         let Some(constraint) = constraint else { return Ok(None) };
-        let compiler = get_or_try_init(&self.compiler, || Compiler::new(&self.checkpoint))?;
-        compiler.compile(constraint).map(Some)
+        let new_compiler = || Compiler::new(&self.checkpoint, stop_tokens);
+        match stop_tokens == self.checkpoint.text.stop_tokens {
+            true => get_or_try_init(&self.compiler, new_compiler)?.compile(constraint).map(Some),
+            false => new_compiler()?.compile(constraint).map(Some),
+        }
     }
 }
 
-fn check_quantized(model: &Checkpoint) -> Result<()> {
-    for (layer, weights) in model.weights.layers.iter().enumerate() {
-        let mut layouts = weights.projections().into_iter().map(|linear| linear.weight.layout());
-        if let Some(layout) = layouts.find(|layout| layout.input_format() == InputFormat::Floats) {
-            return Err(Error::NotQuantized { layer, layout: layout.name() });
-        }
+fn check_quantized(weights: &Weights) -> Result<()> {
+    match weights.projections().find(|(_, weight)| weight.input_format() == InputFormat::Floats) {
+        Some((layer, weight)) => Err(Error::NotQuantized { layer, layout: weight.layout().name() }),
+        None => Ok(()),
     }
-    Ok(())
 }

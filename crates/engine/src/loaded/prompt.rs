@@ -2,9 +2,9 @@
 
 use trefoil_text::{Chat, ChatTemplate, LLAMA3_TEMPLATE};
 
-use crate::loaded::LoadedModel;
+use super::LoadedModel;
 use crate::types::sync::get_or_try_init;
-use crate::{Conversation, Error, Prompt, Result, Template};
+use crate::types::{Conversation, Error, Prompt, Result, Template};
 
 impl LoadedModel {
     pub(crate) fn template_source(&self) -> Option<&str> {
@@ -21,7 +21,7 @@ impl LoadedModel {
         let text = &self.checkpoint.text;
         let mut ids = match prompt {
             Prompt::Text(prompt) => {
-                self.refuse_unread(prompt)?;
+                self.check_may_fit(prompt)?;
                 let ids = text.tokenizer.encode(prompt).map_err(Error::text)?;
                 text.bos.filter(|_| text.add_bos).into_iter().chain(ids).collect()
             }
@@ -49,10 +49,11 @@ impl LoadedModel {
         let text = &self.checkpoint.text;
         let template = get_or_try_init(&self.template, || self.compile_template())?;
         let mut chat = Chat::new(&conversation.messages);
-        (chat.tools, chat.variables) = (&conversation.tools, conversation.variables.clone());
-        conversation.messages.last().map_or(Ok(()), |last| self.refuse_unread(&last.content))?;
+        chat.tools = &conversation.tools;
+        chat.variables = conversation.variables.clone();
+        conversation.messages.last().map_or(Ok(()), |last| self.check_may_fit(&last.content))?;
         let rendered = template.render(&chat).map_err(Error::text)?;
-        self.refuse_unread(&rendered)?;
+        self.check_may_fit(&rendered)?;
         let mut ids = template.encode(&text.tokenizer, &chat, &rendered).map_err(Error::text)?;
         // A model that wants BOS gets exactly one, whether or not its template writes it.
         if let Some(bos) = text.bos.filter(|bos| text.add_bos && ids.first() != Some(bos)) {
@@ -62,9 +63,9 @@ impl LoadedModel {
     }
 
     /// Refuses a text that cannot fit, without the time and memory that tokenizing it would take.
-    fn refuse_unread(&self, text: &str) -> Result<()> {
-        let (tokens, context) =
-            (self.checkpoint.text.tokenizer.min_tokens(text.len()), self.budget.context);
+    fn check_may_fit(&self, text: &str) -> Result<()> {
+        let tokens = self.checkpoint.text.tokenizer.min_tokens(text.len());
+        let context = self.budget.context;
         match tokens <= context {
             true => Ok(()),
             false => Err(Error::PromptTooLong { tokens, at_least: true, context }),

@@ -1,40 +1,56 @@
 //! Repacking ternary weights for the kernels that the user chose.
 
-use trefoil_kernels::{Layout, Matrix, MatrixError, ternary};
-use trefoil_load::{Checkpoint, Layer, Weight};
+use trefoil_kernels::{InputFormat, Layout, Matrix, ternary};
+use trefoil_model::{Weight, Weights};
 
-use crate::{Error, Result, TernaryKernel};
+use crate::exec::Pool;
+use crate::types::{Error, Result, TernaryKernel};
 
-pub(crate) fn repack(model: &mut Checkpoint, kernel: TernaryKernel) -> Result<()> {
-    let target: fn(usize, usize) -> Layout = match kernel {
-        TernaryKernel::Auto => return Ok(()),
+/// Whether a repack would change these weights' logits. I2_S, TL1 and TL2 all round activations
+/// with one scale a token; a block type, such as TQ2_0, rounds and sums them block by block.
+pub(crate) fn changes_bits(weights: &Weights) -> bool {
+    weights.projections().any(|(_, weight)| weight.input_format() != InputFormat::Int8)
+}
+
+/// Brings every projection into the kernel's layout, and returns the bytes that this took.
+pub(crate) fn repack(
+    pool: &mut Pool,
+    weights: &mut Weights,
+    kernel: TernaryKernel,
+) -> Result<usize> {
+    let target: fn(rows: usize, cols: usize) -> Layout = match kernel {
+        TernaryKernel::Auto => return Ok(0),
         TernaryKernel::I2s => |_, _| Layout::I2s,
         TernaryKernel::Tl1 => |rows, cols| Layout::Tl1(ternary::tl1_tiling(rows, cols)),
         TernaryKernel::Tl2 => |rows, cols| Layout::Tl2(ternary::tl2_tiling(rows, cols)),
     };
-    for (index, layer) in model.weights.layers.iter_mut().enumerate() {
-        let Layer { query, key, value, output, gate, up, down, .. } = layer;
-        for weight in [query, key, value, output, gate, up, down].map(|linear| &mut linear.weight) {
-            let (from, to) = (weight.layout(), target(weight.rows(), weight.cols()));
-            if from.name() == to.name() {
-                continue;
-            }
-            let refuse = |problem| {
-                Error::invalid("kernel", format!("{to} cannot run layer {index}: {problem}"))
-            };
-            let scale = ternary::single_scale(&weight.view()).ok_or_else(|| {
-                refuse(format!("its {from} weights are not ternary with one scale"))
-            })?;
-            *weight = convert(weight, to, scale).map_err(|error| refuse(error.to_string()))?;
-            model.repacked_bytes += weight.data().len();
+    let layout_for = |weight: &Weight| target(weight.rows(), weight.cols());
+    let mut others: Vec<_> = weights.projections_mut().collect();
+    others.retain(|(_, weight)| weight.layout().name() != layout_for(weight).name());
+
+    let mut bytes = 0;
+    // A few at a time, so that weights in our own memory are freed as they are replaced.
+    for some in others.chunks_mut(4 * pool.threads()) {
+        let repacked = pool.map(some, |(layer, weight)| {
+            let to = layout_for(weight);
+            convert(weight, to).map_err(|problem| {
+                Error::invalid("kernel", format!("{to} cannot run layer {layer}: {problem}"))
+            })
+        });
+        let repacked: Vec<_> = repacked.collect::<Result<_>>()?;
+        for ((_, weight), new) in some.iter_mut().zip(repacked) {
+            bytes += new.data().len();
+            **weight = new;
         }
     }
-    Ok(())
+    Ok(bytes)
 }
 
-fn convert(weight: &Weight, to: Layout, scale: f32) -> Result<Weight, MatrixError> {
-    let (rows, cols) = (weight.rows(), weight.cols());
+fn convert(weight: &Weight, to: Layout) -> Result<Weight, String> {
+    let scale = ternary::single_scale(&weight.view())
+        .ok_or_else(|| format!("its {} weights are not ternary with one scale", weight.layout()))?;
     let fill = |row, trits: &mut [i8]| ternary::read_row(&weight.view(), row, trits);
-    let bytes = ternary::pack(to, rows, cols, scale, fill)?;
-    Matrix::new(to, rows, cols, scale, bytes.into())
+    ternary::pack(to, weight.rows(), weight.cols(), scale, fill)
+        .and_then(|bytes| Matrix::new(to, weight.rows(), weight.cols(), scale, bytes.into()))
+        .map_err(|error| error.to_string())
 }

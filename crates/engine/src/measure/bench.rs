@@ -4,12 +4,15 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 use std::{fmt, slice};
 
+use crate::api::Model;
+use crate::exec::Executor;
 use crate::exec::counts::OpCounts;
 use crate::forward::batch::{BatchEntry, batches};
-use crate::forward::machine::Machine;
+use crate::forward::head;
 use crate::loaded::LoadedModel;
 use crate::sample::{Adjustments, mix};
-use crate::{Error, Model, Result};
+use crate::state::SequenceState;
+use crate::types::{Error, Result};
 
 /// A decode step picks this many of the best tokens, as sampling does by default.
 const TOP_K: usize = 40;
@@ -30,7 +33,8 @@ pub struct Speed {
 pub struct Bench<'a> {
     loaded: &'a LoadedModel,
     entries: Vec<BatchEntry>,
-    depth: usize,
+    /// Each sequence at the depth from which every run starts.
+    starts: Vec<SequenceState>,
     drawn: u64,
 }
 
@@ -46,23 +50,29 @@ impl<'a> Bench<'a> {
             ));
         }
         model.warm_up()?;
-        let entries = (0..sequences).map(|_| BatchEntry::new(loaded.new_state())).collect();
-        let mut bench = Self { loaded, entries, depth: 0, drawn: 0 };
+        let starts = vec![loaded.new_state(); sequences];
+        let entries = starts.iter().cloned().map(BatchEntry::new).collect();
+        let mut bench = Self { loaded, entries, starts, drawn: 0 };
         bench.prefill(depth)?;
-        bench.depth = depth;
+        bench.starts = bench.entries.iter().map(|entry| entry.state.clone()).collect();
         Ok(bench)
     }
 
     /// Reads `tokens` more tokens into each sequence in turn, and picks the top 40 after the last.
     pub fn prefill(&mut self, tokens: usize) -> Result<Speed> {
-        self.timed(tokens, |bench, machine, work| {
+        self.timed(tokens, |bench, executor, counts| {
             for index in 0..bench.entries.len() {
                 let ids: Vec<_> = (0..tokens).map(|_| bench.random_id()).collect();
-                for (span, wanted) in
+                for (span, logit_rows) in
                     batches(tokens, tokens.saturating_sub(1), bench.loaded.options.batch.get())
                 {
-                    bench.entries[index].plan(&ids[span], wanted);
-                    pass(bench.loaded, machine, slice::from_mut(&mut bench.entries[index]), work)?;
+                    bench.entries[index].plan(&ids[span], logit_rows);
+                    pass(
+                        bench.loaded,
+                        executor,
+                        slice::from_mut(&mut bench.entries[index]),
+                        counts,
+                    )?;
                 }
             }
             Ok(())
@@ -71,13 +81,13 @@ impl<'a> Bench<'a> {
 
     /// Takes `tokens` steps with all sequences together, picking each one's top 40 at every step.
     pub fn decode(&mut self, tokens: usize) -> Result<Speed> {
-        self.timed(tokens, |bench, machine, work| {
+        self.timed(tokens, |bench, executor, counts| {
             for _ in 0..tokens {
                 for index in 0..bench.entries.len() {
                     let id = bench.random_id();
                     bench.entries[index].plan(&[id], 1);
                 }
-                pass(bench.loaded, machine, &mut bench.entries, work)?;
+                pass(bench.loaded, executor, &mut bench.entries, counts)?;
             }
             Ok(())
         })
@@ -85,13 +95,14 @@ impl<'a> Bench<'a> {
 
     fn random_id(&mut self) -> u32 {
         self.drawn += 1;
-        (mix(self.drawn) % self.loaded.checkpoint.config.vocabulary as u64) as u32
+        (mix(self.drawn) % self.loaded.checkpoint.vocabulary as u64) as u32
     }
 
     /// The scheduler makes requests wait for memory. Here all sequences must fit at once.
     fn check_room(&self, tokens: usize) -> Result<()> {
         self.loaded.check_fits(tokens)?;
-        let (each, room) = (self.loaded.new_state().bytes_for(tokens), self.loaded.budget.caches);
+        let each = self.loaded.state_bytes(tokens);
+        let room = self.loaded.budget.caches;
         if each.saturating_mul(self.entries.len()) <= room {
             return Ok(());
         }
@@ -106,18 +117,21 @@ impl<'a> Bench<'a> {
     fn timed(
         &mut self,
         tokens: usize,
-        run: impl FnOnce(&mut Self, &mut Machine, &mut OpCounts) -> Result<()>,
+        run: impl FnOnce(&mut Self, &mut Executor, &mut OpCounts) -> Result<()>,
     ) -> Result<Speed> {
-        self.check_room(self.depth.saturating_add(tokens))?;
-        self.entries.iter_mut().for_each(|entry| entry.state.truncate(self.depth));
-        let (machine, mut work) = (&mut *self.loaded.machine(), OpCounts::default());
-        machine.executor.profile.take();
+        self.check_room(self.starts[0].len().saturating_add(tokens))?;
+        for (entry, start) in self.entries.iter_mut().zip(&self.starts) {
+            entry.state.clone_from(start);
+        }
+        let executor = &mut *self.loaded.executor();
+        let mut counts = OpCounts::default();
+        executor.profile.take();
         let start = Instant::now();
-        run(self, machine, &mut work)?;
+        run(self, executor, &mut counts)?;
         Ok(Speed {
             tokens_per_second: (tokens * self.entries.len()) as f64 / start.elapsed().as_secs_f64(),
-            stages: machine.executor.profile.take(),
-            kernels: work.kernels.iter().map(|tally| tally.id.to_string()).collect(),
+            stages: executor.profile.take(),
+            kernels: counts.kernels.iter().map(|tally| tally.id.to_string()).collect(),
         })
     }
 }
@@ -127,22 +141,24 @@ impl fmt::Debug for Bench<'_> {
         let mut bench = f.debug_struct("Bench");
         bench
             .field("sequences", &self.entries.len())
-            .field("depth", &self.depth)
+            .field("depth", &self.starts[0].len())
             .finish_non_exhaustive()
     }
 }
 
 fn pass(
     loaded: &LoadedModel,
-    machine: &mut Machine,
+    executor: &mut Executor,
     entries: &mut [BatchEntry],
-    work: &mut OpCounts,
+    counts: &mut OpCounts,
 ) -> Result<()> {
-    machine.run(&loaded.checkpoint, entries, loaded.may_screen(TOP_K), &|| false)?;
-    let (top, mut best) = (Adjustments::top(TOP_K), Vec::new());
+    loaded.run(executor, entries, loaded.may_screen(TOP_K), &|| false)?;
+    entries.iter_mut().for_each(BatchEntry::commit_all);
+    let top = Adjustments::top(TOP_K);
+    let mut best = Vec::new();
     for row in 0..entries.iter().map(|entry| entry.logit_rows).sum() {
-        machine.best(&loaded.checkpoint, row, &top, work, &mut best)?;
+        head::best(loaded.checkpoint.weights.head(), executor, row, &top, counts, &mut best)?;
     }
-    entries.iter().for_each(|entry| work.add(&entry.counts));
+    entries.iter().for_each(|entry| counts.add(&entry.counts));
     Ok(())
 }

@@ -1,7 +1,8 @@
 //! How well a model predicts a text, as `llama-perplexity` measures it.
 
+use crate::api::Model;
 use crate::sample::logprobs::log_sum_exp;
-use crate::{Error, Model, Result};
+use crate::types::{Error, Result};
 
 /// A shorter chunk has no prediction to score.
 const MIN_CONTEXT: usize = 3;

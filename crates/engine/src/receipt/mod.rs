@@ -12,11 +12,16 @@
 //! # Ok::<(), trefoil::Error>(())
 //! ```
 
+mod failure;
+mod format_1;
 mod names;
 mod replay;
+#[cfg(test)]
+mod tests;
 mod verify;
 mod work;
 
-pub use self::verify::{Failure, Level, Report, Verifier};
+pub use self::failure::Failure;
+pub use self::verify::{Level, Report, Verifier};
 
 pub use crate::types::receipt::{ARITHMETIC_VERSION, Receipt};

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::verify::{Failure, require};
+use super::failure::{Failure, require};
 
 const MAX_KERNELS: usize = 10_000;
 const MAX_ID_BYTES: usize = 128;

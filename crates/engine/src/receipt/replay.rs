@@ -1,90 +1,118 @@
 //! The third level: running it again. The tokens are known, so they go through in batches, at the
 //! speed of a prompt.
 
+use std::borrow::Cow;
 use std::slice;
 
-use sha2::{Digest, Sha256};
 use trefoil_load::Text;
-use trefoil_text::{StopStrings, StreamDecoder};
+use trefoil_model::Weights;
 
-use super::verify::{Failure, Stop, require};
+use super::failure::{Failure, Stop, require};
+use super::format_1;
+use crate::exec::Executor;
 use crate::exec::counts::OpCounts;
 use crate::forward::batch::{BatchEntry, batches};
-use crate::forward::head::Head;
-use crate::forward::machine::Machine;
-use crate::loaded::LoadedModel;
+use crate::forward::forward;
+use crate::forward::head::{self, Screen};
+use crate::loaded::{LoadedModel, changes_bits, repack};
 use crate::sample::Sampler;
-use crate::types::fingerprint::hex;
-use crate::types::receipt::Document;
-use crate::{FinishReason, Result, Shape};
+use crate::schedule::TextStream;
+use crate::types::fingerprint::StateDigest;
+use crate::types::receipt::{Document, LayerRun};
+use crate::types::{FinishReason, Result, TernaryKernel};
 
 /// Returns the indices of the tokens that only the screened head reproduces.
 pub(super) fn check(receipt: &Document, loaded: &LoadedModel) -> Result<Vec<usize>, Stop> {
     check_model(receipt, loaded)?;
-    let model = &loaded.checkpoint;
-    let settings = receipt
-        .sampling
-        .check()
-        .and_then(|()| loaded.check_ids(receipt.sampling.logit_bias.keys().copied()));
-    require!(
-        settings.is_ok(),
-        "sampling",
-        "{}",
-        settings.err().map(|error| error.to_string()).unwrap_or_default()
-    );
-    require!(receipt.sampling.seed.is_some(), "sampling", "the seed is missing");
-
-    let (prompt_len, ids) =
-        (receipt.prompt_ids.len(), [&receipt.prompt_ids[..], &receipt.sampled()].concat());
+    check_stop_tokens(receipt, &loaded.checkpoint.text)?;
+    let sampler = sampler(receipt, loaded)?;
+    let weights = weights(receipt, loaded)?;
+    let spec = &loaded.checkpoint.spec;
+    let prompt_len = receipt.prompt_ids.len();
+    let ids = [&receipt.prompt_ids[..], &receipt.sampled()].concat();
     loaded.check_fits(ids.len() - 1)?;
-    let constrainer = loaded
-        .constrainer(receipt.constraint.as_ref())
-        .map_err(|error| Failure { rule: "sampling", message: error.to_string() })?;
-    let mut sampler =
-        Sampler::new(&receipt.sampling, receipt.sampling.seed.unwrap_or_default(), constrainer);
-    let (mut entry, mut digest, mut misses) =
-        (BatchEntry::new(loaded.new_state()), Sha256::new(), Vec::new());
 
-    for (span, wanted) in batches(ids.len() - 1, prompt_len - 1, loaded.options.batch.get()) {
-        let machine = &mut *loaded.machine();
-        entry.plan(&ids[span.clone()], wanted);
-        machine.run(model, slice::from_mut(&mut entry), false, &|| false)?;
-        for (row, position) in (span.end + 1 - wanted..=span.end).enumerate() {
-            let (history, claimed, index) =
-                (&ids[..position], ids[position], position - prompt_len);
-            let drawn = draw(loaded, machine, &mut sampler, row, history)?;
+    let mut replay = Replay { loaded, entry: BatchEntry::new(loaded.new_state()), sampler };
+    let mut digest = StateDigest::default();
+    let mut misses = Vec::new();
+    for (span, logit_rows) in batches(ids.len() - 1, prompt_len - 1, loaded.options.batch.get()) {
+        let executor = &mut *loaded.executor();
+        replay.entry.plan(&ids[span.clone()], logit_rows);
+        forward(spec, &weights, executor, slice::from_mut(&mut replay.entry), &|| false)?;
+        replay.entry.commit_all();
+        replay.score(executor, None)?;
+        for (row, position) in (span.end + 1 - logit_rows..=span.end).enumerate() {
+            let history = &ids[..position];
+            let claimed = ids[position];
+            let index = position - prompt_len;
+            let drawn = replay.draw(executor, row, history)?;
             if drawn != claimed {
-                let screened = receipt.head_rows.screened > 0
-                    && Head::can_screen(&model.weights, sampler.count());
-                let is_miss = screened
-                    && draw_screened(loaded, machine, &mut entry, &mut sampler, row, history)?
-                        == claimed;
+                let was_screened = receipt.head_rows.screened > 0
+                    && Screen::helps(weights.head(), replay.sampler.count());
                 require!(
-                    is_miss,
+                    was_screened && replay.draw_screened(executor, row, history)? == claimed,
                     "tokens",
-                    "token {index} of the reply is {claimed}, but this prompt and these settings give {drawn}"
+                    "token {index} of the reply is {claimed}, but this prompt and these settings \
+                     give {drawn}"
                 );
                 misses.push(index);
             }
-            digest.update(bytemuck::cast_slice(machine.buffers.state(row, &model.config)));
+            digest.add(executor.buffers.hidden_state(row, spec.width));
             if index < receipt.token_ids.len() {
-                sampler.accept(claimed)?;
+                replay.sampler.accept(claimed)?;
             }
         }
     }
-    let digest = hex(digest);
+    let digest = digest.hex();
     require!(
         digest == receipt.state_digest,
         "state_digest",
         "the receipt has {:?}, but this prompt and these tokens give {digest:?}",
         receipt.state_digest
     );
-    check_ending(receipt, &model.text)?;
+    check_ending(receipt, &loaded.checkpoint.text)?;
     Ok(misses)
 }
 
+struct Replay<'a> {
+    loaded: &'a LoadedModel,
+    entry: BatchEntry,
+    sampler: Sampler,
+}
+
+impl Replay<'_> {
+    fn score(&mut self, executor: &mut Executor, screen: Option<&Screen>) -> Result<()> {
+        let entries = slice::from_mut(&mut self.entry);
+        head::score(&self.loaded.checkpoint.weights, screen, executor, entries)
+    }
+
+    fn draw(&mut self, executor: &mut Executor, row: usize, history: &[u32]) -> Result<u32> {
+        let head = self.loaded.checkpoint.weights.head();
+        let adjustments = self.sampler.adjustments(history)?;
+        let mut best = Vec::new();
+        head::best(head, executor, row, adjustments, &mut OpCounts::default(), &mut best)?;
+        Ok(self.sampler.draw(&best, history.len()))
+    }
+
+    /// Draws as a screened run did, and leaves the full head's logits in place again.
+    fn draw_screened(
+        &mut self,
+        executor: &mut Executor,
+        row: usize,
+        history: &[u32],
+    ) -> Result<u32> {
+        let screen = self.loaded.build_screen(executor)?;
+        self.score(executor, screen)?;
+        let drawn = self.draw(executor, row, history)?;
+        self.score(executor, None)?;
+        Ok(drawn)
+    }
+}
+
 fn check_model(receipt: &Document, loaded: &LoadedModel) -> Result<(), Failure> {
-    let (model, recorded, found) = (&loaded.checkpoint, &receipt.model, loaded.sha256.get());
+    let model = &loaded.checkpoint;
+    let recorded = &receipt.model;
+    let found = loaded.sha256.get();
     let files: Vec<_> = model.files.iter().map(|(path, _)| path).collect();
     require!(
         found == recorded.sha256,
@@ -92,26 +120,68 @@ fn check_model(receipt: &Document, loaded: &LoadedModel) -> Result<(), Failure> 
         "the receipt's model is {:?}, but {found:?} is the hash of {files:?}",
         recorded.sha256
     );
-    let (recorded, found) = (
-        (&recorded.architecture, recorded.shape),
-        (&model.config.architecture, Shape::of(&model.config)),
-    );
+    let found = (model.spec.architecture, loaded.shape());
+    let claimed = (recorded.architecture.as_str(), recorded.shape);
     require!(
-        recorded == found,
+        claimed == found,
         "model_shape",
-        "the receipt has {recorded:?}, but the model has {found:?}"
+        "the receipt has {claimed:?}, but the model has {found:?}"
+    );
+    let found = LayerRun::all_of(&model.spec);
+    require!(
+        recorded.layers == found,
+        "model_shape",
+        "the receipt's layers do not cost what the model's do, which is {found:?}"
     );
     Ok(())
 }
 
-/// The reply must have stopped where the model's stop tokens and the stop strings say, and nowhere else.
+/// A replay obeys the receipt's stop tokens, since a later release may find more for the same
+/// model, or fewer. But none ever took an ordinary word for one.
+fn check_stop_tokens(receipt: &Document, text: &Text) -> Result<(), Failure> {
+    let may_stop = |id: &u32| text.stop_tokens.contains(id) || text.tokenizer.is_special(*id);
+    let is_known = |id: &u32| (*id as usize) < receipt.model.shape.vocabulary;
+    let odd = receipt.stop_tokens.iter().find(|id| !(is_known(id) && may_stop(id)));
+    require!(odd.is_none(), "ending", "{} is no token that this model stops at", odd.unwrap_or(&0));
+    Ok(())
+}
+
+fn sampler(receipt: &Document, loaded: &LoadedModel) -> Result<Sampler, Failure> {
+    let invalid = Failure::of("sampling");
+    receipt.sampling.check().map_err(&invalid)?;
+    loaded.check_ids(receipt.sampling.logit_bias.keys().copied()).map_err(&invalid)?;
+    let seed =
+        receipt.sampling.seed.ok_or("the seed is missing").map_err(Failure::of("sampling"))?;
+    let constrainer = loaded.constrainer(receipt.constraint.as_ref(), &receipt.stop_tokens);
+    Ok(Sampler::new(&receipt.sampling, seed, constrainer.map_err(&invalid)?))
+}
+
+/// Weights that give the bits of the receipt's options, whichever the model was loaded with.
+fn weights<'a>(receipt: &Document, loaded: &'a LoadedModel) -> Result<Cow<'a, Weights>, Failure> {
+    let in_use = &loaded.checkpoint.weights;
+    let stored = loaded.stored_weights.as_ref().unwrap_or(in_use);
+    let kernel = match receipt.options {
+        Some(options) => options.kernel,
+        None => format_1::kernel(&receipt.kernels, stored),
+    };
+    if kernel == TernaryKernel::Auto {
+        return Ok(Cow::Borrowed(stored));
+    }
+    let mut weights = Cow::Borrowed(in_use);
+    if changes_bits(in_use) {
+        let pool = &mut loaded.executor().pool;
+        repack(pool, weights.to_mut(), kernel).map_err(Failure::of("options"))?;
+    }
+    Ok(weights)
+}
+
+/// The reply must have stopped where its stop tokens and stop strings say, and nowhere else.
 fn check_ending(receipt: &Document, text: &Text) -> Result<(), Failure> {
-    let (mut decoder, mut strings) =
-        (StreamDecoder::new(), StopStrings::new(&receipt.stop_strings));
+    let mut stream = TextStream::new(&receipt.stop_strings);
     let sampled = receipt.sampled();
     let found = sampled.iter().position(|id| {
-        strings.push(decoder.push(&text.tokenizer, *id));
-        text.stop_tokens.contains(id) || strings.stopped()
+        stream.push(&text.tokenizer, *id);
+        receipt.stop_tokens.contains(id) || stream.stopped()
     });
     let claimed = (receipt.finish_reason == FinishReason::Stop).then(|| sampled.len() - 1);
     let shown = |index: Option<usize>| {
@@ -125,32 +195,4 @@ fn check_ending(receipt: &Document, text: &Text) -> Result<(), Failure> {
         shown(found)
     );
     Ok(())
-}
-
-fn draw(
-    loaded: &LoadedModel,
-    machine: &mut Machine,
-    sampler: &mut Sampler,
-    row: usize,
-    history: &[u32],
-) -> Result<u32> {
-    let (adjustments, mut best) = (sampler.adjustments(history)?, Vec::new());
-    machine.best(&loaded.checkpoint, row, adjustments, &mut OpCounts::default(), &mut best)?;
-    Ok(sampler.draw(&best, history.len()))
-}
-
-/// Draws as a screened run did, and leaves the full head's logits in place again.
-fn draw_screened(
-    loaded: &LoadedModel,
-    machine: &mut Machine,
-    entry: &mut BatchEntry,
-    sampler: &mut Sampler,
-    row: usize,
-    history: &[u32],
-) -> Result<u32> {
-    machine.build_screen(&loaded.checkpoint)?;
-    machine.score(&loaded.checkpoint, slice::from_mut(entry), true)?;
-    let drawn = draw(loaded, machine, sampler, row, history)?;
-    machine.score(&loaded.checkpoint, slice::from_mut(entry), false)?;
-    Ok(drawn)
 }

@@ -6,9 +6,11 @@ use serde::Serialize;
 use serde_json::Value;
 use trefoil_text::one_line;
 
-use super::{ARITHMETIC_VERSION, names, replay, work};
-use crate::types::receipt::{Document, FORMAT_VERSION};
-use crate::{Model, Result};
+use super::failure::{Failure, Stop, require};
+use super::{format_1, names, replay, work};
+use crate::api::Model;
+use crate::types::Result;
+use crate::types::receipt::{ARITHMETIC_VERSION, Document, FORMAT_VERSION};
 
 /// How much of a receipt has been checked. Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -34,32 +36,6 @@ impl fmt::Display for Level {
     }
 }
 
-/// A rule that a receipt breaks.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Failure {
-    /// The rule's name, as `docs/receipts.md` lists it.
-    pub rule: &'static str,
-    /// What was found, and what was expected.
-    pub message: String,
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.rule, self.message)
-    }
-}
-
-/// Breaks `rule` with the formatted message, unless the condition holds.
-macro_rules! require {
-    ($condition:expr, $rule:literal, $($message:tt)+) => {
-        if !$condition {
-            return Err($crate::receipt::Failure { rule: $rule, message: format!($($message)+) }.into());
-        }
-    };
-}
-pub(super) use require;
-
 /// The result of a check.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -82,25 +58,6 @@ pub struct Verifier<'a> {
     model: Option<&'a Model>,
 }
 
-/// Why a check ended early.
-pub(super) enum Stop {
-    Broken(Failure),
-    Skipped(String),
-    Error(crate::Error),
-}
-
-impl From<Failure> for Stop {
-    fn from(failure: Failure) -> Self {
-        Self::Broken(failure)
-    }
-}
-
-impl From<crate::Error> for Stop {
-    fn from(error: crate::Error) -> Self {
-        Self::Error(error)
-    }
-}
-
 impl<'a> Verifier<'a> {
     /// Also accepts a run on float weights, which has no quantized kernel to name.
     #[must_use]
@@ -108,7 +65,8 @@ impl<'a> Verifier<'a> {
         Self { allow_float, ..self }
     }
 
-    /// Goes on to replay the run with this model, in batched passes.
+    /// Goes on to replay the run with this model, in batched passes. Options that change the bits
+    /// are taken from the receipt, not from how the model was loaded.
     #[must_use]
     pub fn replay_with(self, model: &'a Model) -> Self {
         Self { model: Some(model), ..self }
@@ -151,8 +109,7 @@ impl<'a> Verifier<'a> {
                 "its format, version {version}, is newer than this release's {FORMAT_VERSION}"
             )));
         }
-        let document: Document = serde_path_to_error::deserialize(&value)
-            .map_err(|error| Failure { rule: "fields", message: error.to_string() })?;
+        let document = read_fields(&value)?;
         work::check(&document)?;
         report.level = Some(Level::Work);
 
@@ -170,4 +127,17 @@ impl<'a> Verifier<'a> {
         report.level = Some(Level::Replay);
         Ok(())
     }
+}
+
+/// The fields of a receipt in any format that we know.
+fn read_fields(value: &Value) -> Result<Document, Failure> {
+    let mut document: Document =
+        serde_path_to_error::deserialize(value).map_err(Failure::of("fields"))?;
+    if document.format_version < 2 {
+        document.model.layers = format_1::layers(&document.model.shape);
+        document.options = None;
+    } else {
+        require!(document.options.is_some(), "fields", "missing field `options`");
+    }
+    Ok(document)
 }

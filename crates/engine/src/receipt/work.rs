@@ -1,13 +1,17 @@
-//! The second level: the counted work against what the model's shape and the tokens require.
+//! The second level: the counted work against what the layers' costs and the tokens require.
 //!
 //! The formulas here share no code with the tallies, which are made where kernels are called.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::Saturating;
+use std::ops::Range;
 
-use super::verify::{Failure, require};
-use crate::types::receipt::{Document, KernelWork};
-use crate::{FinishReason, Shape};
+use super::failure::{Failure, require};
+use crate::types::FinishReason;
+use crate::types::receipt::{Document, KernelWork, LayerCost};
+
+/// Keeps the time that a check takes in proportion to the receipt. Real models have one or two.
+const MAX_WINDOWS: usize = 64;
 
 /// Counts come from a file, so they may be anything. Saturated, they equal no real total.
 type Count = Saturating<u128>;
@@ -40,8 +44,10 @@ pub(super) fn check(receipt: &Document) -> Result<(), Failure> {
         );
     }
     check_rows(receipt)?;
-    check_macs(receipt)?;
-    check_calls(receipt)
+    check_drafts(receipt)?;
+    let layers = Layers::of(receipt)?;
+    check_macs(receipt, &layers)?;
+    check_calls(receipt, &layers)
 }
 
 const PRODUCTS: &[&str] = &["_gemv_", "_gemm_"];
@@ -53,7 +59,7 @@ fn total(receipt: &Document, operations: &[&str], field: fn(&KernelWork) -> u64)
         .work
         .iter()
         .filter(|entry| operations.iter().any(|operation| entry.kernel.contains(operation)));
-    entries.map(|entry| count(field(entry))).fold(count(0), |sum, value| sum + value)
+    entries.map(|entry| count(field(entry))).sum()
 }
 
 fn check_tokens(receipt: &Document) -> Result<(), Failure> {
@@ -66,8 +72,9 @@ fn check_tokens(receipt: &Document) -> Result<(), Failure> {
         stop_tokens,
         ..
     } = receipt;
-    let (len, sampled, vocabulary) =
-        (token_ids.len(), receipt.sampled(), receipt.model.shape.vocabulary);
+    let len = token_ids.len();
+    let sampled = receipt.sampled();
+    let vocabulary = receipt.model.shape.vocabulary;
     require!(
         *tokens_generated == len,
         "token_count",
@@ -119,7 +126,9 @@ fn scored_rows(receipt: &Document) -> Count {
 }
 
 fn check_rows(receipt: &Document) -> Result<(), Failure> {
-    let (rows, head, prompt) = (receipt.rows, receipt.head_rows, receipt.prompt_ids.len());
+    let rows = &receipt.rows;
+    let head = receipt.head_rows;
+    let prompt = receipt.prompt_ids.len();
     require!(
         count(rows.cached) < count(prompt),
         "row_count",
@@ -151,11 +160,72 @@ fn check_rows(receipt: &Document) -> Result<(), Failure> {
     Ok(())
 }
 
-fn check_macs(receipt: &Document) -> Result<(), Failure> {
-    let Shape { layers, width, ffn_width, heads, kv_heads, head_size, .. } = receipt.model.shape;
-    let [layers, width, ffn_width, heads, kv_heads, head_size] =
-        [layers, width, ffn_width, heads, kv_heads, head_size].map(count);
-    let (rows, head, [one, two, three]) = (receipt.rows, receipt.head_rows, [1, 2, 3].map(count));
+/// The positions that the rows in `span` see, together. The row at p sees p + 1, or its window.
+fn seen(span: Range<Count>, window: Option<u64>) -> Count {
+    let before = |end: Count| {
+        let growing = window.map_or(end, |window| end.min(count(window)));
+        growing * (growing + count(1)) / count(2) + (end - growing) * growing
+    };
+    before(span.end) - before(span.start)
+}
+
+/// The same, for the drafts that were rejected.
+fn seen_by_drafts(receipt: &Document, window: Option<u64>) -> Count {
+    let spans = receipt.rows.drafted_in_vain.spans.iter();
+    spans.map(|span| seen(count(span.start)..count(span.end), window)).sum()
+}
+
+/// From format 2 on, the rejected drafts are listed as well as counted.
+fn check_drafts(receipt: &Document) -> Result<(), Failure> {
+    let drafts = &receipt.rows.drafted_in_vain;
+    let rows: Count = drafts.spans.iter().map(|span| count(span.end) - count(span.start)).sum();
+    let listed = (rows, seen_by_drafts(receipt, None));
+    let counted = (count(drafts.rows), count(drafts.attended_positions));
+    require!(
+        receipt.format_version < 2 || listed == counted,
+        "row_count",
+        "the rejected drafts have {} rows that see {} positions, but their spans have {} and {}",
+        counted.0,
+        counted.1,
+        listed.0,
+        listed.1
+    );
+    Ok(())
+}
+
+/// A model's costs, with the last layer apart: it finishes only the rows that want logits.
+struct Layers {
+    /// Each cost, and how many layers have it.
+    inner: Vec<(LayerCost, Count)>,
+    last: LayerCost,
+}
+
+impl Layers {
+    fn of(receipt: &Document) -> Result<Self, Failure> {
+        let runs = receipt.model.layers.iter().filter(|run| run.count > 0);
+        let mut inner: Vec<_> = runs.map(|run| (run.cost, count(run.count))).collect();
+        let listed: Count = inner.iter().map(|&(_, layers)| layers).sum();
+        let stated = receipt.model.shape.layers;
+        match inner.last_mut().filter(|_| listed == count(stated)) {
+            Some((cost, layers)) => {
+                let last = *cost;
+                *layers -= 1;
+                Ok(Self { inner, last })
+            }
+            None => Err(Failure {
+                rule: "layer_costs",
+                message: format!("the model has {stated} layers, and {listed} have costs"),
+            }),
+        }
+    }
+
+    /// The sum of a quantity over all layers but the last.
+    fn inner_sum(&self, quantity: impl Fn(&LayerCost) -> Count) -> Count {
+        self.inner.iter().map(|(cost, layers)| quantity(cost) * *layers).sum()
+    }
+}
+
+fn check_macs(receipt: &Document, layers: &Layers) -> Result<(), Failure> {
     let compare = |what: &str, operations, needed: Count| {
         let found = total(receipt, operations, |entry| entry.macs);
         require!(
@@ -165,37 +235,51 @@ fn check_macs(receipt: &Document) -> Result<(), Failure> {
         );
         Ok(())
     };
+    let rows = &receipt.rows;
+    let head = receipt.head_rows;
+    let width = count(receipt.model.shape.width);
+    let last = &layers.last;
 
-    let qkv = width * (heads + two * kv_heads) * head_size;
-    let rest = width * (heads * head_size + three * ffn_width);
+    let every_row = layers.inner_sum(|cost| count(cost.qkv.macs) + count(cost.rest.macs))
+        + count(last.qkv.macs);
     let projections =
-        count(rows.computed) * (layers * qkv + (layers - one) * rest) + scored_rows(receipt) * rest;
-    compare(
-        "the matrix kernels",
-        PRODUCTS,
-        projections + (count(head.full) + count(head.rescored)) * width,
-    )?;
+        count(rows.computed) * every_row + scored_rows(receipt) * count(last.rest.macs);
+    let head_rows = count(head.full) + count(head.rescored);
+    compare("the matrix kernels", PRODUCTS, projections + head_rows * width)?;
     compare("the head's screen", SCREEN, count(head.screened) * width)?;
 
-    // The row at position p attends to p + 1 positions.
-    let up_to = |end: Count| end * (end + one) / two;
-    let from = |first: Count| {
-        up_to(positions(receipt)) - up_to(first) + count(rows.drafted_in_vain.attended_positions)
+    let mut by_drafts = BTreeMap::from([(None, count(rows.drafted_in_vain.attended_positions))]);
+    for (cost, _) in &layers.inner {
+        let window = cost.attention.window;
+        by_drafts.entry(window).or_insert_with(|| seen_by_drafts(receipt, window));
+        require!(
+            by_drafts.len() <= MAX_WINDOWS,
+            "layer_costs",
+            "over {MAX_WINDOWS} windows differ"
+        );
+    }
+    let end = positions(receipt);
+    let attention_from = |first: Count, cost: &LayerCost| {
+        let window = cost.attention.window;
+        (seen(first..end, window) + by_drafts[&window]) * count(cost.attention.macs)
     };
-    let attended =
-        (layers - one) * from(count(rows.cached)) + from(count(receipt.prompt_ids.len() - 1));
-    compare("attention", ATTENTION, attended * two * heads * head_size)
+    let needed = layers.inner_sum(|cost| attention_from(count(rows.cached), cost))
+        + attention_from(count(receipt.prompt_ids.len() - 1), last);
+    compare("attention", ATTENTION, needed)
 }
 
-fn check_calls(receipt: &Document) -> Result<(), Failure> {
-    let passes = receipt.passes;
-    let [all, scored, rescoring] = [passes.transformer, passes.head, passes.rescoring].map(count);
-    let inner_layers = count(receipt.model.shape.layers) - count(1);
-    // A pass makes 7 projections a layer. It leaves out the last 4 unless it goes on to the head.
-    let products = all * (inner_layers * count(7) + count(3)) + scored * count(4 + 1) + rescoring;
+fn check_calls(receipt: &Document, layers: &Layers) -> Result<(), Failure> {
+    let all = count(receipt.passes.transformer);
+    let scored = count(receipt.passes.head);
+    let last = &layers.last;
+    let every_pass = layers.inner_sum(|cost| count(cost.qkv.calls) + count(cost.rest.calls))
+        + count(last.qkv.calls);
+    // A pass that wants logits finishes the last layer, and calls the head or its screen once.
+    let scored_pass = count(last.rest.calls) + count(1);
+    let products = all * every_pass + scored * scored_pass + count(receipt.passes.rescoring);
     for (what, operations, needed) in [
         ("the matrix kernels", &[PRODUCTS, SCREEN].concat()[..], products),
-        ("attention", ATTENTION, all * inner_layers + scored),
+        ("attention", ATTENTION, all * layers.inner_sum(|_| count(1)) + scored),
     ] {
         let found = total(receipt, operations, |entry| entry.calls);
         require!(

@@ -1,11 +1,12 @@
 //! From logits to log-probabilities.
 
 use super::select::best_of;
-use crate::Logprobs;
+use crate::types::Logprobs;
 
 impl Logprobs {
     pub(crate) fn new(logits: &[f32], id: u32, count: usize) -> Self {
-        let (total, mut best) = (log_sum_exp(logits), Vec::new());
+        let total = log_sum_exp(logits);
+        let mut best = Vec::new();
         best_of(logits, count, |_| true, &mut best);
         let logprob = |logit| (f64::from(logit) - total) as f32;
         Self {

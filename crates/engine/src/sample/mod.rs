@@ -9,7 +9,7 @@ use llguidance::toktrie::SimpleVob;
 
 use crate::sample::constraint::Constrainer;
 use crate::sample::select::Candidate;
-use crate::{Result, Sampling};
+use crate::types::{Result, Sampling};
 
 /// The most recent tokens, of prompt or reply, that the repeat penalty applies to.
 const REPEAT_WINDOW: usize = 64;

@@ -61,3 +61,18 @@ pub(crate) fn scan(scores: &[f32], mut floor: f32, mut visit: impl FnMut(Candida
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ties_go_to_the_lower_id() {
+        let mut scores = vec![1.0; 500];
+        scores[0] = 0.0;
+        scores[499] = 2.0;
+        let mut best = Vec::new();
+        best_of(&scores, 3, |id| id != 2, &mut best);
+        assert_eq!(best.iter().map(|candidate| candidate.id).collect::<Vec<_>>(), [499, 1, 3]);
+    }
+}

@@ -3,10 +3,12 @@
 //! A pass that checks several guesses reads the weights only once. A guess is kept only if it is
 //! the token that sampling picks anyway, so the reply never changes.
 
+use trefoil_kernels::SMALL_BATCH_TOKENS;
+
 /// The shortest repeat that is worth a guess.
 const MIN_MATCH: usize = 4;
-/// With the token before them, this many guesses fill the kernels' register tiles twice.
-const MAX_DRAFT: usize = 11;
+/// With the token before them, this many guesses cost little more than that token alone.
+const MAX_DRAFT: usize = SMALL_BATCH_TOKENS - 1;
 /// The wrong guesses allowed at the start, in hundredths.
 const FIRST_CREDIT: usize = 200;
 /// The wrong guesses, in hundredths, that each token earns. It bounds what speculation can cost.
@@ -27,13 +29,16 @@ impl Drafter {
     /// At most `room` tokens that may follow `ids`. The longer the repeat, the longer the draft.
     pub(super) fn propose<'a>(&self, ids: &'a [u32], room: usize) -> &'a [u32] {
         let limit = room.min(MAX_DRAFT).min(self.credit / 100);
-        let (mut longest, mut after) = (0, 0);
+        // The longest earlier repeat of the latest tokens, and where it ends.
+        let mut longest = 0;
+        let mut after = 0;
         // A plain scan: even 100,000 ids take far less time than a pass over that much cache.
         for end in (1..ids.len()).rev().take_while(|_| limit > 0) {
             let pairs = ids[..end].iter().rev().zip(ids.iter().rev());
             let len = pairs.take(limit + MIN_MATCH).take_while(|(a, b)| a == b).count();
             if len > longest {
-                (longest, after) = (len, end);
+                longest = len;
+                after = end;
             }
             if longest == limit + MIN_MATCH {
                 break;
@@ -65,7 +70,9 @@ mod tests {
 
     #[test]
     fn guesses_that_always_fail_stay_a_few_percent_of_the_work() {
-        let (mut drafter, ids, mut wasted) = (Drafter::new(), [1, 2].repeat(40), 0);
+        let mut drafter = Drafter::new();
+        let ids = [1, 2].repeat(40);
+        let mut wasted = 0;
         for _ in 0..1000 {
             let wrong = drafter.propose(&ids, 100).len();
             drafter.settle(0, wrong);

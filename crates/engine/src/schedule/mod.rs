@@ -3,8 +3,14 @@
 mod draft;
 mod job;
 mod prefix;
+mod queue;
 mod record;
 mod scheduler;
+#[cfg(test)]
+mod tests;
+mod text_stream;
+mod thread;
 
 pub(crate) use self::job::Job;
-pub(crate) use self::scheduler::Scheduler;
+pub(crate) use self::text_stream::TextStream;
+pub(crate) use self::thread::SchedulerThread;

@@ -1,4 +1,4 @@
-//! The caches of finished requests, kept for later prompts that start the same way.
+//! The states of finished requests, kept for later prompts that start the same way.
 
 use std::collections::VecDeque;
 
@@ -9,24 +9,26 @@ const MAX_ENTRIES: usize = 32;
 
 /// The least recently used comes first.
 #[derive(Default)]
-pub(super) struct Prefixes(VecDeque<SequenceState>);
+pub(super) struct PrefixCache(VecDeque<SequenceState>);
 
-impl Prefixes {
-    /// The entry that has the most in common with `ids`.
-    pub(super) fn closest(&mut self, ids: &[u32]) -> Option<&SequenceState> {
-        let (index, _) =
-            self.0.iter().enumerate().max_by_key(|(_, entry)| entry.common_prefix(ids))?;
-        let entry = self.0.remove(index)?;
-        self.0.push_back(entry);
-        self.0.back()
+impl PrefixCache {
+    pub(super) fn iter(&self) -> impl Iterator<Item = &SequenceState> + Clone {
+        self.0.iter()
     }
 
-    pub(super) fn insert(&mut self, cache: SequenceState) {
-        if self.0.iter().any(|entry| entry.ids().starts_with(cache.ids())) {
+    /// Marks as used the entry that can supply the most of `ids`.
+    pub(super) fn touch(&mut self, ids: &[u32]) {
+        let best = (0..self.0.len()).max_by_key(|&index| self.0[index].usable_prefix(ids));
+        let entry = best.and_then(|index| self.0.remove(index));
+        self.0.extend(entry);
+    }
+
+    pub(super) fn insert(&mut self, state: SequenceState) {
+        if self.0.iter().any(|entry| entry.covers(&state)) {
             return;
         }
-        self.0.retain(|entry| !cache.ids().starts_with(entry.ids()));
-        self.0.push_back(cache);
+        self.0.retain(|entry| !state.covers(entry));
+        self.0.push_back(state);
         if self.0.len() > MAX_ENTRIES {
             self.0.pop_front();
         }

@@ -1,34 +1,109 @@
-//! Writing a receipt from a run's tallies.
+//! What a job has done so far, from which its summary and its receipt are written.
 
 use std::env::consts;
+use std::time::{Duration, Instant};
+
+use trefoil_kernels::Isa;
 
 use crate::exec::counts::OpCounts;
 use crate::loaded::LoadedModel;
+use crate::types::fingerprint::StateDigest;
 use crate::types::receipt::{
-    ARITHMETIC_VERSION, Build, Cpu, Document, FORMAT_VERSION, HeadRows, KernelWork, ModelRecord,
-    Passes, Pending, RejectedDrafts, Rows,
+    ARITHMETIC_VERSION, Build, Cpu, Document, FORMAT_VERSION, HeadRows, KernelWork, LayerRun,
+    ModelRecord, Options, Passes, Pending, RejectedDrafts, Rows,
 };
-use crate::{Finish, Isa, Request, Sampling, Shape};
+use crate::types::{Finish, FinishReason, Request, Sampling, Timing, Usage};
 
 /// The only variables that a receipt repeats, so that it can never hold a secret.
 const ENVIRONMENT: [&str; 4] =
     ["BITNET_DETERMINISTIC", "BITNET_SEED", "BITNET_STRICT_MODE", "RAYON_NUM_THREADS"];
 
-/// What a finished job knows.
-pub(crate) struct Run<'a> {
-    pub(crate) request: &'a Request,
-    pub(crate) finish: &'a Finish,
-    pub(crate) tokens_requested: usize,
-    pub(crate) stop_token: Option<u32>,
-    pub(crate) work: &'a OpCounts,
-    pub(crate) waste: RejectedDrafts,
-    pub(crate) state_digest: String,
+pub(super) struct Record {
+    seed: u64,
+    tokens_requested: usize,
+    pub(super) usage: Usage,
+    pub(super) stop_token: Option<u32>,
+    pub(super) counts: OpCounts,
+    pub(super) rejected: RejectedDrafts,
+    pub(super) state_digest: StateDigest,
+    requested: Instant,
+    pub(super) admitted: Instant,
+    pub(super) first_token: Option<Instant>,
 }
 
-impl Pending {
-    pub(crate) fn new(loaded: &LoadedModel, run: Run) -> Self {
-        let Run { request, finish, work, .. } = run;
-        let tallies = work.kernels.iter();
+impl Record {
+    pub(super) fn new(
+        requested: Instant,
+        seed: u64,
+        prompt_tokens: usize,
+        tokens_requested: usize,
+    ) -> Self {
+        Self {
+            seed,
+            tokens_requested,
+            usage: Usage { prompt_tokens, ..Usage::default() },
+            stop_token: None,
+            counts: OpCounts::default(),
+            rejected: RejectedDrafts::default(),
+            state_digest: StateDigest::default(),
+            requested,
+            admitted: requested,
+            first_token: None,
+        }
+    }
+
+    /// `ids` are the prompt and the reply.
+    pub(super) fn finish(
+        self,
+        loaded: &LoadedModel,
+        request: &Request,
+        reason: FinishReason,
+        ids: &[u32],
+        text: String,
+    ) -> Finish {
+        let (prompt_ids, token_ids) = ids.split_at(self.usage.prompt_tokens);
+        let mut finish = Finish {
+            reason,
+            text,
+            prompt_ids: prompt_ids.to_vec(),
+            token_ids: token_ids.to_vec(),
+            seed: self.seed,
+            kernels: self.counts.kernels.iter().map(|tally| tally.id.to_string()).collect(),
+            usage: self.usage,
+            timing: self.timing(),
+            receipt: None,
+        };
+        if request.receipt && self.drawn_tokens() > 0 {
+            finish.receipt = Some(self.receipt(loaded, request, &finish));
+        }
+        finish
+    }
+
+    fn drawn_tokens(&self) -> usize {
+        self.usage.generated_tokens + usize::from(self.stop_token.is_some())
+    }
+
+    fn timing(&self) -> Timing {
+        let now = Instant::now();
+        let rate = |tokens: usize, time: Duration| {
+            if time.is_zero() { 0.0 } else { tokens as f64 / time.as_secs_f64() }
+        };
+        let prefilled = match self.first_token {
+            Some(_) => self.usage.prompt_tokens - self.usage.cached_tokens,
+            None => self.counts.rows as usize,
+        };
+        let first_token = self.first_token.unwrap_or(now);
+        Timing {
+            total: now - self.requested,
+            first_token: first_token - self.requested,
+            prefill_tokens_per_second: rate(prefilled, first_token - self.admitted),
+            tokens_per_second: rate(self.drawn_tokens().saturating_sub(1), now - first_token),
+        }
+    }
+
+    fn receipt(self, loaded: &LoadedModel, request: &Request, finish: &Finish) -> Pending {
+        let model = &loaded.checkpoint;
+        let counts = self.counts;
         let document = Document {
             schema_version: "1.0.0".to_owned(),
             timestamp: format!("{:.0}", jiff::Timestamp::now()),
@@ -43,11 +118,12 @@ impl Pending {
             model: ModelRecord {
                 path: loaded.name.clone(),
                 sha256: String::new(),
-                architecture: loaded.checkpoint.config.architecture.clone(),
-                shape: Shape::of(&loaded.checkpoint.config),
+                architecture: model.spec.architecture.to_owned(),
+                shape: loaded.shape(),
+                layers: LayerRun::all_of(&model.spec),
                 repairs: loaded.repairs(),
             },
-            tokens_requested: run.tokens_requested,
+            tokens_requested: self.tokens_requested,
             tokens_generated: finish.token_ids.len(),
             tokens_per_second: finish.timing.tokens_per_second,
             format_version: FORMAT_VERSION,
@@ -62,12 +138,13 @@ impl Pending {
                 isa: loaded.kernels.isa.to_string(),
                 threads: loaded.threads,
             },
+            options: Some(Options { kernel: loaded.options.kernel }),
             sampling: Sampling { seed: Some(finish.seed), ..request.sampling.clone() },
             constraint: request.constraint.clone(),
             stop_strings: request.stop.clone(),
-            stop_tokens: loaded.checkpoint.text.stop_tokens.clone(),
+            stop_tokens: model.text.stop_tokens.clone(),
             finish_reason: finish.reason,
-            work: tallies
+            work: (counts.kernels.iter())
                 .map(|tally| KernelWork {
                     kernel: tally.id.to_string(),
                     calls: tally.calls,
@@ -75,25 +152,25 @@ impl Pending {
                 })
                 .collect(),
             passes: Passes {
-                transformer: work.passes,
-                head: work.scored_passes,
-                rescoring: work.rescorings,
+                transformer: counts.passes,
+                head: counts.scored_passes,
+                rescoring: counts.rescorings,
             },
             rows: Rows {
-                computed: work.rows,
+                computed: counts.rows,
                 cached: finish.usage.cached_tokens as u64,
-                drafted_in_vain: run.waste,
+                drafted_in_vain: self.rejected,
             },
             head_rows: HeadRows {
-                screened: work.head_screened,
-                rescored: work.head_rescored,
-                full: work.head_full,
+                screened: counts.head_screened,
+                rescored: counts.head_rescored,
+                full: counts.head_full,
             },
-            state_digest: run.state_digest,
-            stop_token: run.stop_token,
+            state_digest: self.state_digest.hex(),
+            stop_token: self.stop_token,
             token_ids: finish.token_ids.clone(),
             prompt_ids: finish.prompt_ids.clone(),
         };
-        Self { document, sha256: loaded.sha256.clone() }
+        Pending { document, sha256: loaded.sha256.clone() }
     }
 }

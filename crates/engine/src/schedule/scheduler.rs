@@ -5,257 +5,245 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
-use std::thread::{self, JoinHandle};
 
 use trefoil_kernels::attention::PAGE;
 
 use super::job::Job;
-use super::prefix::Prefixes;
-use crate::Stats;
-use crate::exec::counts::OpCounts;
+use super::prefix::PrefixCache;
+use super::queue::{Queue, SharedStats};
+use crate::exec::Executor;
 use crate::forward::Outcome;
 use crate::forward::batch::BatchEntry;
-use crate::forward::machine::Machine;
 use crate::loaded::LoadedModel;
 use crate::state::SequenceState;
 use crate::types::sync::lock;
-use crate::{Error, Result};
+use crate::types::{Error, Result};
 
-/// The prompt tokens in a pass that replies are waiting on.
-const SHARED_BATCH: usize = 48;
+/// Caps the prefill tokens in a batch while other requests decode, to bound their latency.
+const MAX_PREFILL_BESIDE_DECODE: usize = 48;
+/// A job waits for another that is about to compute at least this much of its prompt.
+const MIN_PREFIX_TO_WAIT_FOR: usize = 48;
 /// With more replies than this, passes are bound by arithmetic, and guesses are no longer free.
 const MAX_DRAFTING_JOBS: usize = 2;
 
-#[derive(Default)]
-struct SharedStats {
-    stats: Stats,
-    /// Requests that are submitted and not yet closed.
-    open: usize,
-    work: OpCounts,
-}
-
-/// The handle on a model's scheduling thread.
-pub(crate) struct Scheduler {
-    inbox: Option<flume::Sender<Job>>,
-    thread: Option<JoinHandle<()>>,
-    shared: Arc<Mutex<SharedStats>>,
-    capacity: usize,
-}
-
-impl Scheduler {
-    pub(crate) fn start(loaded: Arc<LoadedModel>) -> Result<Self> {
-        let (inbox, arrivals) = flume::unbounded();
-        let (shared, capacity) = (
-            Arc::default(),
-            loaded.options.max_waiting.saturating_add(loaded.options.parallel.get()),
-        );
-        let state = State {
-            loaded,
-            shared: Arc::clone(&shared),
-            waiting: VecDeque::new(),
-            jobs: Vec::new(),
-            entries: Vec::new(),
-            prefixes: Prefixes::default(),
-        };
-        let thread = thread::Builder::new()
-            .name("trefoil-0".to_owned())
-            .spawn(move || state.serve(&arrivals));
-        Ok(Self {
-            inbox: Some(inbox),
-            thread: Some(thread.map_err(Error::System)?),
-            shared,
-            capacity,
-        })
-    }
-
-    pub(crate) fn submit(&self, job: Job) -> Result<()> {
-        let mut shared = lock(&self.shared);
-        if shared.open >= self.capacity {
-            return Err(Error::Busy { waiting: shared.open - shared.stats.running });
-        }
-        self.inbox.as_ref().and_then(|inbox| inbox.send(job).ok()).ok_or(Error::Internal)?;
-        shared.open += 1;
-        Ok(())
-    }
-
-    pub(crate) fn stats(&self) -> Stats {
-        let shared = lock(&self.shared);
-        let kernel_calls =
-            shared.work.kernels.iter().map(|tally| (tally.id.to_string(), tally.calls)).collect();
-        Stats { waiting: shared.open - shared.stats.running, kernel_calls, ..shared.stats.clone() }
-    }
-}
-
-impl Drop for Scheduler {
-    /// An idle thread is waited for, so that the model's memory is free on return. A busy one
-    /// finishes the replies that are still being read, and frees the model after them.
-    fn drop(&mut self) {
-        self.inbox = None;
-        if let Some(thread) = self.thread.take().filter(|_| lock(&self.shared).open == 0) {
-            let _ = thread.join();
-        }
-    }
-}
-
-/// What the scheduling thread owns.
-struct State {
+/// Decides what each pass computes. It has no thread of its own, and moves only when stepped.
+pub(super) struct Scheduler {
     loaded: Arc<LoadedModel>,
+    arrivals: flume::Receiver<Job>,
     shared: Arc<Mutex<SharedStats>>,
     waiting: VecDeque<Job>,
     /// The running jobs, and at the same indices their entries.
     jobs: Vec<Job>,
     entries: Vec<BatchEntry>,
-    prefixes: Prefixes,
+    prefixes: PrefixCache,
 }
 
-impl State {
-    fn serve(mut self, arrivals: &flume::Receiver<Job>) {
-        loop {
-            if self.jobs.is_empty() && self.waiting.is_empty() {
-                let Ok(job) = arrivals.recv() else { return };
-                self.waiting.push_back(job);
-            }
-            self.waiting.extend(arrivals.try_iter());
-            self.close_ended();
-            self.admit();
-            if !self.jobs.is_empty() && catch_unwind(AssertUnwindSafe(|| self.step())).is_err() {
-                self.jobs.iter_mut().for_each(|job| job.ending = Some(Err(Error::Internal)));
-            }
+impl Scheduler {
+    pub(super) fn new(loaded: Arc<LoadedModel>) -> (Self, Queue) {
+        let (jobs, arrivals) = flume::unbounded();
+        let capacity = loaded.options.max_waiting.saturating_add(loaded.options.parallel.get());
+        let queue = Queue { jobs, shared: Arc::default(), capacity };
+        let scheduler = Self {
+            loaded,
+            arrivals,
+            shared: Arc::clone(&queue.shared),
+            waiting: VecDeque::new(),
+            jobs: Vec::new(),
+            entries: Vec::new(),
+            prefixes: PrefixCache::default(),
+        };
+        (scheduler, queue)
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.jobs.is_empty() && self.waiting.is_empty() && self.arrivals.is_empty()
+    }
+
+    /// Blocks while there is nothing to do. Returns false if there never will be again.
+    pub(super) fn wait_for_work(&mut self) -> bool {
+        !self.is_idle() || self.arrivals.recv().map(|job| self.waiting.push_back(job)).is_ok()
+    }
+
+    /// Runs one pass, if any job can run.
+    pub(super) fn step(&mut self) {
+        self.update_jobs();
+        self.run_batch();
+    }
+
+    /// Takes in the jobs that have arrived, closes those that have ended, and fills free slots.
+    pub(super) fn update_jobs(&mut self) {
+        self.waiting.extend(self.arrivals.try_iter());
+        self.close_ended();
+        self.admit();
+        self.evict();
+        self.publish_stats(0);
+    }
+
+    /// Plans a batch for the running jobs, computes it, and gives each job its result.
+    pub(super) fn run_batch(&mut self) {
+        if self.jobs.is_empty() {
+            return;
+        }
+        let batch = AssertUnwindSafe(|| {
+            self.plan();
+            self.compute();
+        });
+        if catch_unwind(batch).is_err() {
+            self.jobs.iter_mut().for_each(|job| job.ending = Some(Err(Error::Internal)));
         }
     }
 
+    /// The load is published before each job's last event, so that its caller never sees it stale.
     fn close_ended(&mut self) {
-        for job in self.jobs.iter_mut().chain(&mut self.waiting).filter(|job| job.ending.is_none())
-        {
-            job.ending = job.interruption().map(Ok);
+        for job in self.jobs.iter_mut().chain(&mut self.waiting) {
+            if job.ending.is_none() {
+                job.ending = job.interruption().map(Ok);
+            }
         }
-        while let Some(index) = self.waiting.iter().position(|job| job.ending.is_some()) {
-            lock(&self.shared).open -= 1;
-            self.waiting.remove(index).into_iter().for_each(|job| job.close(&self.loaded, None));
+        while let Some(index) = self.waiting.iter().position(|job| job.ending.is_some())
+            && let Some(job) = self.waiting.remove(index)
+        {
+            self.publish_stats(1);
+            job.close(&self.loaded, None);
         }
         while let Some(index) = self.jobs.iter().position(|job| job.ending.is_some()) {
-            let (job, BatchEntry { state: cache, .. }) =
-                (self.jobs.remove(index), self.entries.remove(index));
-            self.prefixes.insert(cache.clone());
-            self.balance_books(1);
-            job.close(&self.loaded, Some(&cache));
+            let job = self.jobs.remove(index);
+            let state = self.entries.remove(index).state;
+            self.prefixes.insert(state.clone());
+            self.evict();
+            self.publish_stats(1);
+            job.close(&self.loaded, Some(&state));
         }
     }
 
-    /// The memory that running jobs may come to need.
-    fn reserved(&self) -> usize {
-        self.jobs
-            .iter()
-            .zip(&self.entries)
-            .map(|(job, entry)| entry.state.bytes_for(job.max_len))
-            .fold(0, usize::saturating_add)
+    /// The memory that running jobs hold, or will within a page.
+    fn running_bytes(&self) -> usize {
+        let running = self.jobs.iter().zip(&self.entries);
+        let lens = running.map(|(job, entry)| job.max_len.min(entry.state.len() + PAGE));
+        lens.map(|len| self.loaded.state_bytes(len)).sum()
     }
 
-    /// Keeps the prefixes within what running jobs leave of the budget, and publishes the load.
-    fn balance_books(&mut self, closed: usize) {
-        let running: usize =
-            self.entries.iter().map(|entry| entry.state.bytes_for(entry.state.len() + PAGE)).sum();
-        self.prefixes.shrink_to(self.loaded.budget.caches.saturating_sub(running));
+    /// Keeps the remembered prefixes within what running jobs leave of the budget.
+    fn evict(&mut self) {
+        self.prefixes.shrink_to(self.loaded.budget.caches.saturating_sub(self.running_bytes()));
+    }
+
+    fn publish_stats(&self, closed_jobs: usize) {
         let mut shared = lock(&self.shared);
-        shared.open -= closed;
-        (shared.stats.running, shared.stats.cache_bytes) =
-            (self.jobs.len(), running + self.prefixes.bytes());
+        shared.open -= closed_jobs;
+        shared.stats.running = self.jobs.len();
+        shared.stats.cache_bytes = self.running_bytes() + self.prefixes.bytes();
     }
 
     /// Gives free slots to waiting jobs, in their order of arrival, while memory lasts.
     fn admit(&mut self) {
         let mut index = 0;
         while self.jobs.len() < self.loaded.options.parallel.get()
-            && let Some(job) = self.waiting.get(index)
+            && index < self.waiting.len()
+            && self.has_memory_for(&self.waiting[index])
         {
-            let empty = self.loaded.new_state();
-            if !self.jobs.is_empty()
-                && self.reserved().saturating_add(empty.bytes_for(job.max_len))
-                    > self.loaded.budget.caches
-            {
-                break;
-            }
-            // The last token is always computed, for its logits.
-            let prefix = &job.ids[..job.ids.len() - 1];
-            let lent = job.lent_cache.as_ref().map(|cache| lock(cache).clone());
-            let known = self
-                .entries
-                .iter()
-                .map(|entry| &entry.state)
-                .chain(self.prefixes.closest(prefix))
-                .chain(&lent);
-            let mut cache: SequenceState =
-                known.max_by_key(|cache| cache.common_prefix(prefix)).unwrap_or(&empty).clone();
-            cache.truncate(cache.common_prefix(prefix));
-
-            // Waiting for a job that is about to compute the same tokens is quicker than joining it.
-            let ahead = prefix.get(..cache.len() + SHARED_BATCH);
-            if self.jobs.iter().any(|other| {
-                !other.is_decoding() && ahead.is_some_and(|ahead| other.ids.starts_with(ahead))
-            }) {
+            let state = self.starting_state(index);
+            if self.is_about_to_be_cached(&self.waiting[index], state.len()) {
                 index += 1;
             } else if let Some(mut job) = self.waiting.remove(index) {
                 let stats = &mut lock(&self.shared).stats;
                 stats.prompt_tokens += job.ids.len() as u64;
-                stats.cached_tokens += cache.len() as u64;
-                self.entries.push(job.admit(cache));
+                stats.cached_tokens += state.len() as u64;
+                self.entries.push(job.admit(state));
                 self.jobs.push(job);
             }
         }
-        self.balance_books(0);
     }
 
-    fn step(&mut self) {
+    /// Whether this job and the running ones can all reach their greatest lengths.
+    fn has_memory_for(&self, job: &Job) -> bool {
+        let each = self.jobs.iter().chain([job]).map(|job| self.loaded.state_bytes(job.max_len));
+        self.jobs.is_empty() || each.fold(0, usize::saturating_add) <= self.loaded.budget.caches
+    }
+
+    /// A state with as much of a waiting job's prompt as any known sequence can supply.
+    fn starting_state(&mut self, index: usize) -> SequenceState {
+        let job = &self.waiting[index];
+        let prompt = job.reusable_prompt();
+        let lent = job.lent_state.as_ref().map(|state| lock(state).clone());
+        let running = self.entries.iter().map(|entry| &entry.state);
+        self.prefixes.touch(prompt);
+        let known = running.chain(self.prefixes.iter()).chain(&lent);
+
+        let shared_len = known.clone().map(|state| state.common_prefix(prompt)).max().unwrap_or(0);
+        let best = known.max_by_key(|state| state.usable_prefix(prompt));
+        let mut state = best.cloned().unwrap_or_else(|| self.loaded.new_state());
+        let landed = state.rewind(state.common_prefix(prompt));
+        // Where two prompts part, a third may too. The same prompt may also come again.
+        if landed < shared_len {
+            state.checkpoint(shared_len);
+        }
+        state.checkpoint(prompt.len());
+        state
+    }
+
+    /// Waiting for a job that is about to compute the same tokens is quicker than joining it.
+    fn is_about_to_be_cached(&self, job: &Job, cached: usize) -> bool {
+        let Some(ahead) = job.reusable_prompt().get(..cached + MIN_PREFIX_TO_WAIT_FOR) else {
+            return false;
+        };
+        self.jobs.iter().zip(&self.entries).any(|(other, entry)| {
+            !other.is_decoding() && entry.state.len() < ahead.len() && other.ids.starts_with(ahead)
+        })
+    }
+
+    fn plan(&mut self) {
         let decoding = self.jobs.iter().filter(|job| job.is_decoding()).count();
         let batch = self.loaded.options.batch.get();
-        let mut budget =
-            if self.jobs.len() > 1 && decoding > 0 { batch.min(SHARED_BATCH) } else { batch };
+        let mut prefill = if decoding > 0 { batch.min(MAX_PREFILL_BESIDE_DECODE) } else { batch };
         let mut prompts = self.jobs.len() - decoding;
-        // Prompts share the budget evenly, so that a long one holds up no short one.
+        // Prompts share the prefill tokens evenly, so that a long one holds up no short one.
         for (job, entry) in self.jobs.iter().zip(&mut self.entries).rev() {
             if job.is_decoding() {
                 job.plan_decode(entry, self.jobs.len() <= MAX_DRAFTING_JOBS);
             } else {
-                job.plan_prefill(entry, (budget / prompts).max(1));
-                (budget, prompts) = (budget.saturating_sub(entry.tokens.len()), prompts - 1);
+                job.plan_prefill(entry, (prefill / prompts).max(1));
+                prefill = prefill.saturating_sub(entry.tokens.len());
+                prompts -= 1;
             }
         }
+    }
 
+    fn compute(&mut self) {
         let loaded = Arc::clone(&self.loaded);
-        let machine = &mut *loaded.machine();
-        if self.pass(machine, 0..self.jobs.len()).is_err() {
+        let executor = &mut *loaded.executor();
+        if self.pass(executor, 0..self.jobs.len()).is_err() {
             // Alone, each job gets what it would have got without the others: tokens, or its error.
             for index in 0..self.jobs.len() {
-                if let Err(error) = self.pass(machine, index..index + 1) {
+                if let Err(error) = self.pass(executor, index..index + 1) {
                     self.jobs[index].ending = Some(Err(error));
                 }
             }
         }
     }
 
-    fn pass(&mut self, machine: &mut Machine, range: Range<usize>) -> Result<()> {
-        let (loaded, jobs, entries) =
-            (&self.loaded, &mut self.jobs[range.clone()], &mut self.entries[range]);
-        let may_screen = jobs
-            .iter()
-            .zip(&*entries)
-            .all(|(job, entry)| entry.logit_rows == 0 || job.may_screen(loaded));
+    fn pass(&mut self, executor: &mut Executor, range: Range<usize>) -> Result<()> {
+        let loaded = &self.loaded;
+        let jobs = &mut self.jobs[range.clone()];
+        let entries = &mut self.entries[range];
+        let mut scored = jobs.iter().zip(&*entries).filter(|(_, entry)| entry.logit_rows > 0);
+        let may_screen = scored.all(|(job, _)| job.may_screen(loaded));
         if may_screen && jobs.iter().any(Job::is_decoding) {
             // Only now, so that the first token does not wait for it.
-            machine.build_screen(&loaded.checkpoint)?;
+            loaded.build_screen(executor)?;
         }
         let abandoned = || jobs.iter().all(|job| job.interruption().is_some());
-        if machine.run(&loaded.checkpoint, entries, may_screen, &abandoned)? == Outcome::Abandoned {
+        if loaded.run(executor, entries, may_screen, &abandoned)? == Outcome::Abandoned {
             return Ok(());
         }
         let mut first_row = 0;
         for (job, entry) in jobs.iter_mut().zip(entries) {
-            let before = job.usage.generated_tokens;
-            job.advance(loaded, machine, entry, first_row);
+            let len = job.ids.len();
+            job.advance(loaded, executor, entry, first_row);
             first_row += entry.logit_rows;
             let mut shared = lock(&self.shared);
-            shared.work.add(&entry.counts);
-            shared.stats.generated_tokens += (job.usage.generated_tokens - before) as u64;
+            shared.counts.add(&entry.counts);
+            shared.stats.generated_tokens += (job.ids.len() - len) as u64;
         }
         Ok(())
     }

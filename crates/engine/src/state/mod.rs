@@ -1,44 +1,46 @@
-//! A sequence's keys and values: f16, in pages that sequences with a common prefix share.
+//! What the model remembers of a sequence.
+//!
+//! A pass writes beyond the sequence's end, and changes nothing until [`SequenceState::commit`]:
+//! it can be run again, or abandoned. Going back is not always possible, since a layer may have
+//! forgotten what it would need. So [`SequenceState::rewind`] says where it landed, and the caller
+//! feeds the rest again.
+
+mod kv;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
-use memmap2::MmapMut;
-use trefoil_kernels::attention::{Halves, HeadSize, PAGE};
-use trefoil_load::Config;
+pub(crate) use self::kv::{KvCache, KvLayout};
+use crate::types::Result;
 
-use crate::Result;
-use crate::exec::memory;
+/// The most positions, besides its end, that a sequence stays able to return to.
+const MAX_CHECKPOINTS: usize = 3;
 
-/// [`PAGE`] positions of every layer and KV head. It comes fresh from the system when the
-/// sequence reaches it.
-type Page = MmapMut;
-
-/// The tokens that have been through the model, and what attention remembers of them.
+/// The tokens that have been through the model, and what its layers keep of them.
 ///
-/// A clone shares the pages; whoever then writes to a shared page gets a copy.
+/// A clone is cheap: it shares memory until one of the two writes to it.
 #[derive(Clone)]
 pub(crate) struct SequenceState {
     ids: Vec<u32>,
-    pages: Vec<Arc<Page>>,
-    layers: usize,
-    /// The length of one layer within a page.
-    layer_len: usize,
+    /// The lengths that a rewind must be able to reach, ascending. Some may still lie ahead.
+    checkpoints: Vec<usize>,
+    pub(crate) kv: KvCache,
 }
 
 impl SequenceState {
-    pub(crate) fn new(config: &Config) -> Self {
-        let layer_len = config.kv_heads * HeadSize(config.head_size).page_len();
-        Self { ids: Vec::new(), pages: Vec::new(), layers: config.layers, layer_len }
+    pub(crate) fn new(layout: &Arc<KvLayout>) -> Self {
+        Self { ids: Vec::new(), checkpoints: Vec::new(), kv: KvCache::new(layout) }
     }
 
-    /// The memory that this many positions take.
-    pub(crate) fn bytes_for(&self, positions: usize) -> usize {
-        positions.div_ceil(PAGE).saturating_mul(self.layers * self.layer_len * size_of::<Halves>())
+    /// The most memory that a state takes on its way to `len` tokens.
+    pub(crate) fn bytes_for(layout: &KvLayout, len: usize) -> usize {
+        layout.bytes_for(len, MAX_CHECKPOINTS)
     }
 
-    /// The memory that the pages may take.
+    /// The memory that it holds now, shared or not.
     pub(crate) fn bytes(&self) -> usize {
-        self.bytes_for(self.pages.len() * PAGE)
+        self.kv.bytes()
     }
 
     pub(crate) fn ids(&self) -> &[u32] {
@@ -49,48 +51,53 @@ impl SequenceState {
         self.ids.len()
     }
 
-    /// How many of `ids`, from the start, are here already.
+    /// Makes room for a pass of `count` tokens.
+    pub(crate) fn reserve(&mut self, count: usize) -> Result<()> {
+        self.ids.reserve(count);
+        self.kv.make_writable(self.len()..self.len() + count)
+    }
+
+    /// Keeps the first tokens of the latest pass, which are `accepted`, and discards the others.
+    pub(crate) fn commit(&mut self, accepted: &[u32]) {
+        self.ids.extend_from_slice(accepted);
+        self.kv.release(self.ids.len(), &self.checkpoints);
+    }
+
+    /// Asks that a rewind can land on `len` exactly, which must not lie behind.
+    pub(crate) fn checkpoint(&mut self, len: usize) {
+        debug_assert!(len >= self.len());
+        self.checkpoints.retain(|&other| other < len);
+        self.checkpoints.push(len);
+        if self.checkpoints.len() > MAX_CHECKPOINTS {
+            // The earliest is the likeliest to be shared, as the end of a system prompt is.
+            self.checkpoints.remove(1);
+        }
+    }
+
+    /// Goes back to `len` tokens, or to the nearest length below that it can. Returns that length.
+    #[must_use = "the tokens from there to `len` must be fed again"]
+    pub(crate) fn rewind(&mut self, len: usize) -> usize {
+        let landed = self.kv.resume_point(len.min(self.len()));
+        self.ids.truncate(landed);
+        self.checkpoints.retain(|&checkpoint| checkpoint <= landed);
+        self.kv.release(landed, &self.checkpoints);
+        landed
+    }
+
+    /// How many of `ids`, from the start, this sequence has too.
     pub(crate) fn common_prefix(&self, ids: &[u32]) -> usize {
         self.ids.iter().zip(ids).take_while(|(a, b)| a == b).count()
     }
 
-    pub(crate) fn truncate(&mut self, len: usize) {
-        self.ids.truncate(len);
-        self.pages.truncate(self.ids.len().div_ceil(PAGE));
+    /// How many of `ids` a copy of this state would not have to compute again.
+    pub(crate) fn usable_prefix(&self, ids: &[u32]) -> usize {
+        self.kv.resume_point(self.common_prefix(ids))
     }
 
-    /// Makes the next `count` positions writable.
-    pub(crate) fn reserve(&mut self, count: usize) -> Result<()> {
-        self.ids.reserve(count);
-        for index in self.len() / PAGE..(self.len() + count).div_ceil(PAGE) {
-            if self.pages.get_mut(index).and_then(Arc::get_mut).is_some() {
-                continue;
-            }
-            let mut page = memory::fresh(self.bytes_for(PAGE))?;
-            match self.pages.get_mut(index) {
-                Some(shared) => {
-                    page.copy_from_slice(shared);
-                    *shared = Arc::new(page);
-                }
-                None => self.pages.push(Arc::new(page)),
-            }
-        }
-        Ok(())
-    }
-
-    /// Records that the reserved positions now hold these tokens.
-    pub(crate) fn commit(&mut self, ids: &[u32]) {
-        self.ids.extend_from_slice(ids);
-    }
-
-    /// One layer of a page: a kernel's page for each KV head.
-    pub(crate) fn layer(&self, page: usize, layer: usize) -> &[Halves] {
-        &self.pages[page].as_chunks().0[layer * self.layer_len..][..self.layer_len]
-    }
-
-    /// The same, of a page that [`Self::reserve`] made writable.
-    pub(crate) fn layer_mut(&mut self, page: usize, layer: usize) -> &mut [Halves] {
-        let page = Arc::get_mut(&mut self.pages[page]).expect("a reserved page is not shared");
-        &mut page.as_chunks_mut().0[layer * self.layer_len..][..self.layer_len]
+    /// Whether this state can return to the end and the checkpoints of `other`.
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        let reached = other.checkpoints.iter().copied().filter(|&len| len < other.len());
+        self.ids.starts_with(&other.ids)
+            && reached.chain([other.len()]).all(|len| self.kv.resume_point(len) == len)
     }
 }

@@ -1,6 +1,6 @@
 //! What can go wrong.
 
-use crate::Isa;
+use trefoil_kernels::Isa;
 
 /// A result with this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use crate::Logprobs;
 use crate::types::receipt::{Pending, Receipt};
+use crate::types::{FinishReason, Logprobs};
 
 /// A step in a reply. [`Event::Finish`], or an error, comes last.
 #[derive(Clone, Debug)]
@@ -24,33 +22,6 @@ pub enum Event {
     Logprobs(Logprobs),
     /// The end.
     Finish(Box<Finish>),
-}
-
-/// Why a reply ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum FinishReason {
-    /// The model ended its turn, or wrote a stop string.
-    Stop,
-    /// It reached its most tokens, or filled the context.
-    Length,
-    /// It was cancelled.
-    Cancelled,
-    /// Its deadline passed.
-    Deadline,
-}
-
-impl FinishReason {
-    /// `stop`, `length`, `cancelled` or `deadline`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Stop => "stop",
-            Self::Length => "length",
-            Self::Cancelled => "cancelled",
-            Self::Deadline => "deadline",
-        }
-    }
 }
 
 /// A reply's counts of tokens.

@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
 use trefoil_kernels::Isa;
 
 /// Where the chat template comes from.
@@ -20,8 +21,13 @@ pub enum Template {
     Jinja(String),
 }
 
-/// The kernels for ternary weights that have one scale. All give the same logits.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// The kernels for ternary weights that have one scale.
+///
+/// I2_S, TL1 and TL2 give the same logits as each other. A TQ1_0, TQ2_0 or Q2_0 file that is
+/// repacked for them gets those logits too, which differ a little from its own: its activations
+/// are then rounded with one scale a token, not one for 32 values. A receipt records the choice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum TernaryKernel {
     /// Those of the file's own layout, which runs in place.

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use crate::{Canceller, Constraint, Conversation, Prompt, Sampling};
+use crate::types::{Canceller, Constraint, Conversation, Prompt, Sampling};
 
 /// A request for one reply.
 ///

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
+use crate::types::{Error, Result};
 
 /// How the next token is chosen. The default is greedy.
 ///

@@ -1,9 +1,9 @@
 //! A model's sizes, as users and receipts see them.
 
 use serde::{Deserialize, Serialize};
-use trefoil_load::Config;
+use trefoil_model::{Attention, ModelSpec};
 
-/// The numbers that decide how much work a token is.
+/// A model's sizes. Where its layers differ, these are the first layer's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Shape {
@@ -24,9 +24,17 @@ pub struct Shape {
 }
 
 impl Shape {
-    pub(crate) fn of(config: &Config) -> Self {
-        let Config { layers, width, ffn_width, heads, kv_heads, head_size, vocabulary, .. } =
-            *config;
-        Self { layers, width, ffn_width, heads, kv_heads, head_size, vocabulary }
+    pub(crate) fn of(spec: &ModelSpec, vocabulary: usize) -> Self {
+        let (&Attention { heads, kv_heads, head_size, .. }, ffn) = spec.first_layer();
+        let layers = spec.layers.len();
+        Self {
+            layers,
+            width: spec.width,
+            ffn_width: ffn.width,
+            heads,
+            kv_heads,
+            head_size,
+            vocabulary,
+        }
     }
 }

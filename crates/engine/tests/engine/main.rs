@@ -3,11 +3,14 @@
 mod allocation;
 mod constraints;
 mod faults;
+mod gemma3;
 mod generation;
 mod invariance;
+mod layering;
 mod mutations;
 mod receipts;
 mod references;
 mod scheduling;
 mod smollm2;
 mod support;
+mod windows;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use trefoil::receipt::{Level, Report, Verifier};
-use trefoil::{Constraint, Isa, Model, Request};
+use trefoil::{Constraint, Isa, Model, Request, TernaryKernel};
 
 use crate::support::*;
 
@@ -92,11 +92,91 @@ fn drafts_caches_batches_constraints_and_stops_are_all_accounted_for() {
     }
 }
 
-/// Users keep their receipts, so this one must open and replay in every release.
+fn released(name: &str) -> Value {
+    let text = std::fs::read_to_string(fixture(&format!("receipts/{name}.json"))).unwrap();
+    serde_json::from_str(&text).unwrap()
+}
+
 #[test]
-fn the_committed_receipt_replays() {
-    let receipt = std::fs::read_to_string(fixture("receipts/format-1.json")).unwrap();
-    assert_replays(&serde_json::from_str(&receipt).unwrap(), &tiny());
+fn format_1_is_still_held_to_its_own_formulas() {
+    for (field, rule) in [
+        ("/model/shape/layers", "multiply_adds"),
+        ("/model/shape/ffn_width", "multiply_adds"),
+        ("/rows/drafted_in_vain/attended_positions", "multiply_adds"),
+        ("/passes/transformer", "calls"),
+    ] {
+        let mut receipt = released("i2_s-drafts");
+        bump(receipt.pointer_mut(field).unwrap());
+        assert_eq!(replay(&receipt, &tiny()).failure.unwrap().rule, rule, "{field}");
+    }
+}
+
+/// As if this release had found another stop token for the model: one that the reply has in it.
+#[test]
+fn a_replay_stops_at_the_tokens_that_the_receipt_records() {
+    for name in ["i2_s-sampled", "i2_s-schema"] {
+        let mut receipt = released(name);
+        let word = receipt["token_ids"][1].as_u64().unwrap() as u32;
+        let file =
+            edited(TINY, |draft| _ = draft.metadata.set("tokenizer.ggml.eom_token_id", word));
+        let model = options(|_| {}).load_bytes("repaired", file).unwrap();
+        receipt["model"]["sha256"] = json!(model.sha256());
+        assert_replays(&receipt, &model);
+    }
+}
+
+#[test]
+fn the_kernel_option_is_recorded_and_a_replay_takes_it_from_the_receipt() {
+    let kernels = [TernaryKernel::Auto, TernaryKernel::I2s, TernaryKernel::Tl2];
+    let models =
+        kernels.map(|kernel| load("tiny/silu-tq2_0.gguf", |options| options.kernel = kernel));
+    let receipts = models.each_ref().map(|model| receipt_of(model, sampled(&[0, 300], 1, 10)));
+    assert_eq!(receipts.each_ref().map(|it| &it["options"]["kernel"]), ["auto", "i2s", "tl2"]);
+    assert_ne!(receipts[0]["state_digest"], receipts[1]["state_digest"]);
+    for receipt in receipts.iter().chain(&["tq2_0-sampled", "kernel/tq2_0-as-i2s"].map(released)) {
+        models.iter().for_each(|model| assert_replays(receipt, model));
+    }
+
+    let mut forged = receipts[1].clone();
+    forged["options"]["kernel"] = json!("auto");
+    assert_eq!(replay(&forged, &models[1]).level, Some(Level::Work));
+    forged.as_object_mut().unwrap().remove("options");
+    assert_eq!(replay(&forged, &models[1]).failure.unwrap().rule, "fields");
+}
+
+#[test]
+fn layers_with_windows_have_costs_of_their_own() {
+    let model = load(GEMMA, |_| {});
+    let verify = |receipt: &Value| {
+        let verifier = Verifier::default().allow_float(true).replay_with(&model);
+        verifier.verify(&receipt.to_string()).unwrap()
+    };
+    // A short text that repeats gets drafts, on both sides of the window's length.
+    let ids = read_ids("windowed/tokens.txt");
+    let receipts = [2, 3, 40, 40].map(|times| {
+        let mut request = sampled(&ids[1..7].repeat(times), times as u64, 60);
+        request.sampling.logit_bias = ids[1..4].iter().map(|&id| (id, 40.0)).collect();
+        receipt_of(&model, request)
+    });
+    for receipt in &receipts {
+        assert_eq!(verify(receipt).level, Some(Level::Replay), "{:?}", verify(receipt));
+    }
+    let mut receipt = receipts[3].clone();
+    assert!(receipt["rows"]["cached"] == 239 && receipt["rows"]["drafted_in_vain"]["rows"] != 0);
+
+    // Width 32, FFN 64, and 4 heads over 2 KV heads of 16.
+    let layers = |count, window: Option<u32>| {
+        json!({
+            "count": count,
+            "qkv": { "calls": 3, "macs": 32 * (64 + 32 + 32) },
+            "rest": { "calls": 4, "macs": 32 * (64 + 3 * 64) },
+            "attention": { "macs": 2 * 64, "window": window },
+        })
+    };
+    let expected = json!([layers(5, Some(21)), layers(1, None), layers(1, Some(21))]);
+    assert_eq!(receipt["model"]["layers"], expected);
+    bump(&mut receipt["model"]["layers"][0]["attention"]["window"]);
+    assert_eq!(verify(&receipt).failure.unwrap().rule, "multiply_adds");
 }
 
 #[test]
@@ -139,7 +219,12 @@ fn every_altered_count_is_caught_without_a_replay() {
         ("/rows/cached", "row_count: "),
         ("/head_rows/full", "head_rows: "),
         ("/head_rows/rescored", "multiply_adds: "),
-        ("/model/shape/layers", "multiply_adds: "),
+        ("/model/shape/layers", "layer_costs: "),
+        ("/model/layers/0/count", "layer_costs: "),
+        ("/model/layers/0/qkv/macs", "multiply_adds: "),
+        ("/model/layers/0/rest/calls", "calls: "),
+        ("/model/layers/0/attention/macs", "multiply_adds: "),
+        ("/rows/drafted_in_vain/attended_positions", "row_count: "),
     ] {
         assert_rejected(|receipt| bump(receipt.pointer_mut(field).unwrap()), names, message);
     }
@@ -196,7 +281,7 @@ fn an_invented_ending_or_an_impossible_setting_is_caught_by_the_replay() {
         (receipt["stop_tokens"], receipt["stop_token"]) = (json!([last]), last);
     };
     assert_rejected(stopped_by_string, work, "ending: the receipt stops at token 23");
-    assert_rejected(stopped_by_token, work, "ending: the receipt stops at token 23");
+    assert_rejected(stopped_by_token, work, "is no token that this model stops at");
     assert_rejected(
         |receipt| receipt["stop_strings"] = json!([" "]),
         work,

@@ -64,6 +64,18 @@ fn float_architectures_agree_with_transformers_from_either_format() {
 }
 
 #[test]
+fn models_with_windows_agree_with_transformers() {
+    for (file, name) in [
+        ("gemma3.gguf", "gemma3"),
+        ("gemma3-hf", "gemma3"),
+        ("gemma3-multimodal-hf", "gemma3"),
+        ("gemma3-odd-hf", "gemma3-odd"),
+    ] {
+        assert_agrees("windowed", file, &format!("{name}.transformers"), FLOAT);
+    }
+}
+
+#[test]
 fn ternary_checkpoints_agree_with_transformers() {
     for name in ["bitnet-odd", "llama-ternary", "bitnet-online", "bitnet-1bitllm"] {
         assert_agrees("random", &format!("{name}-hf"), &format!("{name}.transformers"), QUANTIZED);

@@ -1,18 +1,11 @@
-//! Many requests on one model.
+//! Many requests on one model, from real threads. The scheduler's own tests step it instead.
 
 use std::sync::Arc;
 use std::thread;
 
-use trefoil::{Error, Event, FinishReason, Model, Prompt, Request};
+use trefoil::Request;
 
 use crate::support::*;
-
-/// Runs `body` while the model's machine is taken, so that no request can advance.
-fn while_paused<T>(model: &Model, body: impl FnOnce() -> T) -> T {
-    let (mut body, mut result) = (Some(body), None);
-    model.sequence().append(&[0], 0, |_, _| result = body.take().map(|body| body())).unwrap();
-    result.unwrap()
-}
 
 #[test]
 fn concurrent_requests_get_the_tokens_that_they_get_alone() {
@@ -39,59 +32,6 @@ fn concurrent_requests_get_the_tokens_that_they_get_alone() {
         );
         assert_eq!((stats.running, stats.waiting), (0, 0));
     }
-}
-
-#[test]
-fn a_shared_prefix_is_computed_once_even_when_its_requests_arrive_together() {
-    let model = tiny();
-    let prompt = &model.tokenize(&heldout()).unwrap()[..400];
-    let replies = while_paused(&model, || {
-        [1, 2, 3].map(|seed| model.generate(sampled(prompt, seed, 4)).unwrap())
-    });
-    assert_eq!(replies.map(|reply| reply.finish().unwrap().usage.cached_tokens), [0, 399, 399]);
-}
-
-#[test]
-fn a_long_prompt_is_read_in_slices_while_another_reply_runs() {
-    let model = tiny();
-    let prompt = &model.tokenize(&heldout()).unwrap()[..500];
-    let (running, long) = while_paused(&model, || {
-        (
-            model.generate(Request::text(OPENING)).unwrap(),
-            model.generate(sampled(prompt, 0, 1)).unwrap(),
-        )
-    });
-    let slices = long.filter(|event| matches!(event, Ok(Event::Prefill { .. }))).count();
-    assert!(slices > 6, "{slices} slices");
-    drop(running);
-}
-
-#[test]
-fn the_queue_is_bounded_and_dropped_replies_free_their_slots() {
-    let model = load(TINY, |options| (options.parallel, options.max_waiting) = (non_zero(1), 2));
-    let start = || model.generate(Request::text(OPENING));
-    let last = while_paused(&model, || {
-        let [first, second, last] = [start().unwrap(), start().unwrap(), start().unwrap()];
-        assert!(matches!(start(), Err(Error::Busy { .. })));
-        drop((first, second));
-        last
-    });
-    let generated = last.finish().unwrap().token_ids.len() as u64;
-    let stats = model.stats();
-    assert_eq!((stats.running, stats.waiting, stats.generated_tokens), (0, 0, generated));
-}
-
-#[test]
-fn cancelling_abandons_a_pass_that_has_been_planned() {
-    let model = tiny();
-    let reply = while_paused(&model, || {
-        let mut reply = model.generate(Request::new(Prompt::Ids(vec![300; 200]))).unwrap();
-        assert!(matches!(reply.next(), Some(Ok(Event::Prefill { done: 0, total: 200 }))));
-        reply.canceller().cancel();
-        reply
-    });
-    let finish = reply.finish().unwrap();
-    assert_eq!((finish.reason, finish.kernels.len()), (FinishReason::Cancelled, 0));
 }
 
 #[test]

@@ -5,6 +5,8 @@ use trefoil::{Finish, Model, ModelOptions, Prompt, Request};
 use trefoil_gguf::{Draft, Gguf};
 
 pub(crate) const TINY: &str = "tiny/relu2-i2_s.gguf";
+/// Six of its seven layers have a window of 21 positions.
+pub(crate) const GEMMA: &str = "windowed/gemma3.gguf";
 pub(crate) const OPENING: &str = "It is a truth universally acknowledged, that";
 
 pub(crate) fn fixture(name: &str) -> PathBuf {

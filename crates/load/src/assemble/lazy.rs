@@ -1,31 +1,19 @@
 //! Matrices that are repacked and scanned only when asked for, so that a converter can hold one at
 //! a time.
 
-use std::path::PathBuf;
-
-use trefoil_gguf::{Gguf, SCALE_TRAILER_BYTES, TensorType};
+use trefoil_gguf::{SCALE_TRAILER_BYTES, TensorType};
 use trefoil_kernels::{Layout, Matrix, i2s};
+use trefoil_model::{ModelSpec, Weight, Weights};
+use trefoil_threads::ThreadPool;
 
-use crate::assemble::encoding::Encoding;
-use crate::assemble::stored::Stored;
-use crate::assemble::ternary::{self, TRITS_PER_BYTE};
-use crate::{Checkpoint, Problem, Weight};
+use super::encoding::Encoding;
+use super::stored::Stored;
+use super::ternary::{self, TRITS_PER_BYTE};
+use crate::error::Problem;
 
-/// A model whose metadata and shapes are checked, but whose matrices are not yet read.
-pub struct LazyCheckpoint {
-    /// The model. Its norms are as stored, however small their gains.
-    pub checkpoint: Checkpoint<LazyWeight>,
-    /// Where it came from.
-    pub origin: Origin,
-}
-
-/// The form in which a model is stored.
-pub enum Origin {
-    /// A GGUF file, with all its parts.
-    Gguf(Gguf),
-    /// A Hugging Face folder.
-    Folder(PathBuf),
-}
+/// A gain below this cannot survive rounding to int8, and its products may be subnormal, which is
+/// slow on some CPUs.
+const MIN_GAIN: f32 = 1e-20;
 
 /// A matrix of a known shape, still as its file has it.
 #[derive(Clone)]
@@ -64,7 +52,7 @@ impl LazyWeight {
             .map_err(|cause| Problem::Matrix { name: tensor.name.clone(), cause })
     }
 
-    /// Its name in the file. A tied head has the embedding's.
+    /// Its name in the file.
     pub fn name(&self) -> &str {
         &self.tensor.name
     }
@@ -99,36 +87,19 @@ impl LazyWeight {
     }
 }
 
-/// The form in which a load leaves its matrices.
-pub(crate) trait Form: Clone {
-    /// Whether the model is to be run, not copied.
-    const RUNS: bool;
-
-    fn from_lazy(weight: LazyWeight) -> Result<Self, Problem>;
-
-    fn row_count(&self) -> usize;
-}
-
-impl Form for Weight {
-    const RUNS: bool = true;
-
-    fn from_lazy(weight: LazyWeight) -> Result<Self, Problem> {
-        weight.load()
+/// Makes the weights fit to run, sharing the matrices among the pool's threads.
+pub(crate) fn load_all<S>(
+    pool: &mut ThreadPool<S>,
+    mut weights: Weights<LazyWeight>,
+    spec: &ModelSpec,
+) -> Result<Weights, Problem> {
+    for gain in weights.norms_mut().flatten().filter(|gain| gain.abs() < MIN_GAIN) {
+        *gain = 0.0;
     }
-
-    fn row_count(&self) -> usize {
-        self.rows()
-    }
-}
-
-impl Form for LazyWeight {
-    const RUNS: bool = false;
-
-    fn from_lazy(weight: LazyWeight) -> Result<Self, Problem> {
-        Ok(weight)
-    }
-
-    fn row_count(&self) -> usize {
-        self.rows
-    }
+    let lazy: Vec<_> = weights.matrices().collect();
+    let loaded: Result<Vec<_>, _> = pool.map(&lazy, |weight| weight.load()).collect();
+    let mut loaded = loaded?.into_iter();
+    let mut weights = weights.map(|_| loaded.next().expect("each matrix was loaded"));
+    weights.use_block_input(spec.block_input);
+    Ok(weights)
 }

@@ -1,173 +1,179 @@
-//! Builds [`Weights`] from either format's tensors, and checks each against the metadata.
+//! Finds, among either format's tensors, each one that the table lists for a model's layers, and
+//! checks its shape against the keys.
 
 pub(crate) mod encoding;
 pub(crate) mod lazy;
-pub(crate) mod plan;
+mod names;
 pub(crate) mod stored;
 mod ternary;
-
-use std::collections::BTreeMap;
-use std::marker::PhantomData;
 
 use safetensors::Dtype;
 use trefoil_gguf::{SCALE_TRAILER_BYTES, TensorType};
 use trefoil_kernels::ternary::tl_scale_offset;
 use trefoil_kernels::{Layout, MatrixError, i2s};
+use trefoil_model::{
+    Description, EMBEDDING, FINAL_NORM, HEAD, Kind, LayerSpec, LayerWeights, Linear, Names,
+    Presence, Size, Weights,
+};
 
-use crate::assemble::encoding::{Encoding, untiled_layout};
-use crate::assemble::lazy::{Form, LazyWeight, Repack};
-use crate::assemble::plan::{Format, Plan, Presence, Projections};
-use crate::assemble::stored::Stored;
-use crate::assemble::ternary::TRITS_PER_BYTE;
+use self::encoding::{Encoding, untiled_layout};
+use self::lazy::{LazyWeight, Repack};
+use self::names::Unused;
+use self::stored::Stored;
+use self::ternary::TRITS_PER_BYTE;
+use crate::error::Problem;
 use crate::limits::MAX_TOKENS;
-use crate::names::*;
-use crate::shape::{Shape, Size};
-use crate::{Layer, Linear, Problem, Weights};
+use crate::tl_tiling::Tilings;
 
-/// A gain below this cannot survive rounding to int8, and its products may be subnormal, which is
-/// slow on some CPUs.
-const MIN_GAIN: f32 = 1e-20;
+/// How a model's files store its matrices.
+#[derive(Clone, Copy)]
+pub(crate) enum Storage<'a> {
+    /// As their GGUF types say.
+    Gguf(&'a Tilings),
+    /// In safetensors, as floats.
+    Floats,
+    /// In safetensors, with the projections as four trits to a byte and a `weight_scale`.
+    Packed { scale_divides: bool },
+    /// In safetensors, with the projections as floats that are still to be rounded to trits.
+    Masters,
+}
 
-/// Returns the weights, and how many of their bytes were repacked. Every tensor must find a place.
-pub(crate) fn assemble<W: Form>(
-    plan: &Plan,
+/// Every tensor must find a place.
+pub(crate) fn assemble(
+    model: &Description,
+    storage: Storage,
     tensors: Vec<Stored>,
-) -> Result<(Weights<W>, usize), Problem> {
-    let mut unused = BTreeMap::new();
-    for tensor in tensors {
-        if let Some(twin) = unused.insert(tensor.name.clone(), tensor) {
-            return Err(twin.fault("is in two of the model's files".to_owned()));
-        }
-    }
-    let mut assembler =
-        Assembler { plan, unused, layer: None, repacked_bytes: 0, form: PhantomData };
+) -> Result<Weights<LazyWeight>, Problem> {
+    let unused = match storage {
+        Storage::Gguf(_) => Unused::of_gguf(tensors)?,
+        _ => Unused::of_safetensors(tensors, model.family.wrapper.as_ref())?,
+    };
+    let mut assembler = Assembler { model, storage, unused };
     let weights = assembler.weights()?;
-    match assembler.unused.pop_first() {
-        Some((name, _)) => Err(assembler.surplus(name)),
-        None => Ok((weights, assembler.repacked_bytes)),
-    }
+    assembler.unused.finish(&model.sizes.layers)?;
+    Ok(weights)
 }
 
-struct Assembler<'a, W> {
-    plan: &'a Plan,
-    unused: BTreeMap<String, Stored>,
-    /// The block in which names are looked up.
-    layer: Option<usize>,
-    repacked_bytes: usize,
-    form: PhantomData<W>,
+struct Assembler<'a> {
+    model: &'a Description,
+    storage: Storage<'a>,
+    unused: Unused,
 }
 
-impl<W: Form> Assembler<'_, W> {
-    fn weights(&mut self) -> Result<Weights<W>, Problem> {
-        let Plan { shape, head, .. } = self.plan;
-        let tensor = self.require(EMBEDDING, "weight")?;
-        let vocabulary = match &shape.vocabulary {
+impl Assembler<'_> {
+    fn weights(&mut self) -> Result<Weights<LazyWeight>, Problem> {
+        let Description { spec, sizes, optional, .. } = self.model;
+        let tensor = self.unused.require(EMBEDDING, "weight")?;
+        let vocabulary = match &sizes.vocabulary {
             Some(declared) => declared.clone(),
             None => {
                 let [value, _] = tensor.dimensions()?;
                 Size { value, origin: format!("the number of rows in {}", tensor.name) }
             }
         };
-        let embedding = self.typed(EMBEDDING, tensor, &vocabulary, &shape.width)?;
+        let embedding = self.typed(EMBEDDING, tensor, &vocabulary, &sizes.width)?;
         // A converted file must have a token for each row.
         Problem::limit("rows in its embedding", vocabulary.value, MAX_TOKENS)?;
-        let final_norm = self.norm(FINAL_NORM, &shape.width)?;
-        let head = match self.take(HEAD, "weight", *head)? {
-            Some(tensor) => self.typed(HEAD, tensor, &vocabulary, &shape.width)?,
-            None => embedding.clone(),
+        let final_norm = self.norm(FINAL_NORM, &sizes.width)?;
+        let own_head = match self.unused.take(HEAD, "weight", optional.head)? {
+            Some(tensor) => Some(self.typed(HEAD, tensor, &vocabulary, &sizes.width)?),
+            None => None,
         };
-        let layers = (0..shape.layers.value).map(|index| self.layer(index));
-        Ok(Weights { embedding, layers: layers.collect::<Result<_, _>>()?, final_norm, head })
+        let layers = spec.layers.iter().enumerate().map(|(index, layer)| self.layer(index, layer));
+        Ok(Weights { embedding, layers: layers.collect::<Result<_, _>>()?, final_norm, own_head })
     }
 
-    fn layer(&mut self, index: usize) -> Result<Layer<W>, Problem> {
-        let Plan { architecture, shape, .. } = self.plan;
-        let Plan { query_key_value_biases: biases, output_bias, ffn_biases, .. } = *self.plan;
-        let Shape { layers, width, ffn_width, head_size, .. } = shape;
-        let (queries, keys) = (&shape.heads.times(head_size), &shape.kv_heads.times(head_size));
-        if !self.has_block(index) {
-            return Err(Problem::Inconsistent(format!(
-                "{} is {}, but the tensors end after {index} layers",
-                layers.origin, layers.value
-            )));
+    fn layer(
+        &mut self,
+        index: usize,
+        layer: &LayerSpec,
+    ) -> Result<LayerWeights<LazyWeight>, Problem> {
+        let Description { family, spec, sizes, optional } = self.model;
+        let size = |dim| Size { value: spec.size(layer, dim), origin: sizes.origin(dim) };
+        self.unused.enter_layer(index, &sizes.layers)?;
+        let mut weights = LayerWeights { norms: [].into(), projections: [].into() };
+        for tensor in layer.tensors() {
+            let names = family.names(tensor);
+            match tensor.kind {
+                Kind::Norm(len) => {
+                    weights.norms.insert(tensor.role, self.norm(names, &size(len))?);
+                }
+                Kind::Projection { rows, cols } => {
+                    let bias = optional.bias(tensor.role);
+                    let linear = self.linear(names, &size(rows), &size(cols), bias)?;
+                    weights.projections.insert(tensor.role, linear);
+                }
+            }
         }
-        self.layer = Some(index);
-        Ok(Layer {
-            attention_norm: self.norm(ATTENTION_NORM, width)?,
-            query: self.linear(QUERY, queries, width, biases)?,
-            key: self.linear(KEY, keys, width, biases)?,
-            value: self.linear(VALUE, keys, width, biases)?,
-            query_norm: self.norm_if(architecture.query_key_norms, QUERY_NORM, head_size)?,
-            key_norm: self.norm_if(architecture.query_key_norms, KEY_NORM, head_size)?,
-            attention_sub_norm: self.norm_if(
-                architecture.sub_norms,
-                ATTENTION_SUB_NORM,
-                queries,
-            )?,
-            output: self.linear(OUTPUT, width, queries, output_bias)?,
-            ffn_norm: self.norm(FFN_NORM, width)?,
-            gate: self.linear(GATE, ffn_width, width, ffn_biases)?,
-            up: self.linear(UP, ffn_width, width, ffn_biases)?,
-            ffn_sub_norm: self.norm_if(architecture.sub_norms, FFN_SUB_NORM, ffn_width)?,
-            down: self.linear(DOWN, width, ffn_width, ffn_biases)?,
-        })
+        Ok(weights)
     }
 
-    fn norm(&mut self, name: Name, len: &Size) -> Result<Vec<f32>, Problem> {
-        let mut gains = self.require(name, "weight")?.vector(len)?;
-        if W::RUNS {
-            gains.iter_mut().filter(|gain| gain.abs() < MIN_GAIN).for_each(|gain| *gain = 0.0);
+    fn norm(&mut self, names: Names, len: &Size) -> Result<Vec<f32>, Problem> {
+        let mut gains = self.unused.require(names, "weight")?.vector(len)?;
+        // A GGUF file's converter has done this already.
+        if self.model.family.gains_less_one && !matches!(self.storage, Storage::Gguf(_)) {
+            gains.iter_mut().for_each(|gain| *gain += 1.0);
         }
         Ok(gains)
     }
 
-    fn norm_if(&mut self, has: bool, name: Name, len: &Size) -> Result<Option<Vec<f32>>, Problem> {
-        has.then(|| self.norm(name, len)).transpose()
-    }
-
     fn linear(
         &mut self,
-        name: Name,
+        names: Names,
         rows: &Size,
         cols: &Size,
         bias: Presence,
-    ) -> Result<Linear<W>, Problem> {
-        let tensor = self.require(name, "weight")?;
-        let weight = match self.plan.projections {
-            Projections::Typed => self.typed(name, tensor, rows, cols)?,
-            Projections::Packed { scale_divides } => {
+    ) -> Result<Linear<LazyWeight>, Problem> {
+        let tensor = self.unused.require(names, "weight")?;
+        let ternary = |tensor, scale, repack| LazyWeight {
+            tensor,
+            layout: Layout::I2s,
+            rows: rows.value,
+            cols: cols.value,
+            scale,
+            repack: Some(repack),
+        };
+        let weight = match self.storage {
+            Storage::Gguf(_) | Storage::Floats => self.typed(names, tensor, rows, cols)?,
+            Storage::Packed { scale_divides } => {
                 if tensor.encoding != Encoding::Other(Dtype::U8) {
                     return Err(tensor.wrong_type("U8, as quantization_config says it is packed"));
                 }
-                let (rows, cols) = checked_shape(&tensor, TRITS_PER_BYTE, rows, cols)?;
-                let scale = self.require(name, "weight_scale")?.scalar()?;
-                let scale = if scale_divides { 1.0 / scale } else { scale };
-                let (layout, repack) = (Layout::I2s, Some(Repack::Packed));
-                self.finish(LazyWeight { tensor, layout, rows, cols, scale, repack })?
+                check_shape(&tensor, TRITS_PER_BYTE, rows, cols)?;
+                let scale = self.unused.require(names, "weight_scale")?.scalar()?;
+                ternary(tensor, if scale_divides { 1.0 / scale } else { scale }, Repack::Packed)
             }
-            Projections::Masters => {
-                let (rows, cols) = checked_shape(&tensor, 1, rows, cols)?;
-                let (layout, repack) = (Layout::I2s, Some(Repack::Masters));
-                self.finish(LazyWeight { tensor, layout, rows, cols, scale: 1.0, repack })?
+            Storage::Masters => {
+                check_shape(&tensor, 1, rows, cols)?;
+                ternary(tensor, 1.0, Repack::Masters)
             }
         };
-        let bias = self.take(name, "bias", bias)?.map(|bias| bias.vector(rows)).transpose()?;
-        Ok(Linear { weight, bias })
+        let bias = self.unused.take(names, "bias", bias)?;
+        Ok(Linear { weight, bias: bias.map(|bias| bias.vector(rows)).transpose()? })
     }
 
     /// A matrix in the layout that its type names.
     fn typed(
         &mut self,
-        name: Name,
+        names: Names,
         tensor: Stored,
         rows: &Size,
         cols: &Size,
-    ) -> Result<W, Problem> {
+    ) -> Result<LazyWeight, Problem> {
         let Encoding::Typed(ty) = tensor.encoding else {
             return Err(tensor.wrong_type("F32, F16 or BF16"));
         };
-        let (rows, cols) = checked_shape(&tensor, 1, rows, cols)?;
-        let layout = self.layout(ty, rows, cols)?;
+        check_shape(&tensor, 1, rows, cols)?;
+        let rows = rows.value;
+        let cols = cols.value;
+        let layout = match (untiled_layout(ty), self.storage) {
+            (Some(layout), _) => layout,
+            (None, Storage::Gguf(tilings)) if ty == TensorType::TL1 => {
+                Layout::Tl1(tilings.get(ty, rows, cols)?)
+            }
+            (None, Storage::Gguf(tilings)) => Layout::Tl2(tilings.get(ty, rows, cols)?),
+            (None, _) => return Err(tensor.wrong_type("F32, F16 or BF16")),
+        };
         // A matrix in memory may be padded to whole tiles, but a file's tensor may not.
         if let Layout::Tl1(tiling) | Layout::Tl2(tiling) = layout
             && tl_scale_offset(layout, rows, cols).is_none()
@@ -179,80 +185,20 @@ impl<W: Form> Assembler<'_, W> {
             Some(&[a, b, c, d, ..]) if ty.block().is_none() => f32::from_le_bytes([a, b, c, d]),
             _ => 1.0,
         };
-        if self.plan.format == Format::Gguf
-            && let Some(extra) = self.take(name, "scale", Presence::Optional)?
+        if let Storage::Gguf(_) = self.storage
+            && let Some(extra) = self.unused.take(names, "scale", Presence::Optional)?
         {
             scale *= extra.scalar()?;
         }
         let straddles = layout == Layout::I2s && !cols.is_multiple_of(i2s::RUN);
         let repack = straddles.then_some(Repack::Straddling);
-        self.finish(LazyWeight { tensor, layout, rows, cols, scale, repack })
-    }
-
-    fn layout(&self, ty: TensorType, rows: usize, cols: usize) -> Result<Layout, Problem> {
-        Ok(match untiled_layout(ty) {
-            Some(layout) => layout,
-            None if ty == TensorType::TL1 => Layout::Tl1(self.plan.tilings.get(ty, rows, cols)?),
-            None => Layout::Tl2(self.plan.tilings.get(ty, rows, cols)?),
-        })
-    }
-
-    fn finish(&mut self, weight: LazyWeight) -> Result<W, Problem> {
-        self.repacked_bytes += weight.repacked_bytes();
-        W::from_lazy(weight)
-    }
-
-    fn block_prefix(&self, layer: usize) -> String {
-        let block = if self.plan.format == Format::Gguf { BLOCK.0 } else { BLOCK.1[0] };
-        format!("{block}.{layer}.")
-    }
-
-    fn has_block(&self, layer: usize) -> bool {
-        let prefix = self.block_prefix(layer);
-        self.unused
-            .range(prefix.clone()..)
-            .next()
-            .is_some_and(|(name, _)| name.starts_with(&prefix))
-    }
-
-    fn require(&mut self, name: Name, part: &str) -> Result<Stored, Problem> {
-        let modules = if self.plan.format == Format::Gguf { &[name.0] } else { name.1 };
-        let prefix = self.layer.map(|layer| self.block_prefix(layer)).unwrap_or_default();
-        let full_name = |module: &str| format!("{prefix}{module}.{part}");
-        let found = modules.iter().find_map(|module| self.unused.remove(&full_name(module)));
-        found.ok_or_else(|| Problem::MissingTensor(full_name(modules[0])))
-    }
-
-    fn take(&mut self, name: Name, part: &str, has: Presence) -> Result<Option<Stored>, Problem> {
-        match has {
-            Presence::Required => self.require(name, part).map(Some),
-            Presence::Optional => Ok(self.require(name, part).ok()),
-            Presence::Absent => Ok(None),
-        }
-    }
-
-    /// The error for a tensor that is left over.
-    fn surplus(&self, name: String) -> Problem {
-        let Size { value, origin } = &self.plan.shape.layers;
-        if self.has_block(*value) {
-            let extra = self.block_prefix(*value);
-            return Problem::Inconsistent(format!(
-                "{origin} is {value}, but there are tensors for more layers ({extra}*)"
-            ));
-        }
-        Problem::UnusedTensor { name, others: self.unused.len() }
+        Ok(LazyWeight { tensor, layout, rows, cols, scale, repack })
     }
 }
 
-/// The rows and columns of a matrix that keeps `packing` rows in each stored one.
-fn checked_shape(
-    tensor: &Stored,
-    packing: usize,
-    rows: &Size,
-    cols: &Size,
-) -> Result<(usize, usize), Problem> {
+/// Checks a matrix that keeps `packing` rows in each stored one.
+fn check_shape(tensor: &Stored, packing: usize, rows: &Size, cols: &Size) -> Result<(), Problem> {
     let [found_rows, found_cols] = tensor.dimensions()?;
     tensor.expect(found_cols, "columns", cols)?;
-    tensor.expect(found_rows.saturating_mul(packing), "rows", rows)?;
-    Ok((rows.value, cols.value))
+    tensor.expect(found_rows.saturating_mul(packing), "rows", rows)
 }

@@ -1,10 +1,10 @@
 //! A tensor as either format stores it.
 
 use bytes::Bytes;
+use trefoil_model::Size;
 
 use crate::Problem;
 use crate::assemble::encoding::{Decode, Encoding, float_decoder, untiled_layout};
-use crate::shape::Size;
 
 /// A tensor whose bytes are known to fit its shape.
 #[derive(Clone)]

@@ -5,17 +5,18 @@ mod keys;
 use std::path::PathBuf;
 
 use trefoil_gguf::{Gguf, Tensor};
+use trefoil_model::{ModelSpec, Weights};
 
-use crate::assemble::assemble;
 use crate::assemble::encoding::Encoding;
-use crate::assemble::lazy::Form;
+use crate::assemble::lazy::LazyWeight;
 use crate::assemble::stored::Stored;
-use crate::error::At;
+use crate::assemble::{Storage, assemble};
+use crate::checkpoint::{Checkpoint, Opened, TensorSummary};
+use crate::error::{At, LoadError, Problem};
+use crate::options::LoadOptions;
 use crate::repairs::Claims;
-use crate::settings::Settings;
+use crate::text::{self, Text};
 use crate::tl_tiling::Tilings;
-use crate::{Checkpoint, LoadError, LoadOptions, TensorSummary, Text, text};
-use keys::Model;
 
 /// An opened file.
 pub(crate) struct GgufFile {
@@ -25,38 +26,33 @@ pub(crate) struct GgufFile {
 }
 
 impl GgufFile {
-    pub(crate) fn load<W: Form>(&self, options: &LoadOptions) -> Result<Checkpoint<W>, LoadError> {
+    pub(crate) fn load<W>(
+        &self,
+        options: &LoadOptions,
+        read_weights: impl FnOnce(Weights<LazyWeight>, &ModelSpec) -> Result<Weights<W>, Problem>,
+    ) -> Result<Checkpoint<W>, LoadError> {
         let Self { gguf, name } = self;
-        let metadata = keys::to_json(gguf.metadata());
-        let mut tensors: Vec<_> = gguf.tensors().iter().map(stored).collect();
-        let mut model = Model::read(Settings::new(metadata.clone()), &mut tensors).at(name)?;
-        model.plan.tilings = Tilings::find(gguf, name, options)?;
         let mut claims = Claims::read(gguf.metadata(), options).at(name)?;
-        claims.activation = model.activation;
         let repairs = claims.repair();
+        let mut tensors: Vec<_> = gguf.tensors().iter().map(stored).collect();
+        let (model, sampling) = keys::read(gguf.metadata(), &claims, &mut tensors).at(name)?;
+        let tilings = Tilings::find(gguf, name, options)?;
+        let weights = assemble(&model, Storage::Gguf(&tilings), tensors).at(name)?;
 
-        let (text, weights, repacked_bytes) = text::beside_weights(
-            name,
-            || text::gguf::text(gguf.metadata(), name, &claims, options),
-            || assemble::<W>(&model.plan, tensors),
-        )?;
-        let activation = claims.activation.ok_or_else(|| model.no_activation()).at(name)?;
-        let Model { plan, rope, sampling, .. } = model;
-        let rows = weights.embedding.row_count();
-        let config = plan.shape.config(plan.architecture.name, rows, activation, rope);
         let parts = gguf.parts().iter().cloned();
         let parts = parts.map(|part| (part.path.unwrap_or_else(|| name.clone()), part.bytes));
-        Ok(Checkpoint {
-            sampling: sampling.or_known(&config),
-            config,
+        let opened = Opened {
+            family: model.family,
+            spec: model.spec,
             weights,
-            text,
+            sampling,
             repairs,
-            files: parts.chain(plan.tilings.file).collect(),
-            metadata,
+            files: parts.chain(tilings.file).collect(),
+            metadata: keys::summary(gguf.metadata()),
             tensors: gguf.tensors().iter().map(summary).collect(),
-            repacked_bytes,
-        })
+        };
+        let read_text = || text::gguf::text(gguf.metadata(), name, &claims, options);
+        opened.finish(name, read_text, read_weights)
     }
 
     pub(crate) fn load_text(&self, options: &LoadOptions) -> Result<Text, LoadError> {

@@ -1,37 +1,40 @@
 //! Models in Hugging Face folders.
 
-mod keys;
+mod quantization;
 mod shards;
 
 use std::path::Path;
 
 use trefoil_gguf::MAX_TENSORS;
+use trefoil_model::{ModelSpec, SpecError, Weights, family_of_config};
 
+pub(crate) use self::shards::has_weights;
 use crate::assemble::assemble;
-use crate::assemble::lazy::Form;
+use crate::assemble::lazy::LazyWeight;
 use crate::assemble::stored::Stored;
-use crate::error::At;
-use crate::files::{CONFIG, GENERATION_CONFIG};
-use crate::settings::Settings;
+use crate::checkpoint::{Checkpoint, Opened, TensorSummary};
+use crate::error::{At, LoadError, Problem};
+use crate::files::{self, CONFIG, GENERATION_CONFIG};
+use crate::options::LoadOptions;
+use crate::sampling::SamplingDefaults;
+use crate::text;
 use crate::tl_tiling::KernelConfig;
-use crate::{Checkpoint, LoadError, LoadOptions, Problem, SamplingDefaults, TensorSummary};
-use crate::{files, text};
-use keys::Model;
 
-pub(crate) use shards::has_weights;
-
-pub(crate) fn load<W: Form>(
+pub(crate) fn load<W>(
     folder: &Path,
     options: &LoadOptions,
+    read_weights: impl FnOnce(Weights<LazyWeight>, &ModelSpec) -> Result<Weights<W>, Problem>,
 ) -> Result<Checkpoint<W>, LoadError> {
     if !has_weights(folder) {
         return Err(without_weights(&files::names_in(folder)?).at(folder));
     }
     KernelConfig::given(options)?;
     let path = folder.join(CONFIG);
-    let keys = Settings::read(&path)?;
+    let mut keys = files::read_keys(&path)?;
     let metadata = keys.iter().map(|(key, value)| (key.clone(), value.clone())).collect();
-    let Model { plan, activation, rope } = Model::read(keys).at(&path)?;
+    let family = family_of_config(&keys).at(&path)?;
+    let storage = quantization::storage(&mut keys).at(&path)?;
+    let model = family.read_config(keys).at(&path)?;
     let sampling = sampling(&folder.join(GENERATION_CONFIG))?;
 
     let mut files = vec![(path.clone(), trefoil_files::map(&path)?)];
@@ -46,24 +49,17 @@ pub(crate) fn load<W: Form>(
     // Old checkpoints saved RoPE's frequencies. transformers too works them out afresh.
     tensors.retain(|tensor| !tensor.name.ends_with(".rotary_emb.inv_freq"));
 
-    let (text, weights, repacked_bytes) = text::beside_weights(
-        folder,
-        || text::folder::load_text(folder, options),
-        || assemble::<W>(&plan, tensors),
-    )?;
-    let rows = weights.embedding.row_count();
-    let config = plan.shape.config(plan.architecture.name, rows, activation, rope);
-    Ok(Checkpoint {
-        sampling: sampling.or_known(&config),
-        config,
-        weights,
-        text,
+    let opened = Opened {
+        family,
+        weights: assemble(&model, storage, tensors).at(folder)?,
+        spec: model.spec,
+        sampling,
         repairs: Vec::new(),
         files,
         metadata,
         tensors: summaries,
-        repacked_bytes,
-    })
+    };
+    opened.finish(folder, || text::folder::load_text(folder, options), read_weights)
 }
 
 /// What a folder with these files is, given that it has no weights that we can read.
@@ -77,7 +73,7 @@ fn without_weights(names: &[String]) -> Problem {
         Problem::Adapter
     } else if names.iter().any(|name| name.starts_with("model-") && name.ends_with(".safetensors"))
     {
-        Problem::Inconsistent(format!("has shards, but not their {}", shards::INDEX))
+        SpecError::Inconsistent(format!("has shards, but not their {}", shards::INDEX)).into()
     } else if names.iter().any(is_pickle) {
         Problem::OnlyPickles
     } else {
@@ -86,7 +82,7 @@ fn without_weights(names: &[String]) -> Problem {
 }
 
 fn sampling(path: &Path) -> Result<SamplingDefaults, LoadError> {
-    let mut keys = Settings::read_optional(path)?;
+    let mut keys = files::read_optional_keys(path)?;
     let mut sampling =
         SamplingDefaults::read(&mut keys, "temperature", "repetition_penalty").at(path)?;
     if keys.flag("do_sample").at(path)? == Some(false) {

@@ -10,11 +10,12 @@ use trefoil_gguf::{Foreign, TensorType, recognize};
 
 use crate::assemble::encoding::Encoding;
 use crate::assemble::stored::Stored;
-use crate::error::{At, quoted};
-use crate::files::{is_listed, limit_values};
+use crate::error::At;
+use crate::files::{self, is_listed, limit_values};
 use crate::limits::{MAX_CONFIG_BYTES, MAX_CONFIG_VALUES};
-use crate::settings::Settings;
 use crate::{LoadError, Problem};
+use trefoil_model::Keys;
+use trefoil_model::quoted;
 
 const WHOLE: &str = "model.safetensors";
 pub(super) const INDEX: &str = "model.safetensors.index.json";
@@ -29,12 +30,12 @@ pub(super) fn paths(folder: &Path) -> Result<Vec<PathBuf>, LoadError> {
     if is_listed(&whole) {
         return Ok(vec![whole]);
     }
-    let names = shard_names(Settings::read(&index)?).at(&index)?;
+    let names = shard_names(files::read_keys(&index)?).at(&index)?;
     Ok(names.iter().map(|name| folder.join(name)).collect())
 }
 
-fn shard_names(mut index: Settings) -> Result<BTreeSet<String>, Problem> {
-    let map = index.require("weight_map", Settings::object)?;
+fn shard_names(mut index: Keys) -> Result<BTreeSet<String>, Problem> {
+    let map = index.require("weight_map", Keys::object)?;
     let mut names = BTreeSet::new();
     for (tensor, file) in map.iter() {
         // A model's files must not lead us out of its folder.

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use trefoil_gguf::{Metadata, Strings};
+use trefoil_model::SpecError;
 use trefoil_text::{Tokenizer, Vocabulary};
 
 use crate::error::At;
@@ -38,7 +39,7 @@ pub(crate) fn text(
 fn tokenizer(metadata: &Metadata, claims: &Claims) -> Result<Tokenizer, Problem> {
     for key in UNSUPPORTED_FLAGS {
         if metadata.get(key)? == Some(true) {
-            return Err(Problem::UnusedKey { key: key.into(), value: true.to_string() });
+            return Err(SpecError::UnusedKey { key: key.into(), value: true.to_string() }.into());
         }
     }
     let model = match metadata.get(MODEL)? {

@@ -4,15 +4,13 @@ pub(crate) mod folder;
 pub(crate) mod gguf;
 
 use std::path::{Path, PathBuf};
-use std::{panic, thread};
 
 use trefoil_text::Tokenizer;
 
-use crate::assemble::lazy::Form;
 use crate::error::At;
 use crate::limits::{MAX_TOKENIZER_BYTES, MAX_TOKENIZER_VALUES};
-use crate::settings::Settings;
-use crate::{LoadError, Problem, Weights, files};
+use crate::{LoadError, Problem, files};
+use trefoil_model::Keys;
 
 pub(crate) const TOKENIZER_FILE: &str = "tokenizer.json";
 
@@ -36,7 +34,7 @@ pub struct Text {
 impl Text {
     /// Each token needs a row of the embedding, unless it is a control token that we never use.
     /// The text-only Gemma 3 models have no row for their last, `<image_soft_token>`.
-    fn check_fits(&self, rows: usize) -> Result<(), Problem> {
+    pub(crate) fn check_fits(&self, rows: usize) -> Result<(), Problem> {
         let tokens = self.tokenizer.len();
         let is_spare = |id| {
             self.tokenizer.is_special(id) && self.bos != Some(id) && !self.stop_tokens.contains(&id)
@@ -67,14 +65,10 @@ pub(crate) fn read_tokenizer(path: &Path) -> Result<Tokenizer, LoadError> {
 }
 
 /// Takes a key's token ids, which must be among `tokens`.
-pub(crate) fn special_ids(
-    settings: &mut Settings,
-    key: &str,
-    tokens: usize,
-) -> Result<Vec<u32>, Problem> {
-    let ids = settings.ids(key)?;
+pub(crate) fn special_ids(keys: &mut Keys, key: &str, tokens: usize) -> Result<Vec<u32>, Problem> {
+    let ids = keys.ids(key)?;
     match ids.iter().find(|&&id| id as usize >= tokens) {
-        Some(&id) => Err(Problem::SpecialId { key: settings.full_name(key), id, tokens }),
+        Some(&id) => Err(Problem::SpecialId { key: keys.full_name(key), id, tokens }),
         None => Ok(ids),
     }
 }
@@ -84,26 +78,4 @@ pub(crate) fn stop_tokens(tokenizer: &Tokenizer, mut declared: Vec<u32>) -> Vec<
     declared.sort_unstable();
     declared.dedup();
     declared
-}
-
-/// Builds the text on a thread of its own while this one checks the weights: the first token waits
-/// for both. `weights` also gives the bytes that it repacked.
-pub(crate) fn beside_weights<W: Form>(
-    model: &Path,
-    text: impl Fn() -> Result<Text, LoadError> + Sync,
-    weights: impl FnOnce() -> Result<(Weights<W>, usize), Problem>,
-) -> Result<(Text, Weights<W>, usize), LoadError> {
-    let (text, weights) = thread::scope(|scope| {
-        let worker = thread::Builder::new().name("tokenizer".into()).spawn_scoped(scope, &text);
-        let weights = weights();
-        let text = match worker {
-            Ok(worker) => worker.join().unwrap_or_else(|cause| panic::resume_unwind(cause)),
-            Err(_no_more_threads) => text(),
-        };
-        (text, weights)
-    });
-    let (weights, repacked_bytes) = weights.at(model)?;
-    let text = text?;
-    text.check_fits(weights.embedding.row_count()).at(model)?;
-    Ok((text, weights, repacked_bytes))
 }

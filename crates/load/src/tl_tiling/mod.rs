@@ -3,6 +3,7 @@
 
 mod kernel_config;
 mod presets;
+mod sizes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -10,18 +11,16 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use trefoil_gguf::{Gguf, TensorType, Value};
 use trefoil_kernels::Tiling;
+use trefoil_model::SpecError;
 
+use self::sizes::{Dimensions, is_size};
 use crate::error::At;
-use crate::limits::MAX_DIMENSION;
 use crate::{LoadError, LoadOptions, Problem};
 
 pub(crate) use kernel_config::KernelConfig;
 pub use presets::preset_tiling;
 
 const KEY_PREFIX: &str = "trefoil.tl.";
-
-/// Rows and columns.
-type Dimensions = (usize, usize);
 
 /// The GGUF key and value that record the tiling of a file's matrices of one type and shape, such
 /// as `trefoil.tl.tl2.768x256 = [256, 96, 32]`.
@@ -32,14 +31,6 @@ pub fn tiling_entry(ty: TensorType, rows: usize, cols: usize, tiling: Tiling) ->
 
 fn key(ty: TensorType, (rows, cols): Dimensions) -> String {
     format!("{KEY_PREFIX}{}.{rows}x{cols}", ty.name().to_ascii_lowercase())
-}
-
-fn tiling([rows, cols, vector_rows]: [usize; 3]) -> Tiling {
-    Tiling { rows, cols, vector_rows }
-}
-
-fn is_size(size: &usize) -> bool {
-    (1..=MAX_DIMENSION).contains(size)
 }
 
 /// The tilings that are known for one model.
@@ -55,8 +46,10 @@ impl Tilings {
     /// Looks in the file's keys; then in a kernel configuration, given or beside the file; and
     /// only if there is neither, among the presets.
     pub(crate) fn find(gguf: &Gguf, name: &Path, options: &LoadOptions) -> Result<Self, LoadError> {
-        let (mut this, given) = (Self::default(), KernelConfig::given(options)?);
-        let (mut shapes, mut unrecorded) = (BTreeSet::new(), Vec::new());
+        let given = KernelConfig::given(options)?;
+        let mut this = Self::default();
+        let mut shapes = BTreeSet::new();
+        let mut unrecorded = Vec::new();
         for tensor in gguf.tensors() {
             let (TensorType::TL1 | TensorType::TL2, &[cols, rows]) = (tensor.ty, &tensor.shape[..])
             else {
@@ -98,13 +91,13 @@ impl Tilings {
     }
 }
 
-fn recorded(gguf: &Gguf, key: &str) -> Result<Option<Tiling>, Problem> {
+fn recorded(gguf: &Gguf, key: &str) -> Result<Option<Tiling>, SpecError> {
     let Some(array) = gguf.metadata().get::<&trefoil_gguf::Array>(key)? else { return Ok(None) };
     let size = |item: Value| usize::try_from(item.as_integer()?).ok().filter(is_size);
     let sizes: Option<Vec<_>> = array.iter().take(4).map(size).collect();
     match sizes.as_deref() {
         Some(&[rows, cols, vector_rows]) => Ok(Some(Tiling { rows, cols, vector_rows })),
-        _ => Err(Problem::Inconsistent(format!("key {key} must be three sizes: BM, BK and bm"))),
+        _ => Err(SpecError::Inconsistent(format!("key {key} must be three sizes: BM, BK and bm"))),
     }
 }
 
@@ -114,6 +107,7 @@ mod tests {
 
     use trefoil_gguf::Draft;
 
+    use super::sizes::tiling;
     use super::*;
 
     #[test]

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use trefoil_gguf::TensorType;
 use trefoil_kernels::Tiling;
 
-use super::{Dimensions, tiling};
+use super::sizes::{Dimensions, tiling};
 
 /// For each matrix of a model: its rows and columns, then BM, BK and bm for TL1 and for TL2.
 type Preset = &'static [(Dimensions, [usize; 3], [usize; 3])];

@@ -79,23 +79,26 @@ fn shards_stay_inside_the_folder_and_do_not_repeat() {
 #[test]
 fn a_config_that_we_cannot_follow_names_its_key() {
     for (keys, words) in [
-        (json!({"model_type": "gemma3"}), &["gemma3", "qwen3"][..]),
+        (json!({"model_type": "mamba"}), &["mamba", "qwen3"][..]),
         (json!({"architectures": ["Qwen2Model"]}), &["architectures", "Qwen2Model"]),
         (json!({"hidden_act": "gelu"}), &["hidden_act", "gelu"]),
         (json!({"num_attention_heads": 0}), &["num_attention_heads", "is 0"]),
-        (json!({"num_hidden_layers": 16_777_216}), &["num_hidden_layers", "after 2 layers"]),
+        (json!({"num_hidden_layers": 8192}), &["num_hidden_layers", "after 2 layers"]),
+        (json!({"num_hidden_layers": 16_777_216}), &["num_hidden_layers", "limit of 8192"]),
         (json!({"head_dim": 16_777_216}), &["head_dim", "4096"]),
         (json!({"vocab_size": u64::MAX}), &["vocab_size"]),
         (json!({"intermediate_size": 97}), &["intermediate_size is 97", "96 rows"]),
         (json!({"rms_norm_eps": -1}), &["rms_norm_eps", "-1"]),
         (json!({"tie_word_embeddings": false}), &["lm_head.weight", "missing"]),
-        (json!({"mlp_bias": true}), &["gate_proj.bias", "missing"]),
+        (json!({"model_type": "llama", "attention_bias": true}), &["o_proj.bias", "missing"]),
+        (json!({"model_type": "llama", "mlp_bias": true}), &["gate_proj.bias", "missing"]),
         (json!({"model_type": "llama"}), &["k_proj.bias", "5 more"]),
         (json!({"use_sliding_window": true, "sliding_window": 8}), &["sliding_window", "8"]),
         (json!({"layer_types": ["sliding_attention"]}), &["layer_types"]),
         (json!({"partial_rotary_factor": 0.5}), &["partial_rotary_factor", "0.5"]),
-        (json!({"num_local_experts": 8}), &["num_local_experts"]),
-        (json!({"logit_scale": 0.25}), &["logit_scale"]),
+        (json!({"is_causal": false}), &["is_causal", "false"]),
+        (json!({"per_layer_config": {"1": {"head_dim": 8}}}), &["per_layer_config"]),
+        (json!({"quantization": {"bits": 4}}), &["quantization"]),
         (json!({"weight_bits": 4}), &["weight_bits", "4"]),
         (json!({"quantization_config": {"quant_method": "gptq"}}), &["quant_method", "gptq"]),
         (json!({"quantization_config": {"quant_method": "bitnet"}}), &["q_proj.weight", "BF16"]),
@@ -132,8 +135,9 @@ fn padding_cannot_multiply_a_files_size() {
     let keys = json!({"intermediate_size": 4});
     let folder = Folder::copy(PACKED).set("config.json", keys).tensors(|tensors| {
         for (module, shape) in [("gate", [1, 128]), ("up", [1, 128]), ("down", [32, 4])] {
-            let name = format!("model.layers.0.mlp.{module}_proj.weight");
-            *entry(tensors, &name) = (name.clone(), Dtype::U8, shape.into(), vec![0x55; 128]);
+            for name in [0, 1].map(|n| format!("model.layers.{n}.mlp.{module}_proj.weight")) {
+                *entry(tensors, &name) = (name.clone(), Dtype::U8, shape.into(), vec![0x55; 128]);
+            }
         }
     });
     refused(folder.load(), &["down_proj.weight", "only 4"]);

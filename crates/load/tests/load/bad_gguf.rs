@@ -84,8 +84,8 @@ fn no_value_of_any_key_does_harm() {
             for value in &extremes {
                 match with_key(name, key, value.clone()) {
                     Ok(model) => {
-                        assert!(model.config.rope.frequencies.iter().all(|x| x.is_finite()));
-                        assert!(model.config.norm_epsilon.is_normal(), "{key} = {value}");
+                        assert!(model.spec.ropes[0].frequencies.iter().all(|x| x.is_finite()));
+                        assert!(model.spec.norm_epsilon.is_normal(), "{key} = {value}");
                     }
                     failed => refused(failed, &["edited.gguf"]),
                 }
@@ -195,7 +195,7 @@ fn the_embedding_may_be_padded_but_not_short() {
             (embedding.shape[1], embedding.data) = (rows, vec![0; rows * 64 * 2].into());
         })
     };
-    assert_eq!(with_rows(320).unwrap().config.vocabulary, 320);
+    assert_eq!(with_rows(320).unwrap().vocabulary, 320);
     refused(with_rows(299), &["300 tokens", "299 rows"]);
 
     let rows = (1 << 20) + 1;

@@ -3,7 +3,8 @@
 use std::fs;
 
 use trefoil_kernels::{Activation, Layout, RopePairing};
-use trefoil_load::{Checkpoint, Config, Layer, LoadOptions, Source, load, load_text};
+use trefoil_load::{Checkpoint, LoadOptions, Source, load, load_text};
+use trefoil_model::{Attention, ModelSpec, Role};
 
 use crate::support::{expand, fixture, load_fixture, load_path, outside, refused};
 
@@ -19,13 +20,13 @@ fn every_model_loads() {
         let kernel_config = Some(path.with_extension("ini")).filter(|path| path.exists());
         let options = LoadOptions { kernel_config, tokenizer: None };
         let model = load(&Source::Path(path.clone()), &options).unwrap();
-        assert_eq!(model.weights.layers.len(), model.config.layers, "{path:?}");
-        assert_eq!(model.text.tokenizer.len(), model.config.vocabulary, "{path:?}");
+        assert_eq!(model.weights.layers.len(), model.spec.layers.len(), "{path:?}");
+        assert_eq!(model.text.tokenizer.len(), model.vocabulary, "{path:?}");
         assert_eq!((model.text.bos, model.text.eos), (Some(0), Some(1)), "{path:?}");
         assert_eq!(model.text.stop_tokens, [1, 2], "{path:?}");
         assert!(model.text.add_bos, "{path:?}");
         if options.kernel_config.is_some() {
-            let scale = |model: &Checkpoint| model.weights.layers[3].down.weight.scale();
+            let scale = |model: &Checkpoint| model.weights.layers[3][Role::Down].weight.scale();
             assert_eq!(scale(&model), scale(&load_fixture("tiny/silu-i2_s.gguf")), "{path:?}");
         }
     }
@@ -49,15 +50,16 @@ fn a_tiling_must_divide_the_shape() {
 #[test]
 fn the_tiny_model_is_as_documented() {
     let model = load_fixture("tiny/relu2-i2_s.gguf");
-    let Config { layers, width, ffn_width, heads, kv_heads, head_size, .. } = model.config;
-    assert_eq!([layers, width, ffn_width, heads, kv_heads, head_size], [4, 256, 768, 4, 2, 64]);
-    assert_eq!((model.config.context, model.config.norm_epsilon), (512, 1e-5));
-    assert_eq!(model.weights.head.data().as_ptr(), model.weights.embedding.data().as_ptr());
+    let (&Attention { heads, kv_heads, head_size, .. }, ffn) = model.spec.first_layer();
+    assert_eq!([model.spec.layers.len(), model.spec.width, ffn.width], [4, 256, 768]);
+    assert_eq!([heads, kv_heads, head_size], [4, 2, 64]);
+    assert_eq!((model.spec.context, model.spec.norm_epsilon), (512, 1e-5));
+    assert_eq!(model.weights.head().data().as_ptr(), model.weights.embedding.data().as_ptr());
 
     let [(path, file)] = &model.files[..] else { panic!("one file was due") };
     assert_eq!(**file, fs::read(path).unwrap());
-    for projection in model.weights.layers.iter().flat_map(Layer::projections) {
-        assert!(file.as_ptr_range().contains(&projection.weight.data().as_ptr()));
+    for (_, weight) in model.weights.projections() {
+        assert!(file.as_ptr_range().contains(&weight.data().as_ptr()));
     }
     assert_eq!(model.repacked_bytes, 0);
 
@@ -70,20 +72,24 @@ fn the_tiny_model_is_as_documented() {
 }
 
 /// Orders a half-split matrix's rows for adjacent pairing, as llama.cpp's converter does.
-fn interleave(values: &[f32], config: &Config) -> Vec<f32> {
-    let (size, rows) = (config.head_size, values.chunks(config.width).collect::<Vec<_>>());
+fn interleave(values: &[f32], spec: &ModelSpec) -> Vec<f32> {
+    let size = spec.first_layer().0.head_size;
+    let rows: Vec<_> = values.chunks(spec.width).collect();
     let source = |row: usize| row / size * size + row % size / 2 + row % 2 * (size / 2);
     (0..rows.len()).flat_map(|row| rows[source(row)]).copied().collect()
 }
 
 fn assert_same_model(name: &str, gguf: &Checkpoint, folder: &Checkpoint) {
-    let (ours, theirs) = (&gguf.config.rope, &folder.config.rope);
-    assert_eq!(gguf.config, Config { rope: ours.clone(), ..folder.config.clone() }, "{name}");
+    let ours = &gguf.spec.ropes[0];
+    let theirs = &folder.spec.ropes[0];
+    let mut expected = folder.spec.clone();
+    expected.ropes[0] = ours.clone();
+    assert_eq!(gguf.spec, expected, "{name}");
     assert_eq!((ours.base, ours.magnitude), (theirs.base, theirs.magnitude), "{name}");
     // GGUF keeps Llama 3's divisors as f32.
     let close = |(a, b): (&f64, &f64)| (a / b - 1.0).abs() < 1e-6;
     assert!(ours.frequencies.iter().zip(&theirs.frequencies).all(close), "{name}");
-    let permuted = gguf.config.architecture == "llama";
+    let permuted = gguf.spec.architecture == "llama";
     assert_eq!(ours.pairing == RopePairing::Adjacent, permuted, "{name}");
     assert_eq!(theirs.pairing, RopePairing::HalfSplit, "{name}");
     assert_eq!(
@@ -97,20 +103,16 @@ fn assert_same_model(name: &str, gguf: &Checkpoint, folder: &Checkpoint) {
     };
     let (a, b) = (&gguf.weights, &folder.weights);
     assert!(same(expand(&a.embedding), expand(&b.embedding)), "{name}");
-    assert!(same(expand(&a.head), expand(&b.head)), "{name}");
+    assert!(same(expand(a.head()), expand(b.head())), "{name}");
     assert_eq!(a.final_norm, b.final_norm, "{name}");
     for (a, b) in a.layers.iter().zip(&b.layers) {
-        let norms = |it: &Layer| {
-            let optional = [&it.query_norm, &it.key_norm, &it.attention_sub_norm, &it.ffn_sub_norm];
-            (it.attention_norm.clone(), it.ffn_norm.clone(), optional.map(Clone::clone))
-        };
-        assert_eq!(norms(a), norms(b), "{name}");
-        for (index, (a, b)) in a.projections().into_iter().zip(b.projections()).enumerate() {
+        assert_eq!(a.norms, b.norms, "{name}");
+        for ((role, a), b) in a.projections.iter().zip(b.projections.values()) {
             let mut expected = expand(&b.weight);
-            if permuted && index < 2 {
-                expected = interleave(&expected, &gguf.config);
+            if permuted && matches!(role, Role::Query | Role::Key) {
+                expected = interleave(&expected, &gguf.spec);
             }
-            assert!(same(expand(&a.weight), expected), "{name}, projection {index}");
+            assert!(same(expand(&a.weight), expected), "{name}, {role:?}");
             assert_eq!(a.bias, b.bias, "{name}");
         }
     }
@@ -123,6 +125,9 @@ fn both_formats_give_the_same_model() {
     for name in random.split(' ') {
         let gguf = load_fixture(&format!("random/{name}.gguf"));
         assert_same_model(name, &gguf, &load_fixture(&format!("random/{name}-hf")));
+    }
+    for folder in ["windowed/gemma3-hf", "windowed/gemma3-multimodal-hf"] {
+        assert_same_model(folder, &load_fixture("windowed/gemma3.gguf"), &load_fixture(folder));
     }
     for name in ["relu2", "silu"] {
         let gguf = load_fixture(&format!("tiny/{name}-i2_s.gguf"));
@@ -140,10 +145,18 @@ fn architectures_have_their_own_parts() {
         ("random/qwen2.gguf", "qwen2", Activation::Silu, [false, true, false]),
         ("random/qwen3.gguf", "qwen3", Activation::Silu, [false, false, true]),
     ] {
-        let Checkpoint { config, weights, .. } = load_fixture(name);
+        let Checkpoint { spec, weights, .. } = load_fixture(name);
         let layer = &weights.layers[1];
-        assert_eq!((&*config.architecture, config.activation), (architecture, activation));
-        let found = [&layer.ffn_sub_norm, &layer.value.bias, &layer.key_norm].map(Option::is_some);
+        assert_eq!(
+            (spec.architecture, spec.first_layer().1.activation),
+            (architecture, activation)
+        );
+        let found = [
+            layer.norm(Role::FfnSubNorm),
+            layer[Role::Value].bias.as_deref(),
+            layer.norm(Role::KeyNorm),
+        ]
+        .map(|part| part.is_some());
         assert_eq!(found, parts, "{name}");
     }
 }
@@ -154,7 +167,7 @@ fn block_types_keep_their_layouts() {
         [("tq1_0", Layout::Tq1_0), ("tq2_0", Layout::Tq2_0), ("q2_0", Layout::Q2_0)]
     {
         let model = load_fixture(&format!("tiny/silu-{name}.gguf"));
-        let weight = &model.weights.layers[0].down.weight;
+        let weight = &model.weights.layers[0][Role::Down].weight;
         assert_eq!((weight.layout(), weight.scale(), model.repacked_bytes), (layout, 1.0, 0));
     }
 }
@@ -186,8 +199,8 @@ fn public_vocabularies_tokenize_but_do_not_run() {
 #[test]
 fn smollm2_loads_as_published() {
     let Some(folder) = outside("TREFOIL_SMOLLM2") else { return };
-    let Checkpoint { config, text, repacked_bytes, .. } = load_path(folder).unwrap();
-    assert_eq!([config.layers, config.width, config.vocabulary], [30, 576, 49152]);
+    let Checkpoint { spec, vocabulary, text, repacked_bytes, .. } = load_path(folder).unwrap();
+    assert_eq!([spec.layers.len(), spec.width, vocabulary], [30, 576, 49152]);
     assert_eq!((text.eos, text.add_bos, repacked_bytes), (Some(2), false, 0));
     assert!(text.template.unwrap().contains("<|im_start|>"));
 }

@@ -5,6 +5,7 @@ use safetensors::{Dtype, SafeTensors};
 use serde_json::json;
 use trefoil_kernels::Layout;
 use trefoil_load::{LoadOptions, SamplingDefaults, Source, load_text};
+use trefoil_model::Role;
 
 use crate::support::*;
 
@@ -16,7 +17,7 @@ fn shards_are_borrowed_and_listed_in_order() {
     let names: Vec<_> = model.files.iter().map(|(path, _)| path.file_name().unwrap()).collect();
     let shards = [1, 2].map(|part| format!("model-0000{part}-of-00002.safetensors"));
     assert_eq!(names, ["config.json", &shards[0], &shards[1]]);
-    let head = model.weights.head.data().as_ptr();
+    let head = model.weights.head().data().as_ptr();
     assert!(model.files.iter().any(|(_, bytes)| bytes.as_ptr_range().contains(&head)));
     assert_eq!(model.repacked_bytes, 0);
 }
@@ -36,10 +37,10 @@ fn masters_are_rounded_by_their_mean_magnitude() {
         let round = |x: &f64| ((x / scale).round_ties_even().clamp(-1.0, 1.0) * scale) as f32;
 
         let weights = load_fixture(name).weights;
-        assert_eq!(weights.layers[1].gate.weight.layout(), Layout::I2s);
+        assert_eq!(weights.layers[1][Role::Gate].weight.layout(), Layout::I2s);
         let expected: Vec<_> = masters.iter().map(round).collect();
-        assert!(expand(&weights.layers[1].gate.weight) == expected, "{name}");
-        assert_ne!(weights.head.layout(), Layout::I2s);
+        assert!(expand(&weights.layers[1][Role::Gate].weight) == expected, "{name}");
+        assert_ne!(weights.head().layout(), Layout::I2s);
     }
 }
 
@@ -51,19 +52,19 @@ fn ties_round_to_zero_and_the_scale_has_a_floor() {
         entry(tensors, "model.layers.0.mlp.down_proj.weight").3.fill(0);
     });
     let layer = &folder.load().unwrap().weights.layers[0];
-    assert_eq!(expand(&layer.up.weight)[..4], [0.0, 0.0, 1.0, -1.0]);
-    assert_eq!(layer.down.weight.scale(), 1e-5);
+    assert_eq!(expand(&layer[Role::Up].weight)[..4], [0.0, 0.0, 1.0, -1.0]);
+    assert_eq!(layer[Role::Down].weight.scale(), 1e-5);
 }
 
 #[test]
-fn harmless_keys_are_accepted() {
+fn keys_that_transformers_ignores_for_the_family_are_accepted() {
     let keys = json!({
         "sliding_window": 32, "use_sliding_window": false, "max_window_layers": 1,
         "layer_types": ["full_attention", "full_attention"], "partial_rotary_factor": 1.0,
-        "rope_interleaved": false, "final_logit_softcapping": null, "pad_token_id": -1,
+        "num_local_experts": 8, "final_logit_softcapping": 30, "mlp_bias": true, "pad_token_id": -1,
         "unsloth_fixed": true, "auto_map": {"AutoConfig": "configuration.Config"},
     });
-    assert_eq!(with_config(QWEN2, keys).unwrap().config, load_fixture(QWEN2).config);
+    assert_eq!(with_config(QWEN2, keys).unwrap().spec, load_fixture(QWEN2).spec);
 }
 
 #[test]
@@ -72,10 +73,7 @@ fn a_config_may_come_from_a_windows_editor() {
     let text = String::from_utf8(folder.read("config.json")).unwrap().replace('\n', "\r\n");
     let utf16 =
         format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
-    assert_eq!(
-        folder.write("config.json", utf16).load().unwrap().config,
-        load_fixture(QWEN2).config
-    );
+    assert_eq!(folder.write("config.json", utf16).load().unwrap().spec, load_fixture(QWEN2).spec);
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::fs;
 
 use trefoil_gguf::{Tensor, TensorType, Value};
 use trefoil_load::{Checkpoint, LoadOptions, SamplingDefaults, load};
+use trefoil_model::Role;
 
 use crate::support::*;
 
@@ -30,7 +31,7 @@ fn harmless_keys_are_accepted() {
             draft.metadata.set(key, value);
         }
     });
-    assert_eq!(model.unwrap().config, load_fixture(LLAMA).config);
+    assert_eq!(model.unwrap().spec, load_fixture(LLAMA).spec);
 }
 
 #[test]
@@ -55,7 +56,7 @@ fn a_scale_tensor_multiplies_its_matrix() {
     for name in ["tiny/silu-i2_s.gguf", "tiny/silu-tq2_0.gguf"] {
         let scaled =
             edited(name, |draft| draft.tensors.push(vector("blk.1.ffn_up.scale", &[0.25])));
-        let scale = |model: Checkpoint| model.weights.layers[1].up.weight.scale();
+        let scale = |model: Checkpoint| model.weights.layers[1][Role::Up].weight.scale();
         assert_eq!(scale(scaled.unwrap()), scale(load_fixture(name)) / 4.0);
     }
 }
@@ -73,7 +74,7 @@ fn every_block_type_has_the_layout_of_its_name() {
         let zeros = vec![0; ty.byte_size(&[256, 2048]).unwrap()];
         let head = Tensor::new("output.weight", ty, [256, 2048], zeros);
         let model = edited("tiny/silu-i2_s.gguf", |draft| draft.tensors.push(head)).unwrap();
-        assert_eq!(model.weights.head.layout().name(), ty.name().to_lowercase());
+        assert_eq!(model.weights.head().layout().name(), ty.name().to_lowercase());
     }
 }
 

@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 
 use serde_json::json;
-use trefoil_load::{Rope, RopeScaling};
+use trefoil_model::{Rope, RopeScaling};
 
 use crate::support::{edited, load_fixture, refused, vector, with_config, with_key};
 
@@ -22,13 +22,13 @@ fn assert_rope(rope: &Rope, frequencies: impl IntoIterator<Item = f64>, magnitud
 
 #[test]
 fn unscaled_and_linear() {
-    assert_rope(&load_fixture("random/bitnet-odd-hf").config.rope, plain(5e5, 52), 1.0);
-    assert_rope(&load_fixture("random/qwen2-hf").config.rope, plain(1e6, 16), 1.0);
-    let rope = load_fixture("random/linear-rope.gguf").config.rope;
+    assert_rope(&load_fixture("random/bitnet-odd-hf").spec.ropes[0], plain(5e5, 52), 1.0);
+    assert_rope(&load_fixture("random/qwen2-hf").spec.ropes[0], plain(1e6, 16), 1.0);
+    let rope = load_fixture("random/linear-rope.gguf").spec.ropes.remove(0);
     assert_rope(&rope, plain(1e4, 16).iter().map(|x| x / 4.0), 1.0);
     assert_eq!((rope.base, rope.scaling), (1e4, RopeScaling::Linear { factor: 4.0 }));
     let off = with_key("random/linear-rope.gguf", "llama.rope.scaling.type", "none").unwrap();
-    assert_rope(&off.config.rope, plain(1e4, 16), 1.0);
+    assert_rope(&off.spec.ropes[0], plain(1e4, 16), 1.0);
 }
 
 #[test]
@@ -41,7 +41,7 @@ fn llama3() {
             (1.0 - smooth) * frequency / 8.0 + smooth * frequency
         }
     });
-    assert_rope(&load_fixture("random/llama3-rope-hf").config.rope, expected, 1.0);
+    assert_rope(&load_fixture("random/llama3-rope-hf").spec.ropes[0], expected, 1.0);
 }
 
 #[test]
@@ -53,16 +53,20 @@ fn yarn() {
         })
     };
     // In 512 positions, pair 1.62 makes 32 turns and pair 7.64 makes one.
-    let rope = load_fixture("random/yarn.gguf").config.rope;
+    let rope = load_fixture("random/yarn.gguf").spec.ropes.remove(0);
     assert_rope(&rope, ramped(1.0, 8.0), 1.0 + 0.1 * 8f64.ln());
-    assert_eq!(rope.scaling, load_fixture("random/yarn-hf").config.rope.scaling);
+    assert_eq!(rope.scaling, load_fixture("random/yarn-hf").spec.ropes[0].scaling);
 
     // Pair 4.03 makes 8 turns, and pair 6.44 makes two.
     let keys = json!({"rope_parameters": {
         "rope_type": "yarn", "rope_theta": 1e4, "factor": 8, "attention_factor": 1.5,
         "original_max_position_embeddings": 512, "beta_fast": 8, "beta_slow": 2,
     }});
-    assert_rope(&with_config("random/yarn-hf", keys).unwrap().config.rope, ramped(4.0, 7.0), 1.5);
+    assert_rope(&with_config("random/yarn-hf", keys).unwrap().spec.ropes[0], ramped(4.0, 7.0), 1.5);
+
+    // Beside the other keys, the original context overrides: pair 2.82 then makes 32 turns.
+    let outer = with_config("random/yarn-hf", json!({"original_max_position_embeddings": 1024}));
+    assert_rope(&outer.unwrap().spec.ropes[0], ramped(2.0, 9.0), 1.0 + 0.1 * 8f64.ln());
 }
 
 #[test]

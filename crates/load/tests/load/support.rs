@@ -7,7 +7,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 use trefoil_gguf::{Draft, Gguf, Tensor, TensorType};
 use trefoil_kernels::{Isa, Kernels, Scratch};
-use trefoil_load::{Checkpoint, LoadError, LoadOptions, Source, Weight};
+use trefoil_load::{Checkpoint, LoadError, LoadOptions, Source};
+use trefoil_model::Weight;
 
 pub(crate) type Loaded = Result<Checkpoint, LoadError>;
 

@@ -6,8 +6,8 @@ mod linux;
 use memmap2::MmapMut;
 
 /// Zeros that take up memory only once they are written, and go back to the system when dropped.
-pub(crate) fn fresh(bytes: usize) -> crate::Result<MmapMut> {
-    let block = MmapMut::map_anon(bytes).map_err(crate::Error::System)?;
+pub(crate) fn fresh(bytes: usize) -> crate::types::Result<MmapMut> {
+    let block = MmapMut::map_anon(bytes).map_err(crate::types::Error::System)?;
     // Huge pages make reads faster and faults rarer, where the system grants them.
     #[cfg(target_os = "linux")]
     let _ = block.advise(memmap2::Advice::HugePage);

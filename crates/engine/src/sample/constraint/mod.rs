@@ -1,6 +1,7 @@
 //! Output that must match a schema or a grammar, through llguidance.
 
 mod numbers;
+mod refusal;
 mod source;
 
 use std::sync::{Arc, Mutex};
@@ -11,10 +12,10 @@ use llguidance::toktrie::{SimpleVob, TokEnv, TokRxInfo, TokTrie, TokenizerEnv};
 use llguidance::{Matcher, ParserFactory};
 use serde_json::json;
 use trefoil_load::Checkpoint;
-use trefoil_text::one_line;
 
+use self::refusal::refused;
 use crate::types::sync::lock;
-use crate::{Constraint, Error, Result};
+use crate::types::{Constraint, Error, Result};
 
 /// The whitespace allowed between JSON tokens. Without a limit, a model can pad forever.
 const JSON_WHITESPACE: &str = r"[\x20\x0A]{1,16}";
@@ -45,23 +46,9 @@ pub(crate) struct Compiler {
     turn: Mutex<()>,
 }
 
-/// Keeps the line that says what is wrong, of a message that goes on to draw the grammar.
-fn refused(cause: impl std::fmt::Display) -> Error {
-    let cause = cause.to_string();
-    let line = match cause.lines().next().unwrap_or_default() {
-        "NoExtensionBias" => "no text of this model's tokens fits it",
-        first if first.ends_with("regex parse error:") => {
-            let reason = cause.lines().find_map(|line| line.strip_prefix("error: "));
-            &format!("{first} {}", reason.unwrap_or_default())
-        }
-        first => first,
-    };
-    Error::Constraint(one_line(line))
-}
-
 impl Compiler {
-    pub(crate) fn new(model: &Checkpoint) -> Result<Self> {
-        let (tokenizer, stops) = (&model.text.tokenizer, &model.text.stop_tokens);
+    pub(crate) fn new(model: &Checkpoint, stops: &[u32]) -> Result<Self> {
+        let tokenizer = &model.text.tokenizer;
         let &first_stop =
             stops.first().ok_or_else(|| refused("the model has no token that ends a reply"))?;
         let spell = |id| {
@@ -72,7 +59,7 @@ impl Compiler {
             ]
             .concat()
         };
-        let size = model.config.vocabulary as u32;
+        let size = model.vocabulary as u32;
         let words: Vec<_> = (0..size).map(spell).collect();
         // llguidance asserts its limits on a vocabulary, such as the length of a token.
         let trie =

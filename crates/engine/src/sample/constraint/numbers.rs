@@ -2,8 +2,8 @@
 
 use serde_json::{Number, Value};
 
-use super::refused;
-use crate::Result;
+use super::refusal::refused;
+use crate::types::Result;
 
 /// It finds remainders in 32 bits.
 const MAX_DIVISOR_DIGITS: usize = 8;

@@ -2,8 +2,9 @@
 
 use serde_json::{Deserializer, Value};
 
-use super::{Constraint, numbers, refused};
-use crate::Result;
+use super::numbers;
+use super::refusal::refused;
+use crate::types::{Constraint, Result};
 
 /// llguidance recurses for each link in a chain of rules or `$ref`s, so the stack that it needs
 /// grows with the source. These suffice in an unoptimised build, and are mostly never touched.
@@ -13,7 +14,8 @@ const STACK_PER_LARK_BYTE: usize = 8 << 10;
 
 /// Refuses what llguidance would get wrong, and returns the stack that compiling the rest may take.
 pub(super) fn check(constraint: &Constraint) -> Result<usize> {
-    let (mut json_bytes, mut lark_bytes) = (0, 0);
+    let mut json_bytes = 0;
+    let mut lark_bytes = 0;
     match constraint {
         Constraint::JsonSchema(schema) => {
             json_bytes = check_length(&schema.to_string())?;
@@ -22,7 +24,8 @@ pub(super) fn check(constraint: &Constraint) -> Result<usize> {
         Constraint::Lark(grammar) => {
             lark_bytes = check_length(grammar)?;
             for (schema, bytes) in schemas_in(grammar) {
-                (json_bytes, lark_bytes) = (json_bytes + bytes, lark_bytes - bytes);
+                json_bytes += bytes;
+                lark_bytes -= bytes;
                 numbers::check(&schema)?;
             }
         }

@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use trefoil_kernels::RopePairing;
 
-use crate::Problem;
+use crate::error::SpecError;
 
 /// The base of a model that names none.
 pub(crate) const DEFAULT_BASE: f64 = 10_000.0;
@@ -112,7 +112,7 @@ impl Rope {
         base: f64,
         scaling: RopeScaling,
         head_size: usize,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, SpecError> {
         let frequency = |pair: usize| {
             let plain = libm::pow(base, -2.0 * pair as f64 / head_size as f64);
             let blend = |factor: f64, slowness: f64| plain * (1.0 - slowness + slowness / factor);
@@ -132,7 +132,7 @@ impl Rope {
         };
         let frequencies: Vec<_> = (0..head_size / 2).map(frequency).collect();
         if let Some(pair) = frequencies.iter().position(|&x| !(x.is_finite() && x > 0.0)) {
-            return Err(Problem::Inconsistent(format!(
+            return Err(SpecError::Inconsistent(format!(
                 "its RoPE scaling gives pair {pair} the frequency {}",
                 frequencies[pair]
             )));

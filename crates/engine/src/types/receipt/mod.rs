@@ -1,12 +1,16 @@
 //! A receipt's fields. Released receipts must keep opening: add fields with defaults, change none.
 
+mod costs;
+
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::costs::{AttentionCost, LayerCost, LayerRun, Products};
 use super::fingerprint::Fingerprint;
-use crate::{Constraint, FinishReason, Sampling, Shape};
+use crate::types::{Constraint, FinishReason, Sampling, Shape, TernaryKernel};
 
 /// The version of the arithmetic. It changes only with a release that changes some bit of some
 /// logit, or some draw of the sampler.
@@ -49,7 +53,7 @@ impl fmt::Debug for Pending {
 }
 
 /// The version of the fields that Trefoil adds to schema 1.0.0.
-pub(crate) const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Document {
@@ -71,6 +75,8 @@ pub(crate) struct Document {
     pub(crate) arithmetic_version: u32,
     pub(crate) build: Build,
     pub(crate) cpu: Cpu,
+    /// From format 2 on.
+    pub(crate) options: Option<Options>,
     pub(crate) sampling: Sampling,
     pub(crate) constraint: Option<Constraint>,
     pub(crate) stop_strings: Vec<String>,
@@ -92,7 +98,16 @@ pub(crate) struct ModelRecord {
     pub(crate) sha256: String,
     pub(crate) architecture: String,
     pub(crate) shape: Shape,
+    /// From format 2 on.
+    #[serde(default)]
+    pub(crate) layers: Vec<LayerRun>,
     pub(crate) repairs: Vec<String>,
+}
+
+/// Every one of [`super::ModelOptions`] that can change a bit of the logits.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Options {
+    pub(crate) kernel: TernaryKernel,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -123,7 +138,7 @@ pub(crate) struct Passes {
     pub(crate) rescoring: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Rows {
     pub(crate) computed: u64,
     pub(crate) cached: u64,
@@ -131,11 +146,25 @@ pub(crate) struct Rows {
 }
 
 /// Guesses that were computed and then thrown away.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RejectedDrafts {
     pub(crate) rows: u64,
-    /// Summed over those rows.
+    /// What a layer with full attention saw, summed over those rows.
     pub(crate) attended_positions: u64,
+    /// Their positions, which say what a layer with a window saw. From format 2 on.
+    #[serde(default)]
+    pub(crate) spans: Vec<Range<u64>>,
+}
+
+impl RejectedDrafts {
+    pub(crate) fn add(&mut self, positions: Range<usize>) {
+        if !positions.is_empty() {
+            let span = positions.start as u64..positions.end as u64;
+            self.rows += span.end - span.start;
+            self.attended_positions += span.clone().map(|position| position + 1).sum::<u64>();
+            self.spans.push(span);
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

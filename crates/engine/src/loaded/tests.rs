@@ -1,0 +1,108 @@
+//! The screen against the full head, and activations in a format of the family's choosing.
+
+use std::slice;
+
+use super::*;
+use crate::exec::counts::OpCounts;
+use crate::forward::batch::batches;
+use crate::sample::Adjustments;
+use crate::sample::select::{Candidate, keep_best};
+
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/tiny");
+const POSITIONS: usize = 2048;
+
+fn load(path: impl Into<std::path::PathBuf>) -> LoadedModel {
+    LoadedModel::new(&Source::Path(path.into()), &ModelOptions::default()).unwrap()
+}
+
+fn heldout(loaded: &LoadedModel) -> Vec<u32> {
+    let text = std::fs::read_to_string(format!("{FIXTURES}/heldout.txt")).unwrap();
+    loaded.checkpoint.text.tokenizer.encode(&text).unwrap()
+}
+
+impl LoadedModel {
+    /// Gives the model a screen that is blind to the tokens from `first` on.
+    pub(crate) fn blind_screen(&self, first: usize) {
+        let mut screen = Screen::build(&self.checkpoint.weights, &mut self.executor()).unwrap();
+        screen.as_mut().unwrap().erase_after(first);
+        assert!(self.screen.set(screen).is_ok());
+    }
+}
+
+/// Compares the top 40 at every position of a text, and returns the median of the rows rescored.
+fn compare_top_40(loaded: &LoadedModel) -> u64 {
+    let weights = &loaded.checkpoint.weights;
+    let executor = &mut *loaded.executor();
+    let screen = loaded.build_screen(executor).unwrap();
+    let top = Adjustments::top(40);
+    let mut rescored = Vec::new();
+    for text in heldout(loaded)[..POSITIONS].chunks(512) {
+        let mut entry = BatchEntry::new(loaded.new_state());
+        for (span, logit_rows) in batches(text.len(), 0, 64) {
+            entry.plan(&text[span], logit_rows);
+            loaded.run(executor, slice::from_mut(&mut entry), false, &|| false).unwrap();
+            entry.commit_all();
+            let sorted = |row| {
+                let logits = (0..).zip(executor.scores.logits(row));
+                let mut all = logits.map(|(id, &logit)| Candidate { id, logit }).collect();
+                keep_best(&mut all, 40);
+                all.to_vec()
+            };
+            let expected: Vec<_> = (0..logit_rows).map(sorted).collect();
+            head::score(weights, screen, executor, slice::from_mut(&mut entry)).unwrap();
+            for (row, expected) in expected.iter().enumerate() {
+                let mut counts = OpCounts::default();
+                let mut best = Vec::new();
+                head::best(weights.head(), executor, row, &top, &mut counts, &mut best).unwrap();
+                assert_eq!(&best, expected, "position {}", rescored.len());
+                rescored.push(counts.head_rescored);
+            }
+        }
+    }
+    rescored.sort_unstable();
+    println!("rows rescored: median {}, most {}", rescored[POSITIONS / 2], rescored[POSITIONS - 1]);
+    rescored[POSITIONS / 2]
+}
+
+#[test]
+fn the_tiny_models_top_40_are_those_of_its_full_head() {
+    let rescored = compare_top_40(&load(format!("{FIXTURES}/relu2-i2_s.gguf")));
+    assert!((40..1024).contains(&rescored));
+}
+
+#[test]
+fn real_models_top_40_are_those_of_their_full_heads() {
+    for (variable, most) in [("TREFOIL_SMOLLM2", 1000), ("TREFOIL_GEMMA3", 5000)] {
+        match std::env::var_os(variable) {
+            Some(path) => assert!((40..most).contains(&compare_top_40(&load(path)))),
+            None => eprintln!("skipped: {variable} is not set"),
+        }
+    }
+}
+
+/// With one scale a token, TQ2_0 sees the very integers that I2_S sees, and only sums them in
+/// another order. Now and then that tips a later rounding, so this looks at the median token.
+#[test]
+fn a_block_type_can_take_its_activations_as_i2_s_does() {
+    let logits = |loaded: &LoadedModel, id| {
+        let mut entry = BatchEntry::new(loaded.new_state());
+        entry.plan(&[id], 1);
+        let executor = &mut *loaded.executor();
+        loaded.run(executor, slice::from_mut(&mut entry), false, &|| false).unwrap();
+        executor.scores.logits(0).to_vec()
+    };
+    let i2s = load(format!("{FIXTURES}/silu-i2_s.gguf"));
+    let median_distance = |loaded: &LoadedModel| {
+        let distance = |id| {
+            let pairs = logits(loaded, id).into_iter().zip(logits(&i2s, id));
+            pairs.map(|(found, expected)| (found - expected).abs()).fold(0.0, f32::max)
+        };
+        let mut distances: Vec<_> = (300..341).map(distance).collect();
+        distances.sort_by(f32::total_cmp);
+        distances[20]
+    };
+    let mut loaded = load(format!("{FIXTURES}/silu-tq2_0.gguf"));
+    assert!(median_distance(&loaded) > 1e-2);
+    loaded.checkpoint.weights.use_block_input(InputFormat::Int8BlocksOneScale);
+    assert!(median_distance(&loaded) < 1e-4, "{}", median_distance(&loaded));
+}

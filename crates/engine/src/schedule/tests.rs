@@ -1,0 +1,234 @@
+//! The scheduler, driven a step at a time, so that nothing here depends on timing.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use trefoil_load::Source;
+
+use super::job::Job;
+use super::queue::Queue;
+use super::scheduler::Scheduler;
+use crate::loaded::LoadedModel;
+use crate::sample::mix;
+use crate::types::{Error, Event, Finish, FinishReason, ModelOptions, Prompt, Request, Result};
+
+const TINY: &str = "tiny/relu2-i2_s.gguf";
+/// It has layers with a sliding window.
+const GEMMA: &str = "windowed/gemma3.gguf";
+
+type Reply = flume::Receiver<Result<Event>>;
+
+struct Stepped {
+    loaded: Arc<LoadedModel>,
+    scheduler: Scheduler,
+    queue: Queue,
+}
+
+impl Stepped {
+    fn new(fixture: &str, change: impl FnOnce(&mut ModelOptions)) -> Self {
+        let mut options = ModelOptions { threads: Some(NonZeroUsize::MIN), ..Default::default() };
+        change(&mut options);
+        let path = format!("{}/../../fixtures/{fixture}", env!("CARGO_MANIFEST_DIR"));
+        let loaded = Arc::new(LoadedModel::new(&Source::Path(path.into()), &options).unwrap());
+        let (scheduler, queue) = Scheduler::new(Arc::clone(&loaded));
+        Self { loaded, scheduler, queue }
+    }
+
+    fn submit(&self, request: Request) -> Result<Reply> {
+        let (events, reply) = flume::unbounded();
+        self.queue.submit(Job::new(&self.loaded, request, events, None)?)?;
+        Ok(reply)
+    }
+
+    fn drain(&mut self) {
+        for _ in 0..100_000 {
+            if self.scheduler.is_idle() {
+                return;
+            }
+            self.scheduler.step();
+        }
+        panic!("the scheduler never came to rest");
+    }
+
+    fn run(&mut self, request: Request) -> Finish {
+        let reply = self.submit(request).unwrap();
+        self.drain();
+        finish(&reply)
+    }
+}
+
+fn finish(reply: &Reply) -> Finish {
+    match reply.try_iter().last() {
+        Some(Ok(Event::Finish(finish))) => *finish,
+        other => panic!("the last event is {other:?}"),
+    }
+}
+
+/// Ordinary tokens of any fixture, which differ with the seed.
+fn text(seed: u64, len: usize) -> Vec<u32> {
+    (0..len as u64).map(|index| 10 + (mix(mix(seed) ^ index) % 280) as u32).collect()
+}
+
+/// A reply of exactly `tokens` tokens.
+fn sampled(prompt: &[u32], seed: u64, tokens: usize) -> Request {
+    let mut request = Request::new(Prompt::Ids(prompt.to_vec())).max_tokens(tokens);
+    request.sampling.temperature = 0.8;
+    request.sampling.seed = Some(seed);
+    request.sampling.logit_bias = [(1, -1000.0), (2, -1000.0)].into();
+    request
+}
+
+#[test]
+fn a_shared_prefix_is_computed_once_even_when_its_requests_arrive_together() {
+    for fixture in [TINY, GEMMA] {
+        let mut model = Stepped::new(fixture, |_| {});
+        let replies = [1, 2, 3].map(|seed| model.submit(sampled(&text(0, 400), seed, 4)).unwrap());
+        model.drain();
+        assert_eq!(replies.map(|reply| finish(&reply).usage.cached_tokens), [0, 399, 399]);
+    }
+}
+
+#[test]
+fn a_long_prompt_is_read_in_slices_while_another_reply_runs() {
+    let mut model = Stepped::new(TINY, |_| {});
+    let _running = model.submit(sampled(&text(0, 5), 0, 100)).unwrap();
+    model.scheduler.step();
+    let long = model.submit(sampled(&text(1, 200), 0, 1)).unwrap();
+    for step in 1..=5 {
+        model.scheduler.step();
+        assert_eq!(model.queue.stats().generated_tokens, 1 + step + step / 5);
+    }
+    let progress = long.try_iter().filter_map(|event| match event {
+        Ok(Event::Prefill { done, .. }) => Some(done),
+        _ => None,
+    });
+    assert_eq!(progress.collect::<Vec<_>>(), [0, 48, 96, 144, 192, 200]);
+}
+
+#[test]
+fn the_queue_is_bounded_and_dropped_replies_free_their_slots() {
+    let mut model = Stepped::new(TINY, |options| {
+        options.parallel = NonZeroUsize::MIN;
+        options.max_waiting = 2;
+    });
+    let request = || sampled(&text(0, 9), 0, 20);
+    let [running, waiting, last] = [(); 3].map(|()| model.submit(request()).unwrap());
+    model.scheduler.step();
+    assert!(matches!(model.submit(request()), Err(Error::Busy { waiting: 2 })));
+    drop((running, waiting));
+    model.drain();
+    assert_eq!(finish(&last).token_ids.len(), 20);
+    let stats = model.queue.stats();
+    assert_eq!((stats.running, stats.waiting, stats.generated_tokens), (0, 0, 1 + 20));
+}
+
+#[test]
+fn cancelling_abandons_a_pass_that_has_been_planned() {
+    let mut model = Stepped::new(TINY, |_| {});
+    let request = sampled(&text(0, 200), 0, 5);
+    let canceller = request.canceller.clone();
+    let reply = model.submit(request).unwrap();
+    model.scheduler.update_jobs();
+    assert!(matches!(reply.try_recv(), Ok(Ok(Event::Prefill { done: 0, total: 200 }))));
+    canceller.cancel();
+    model.scheduler.run_batch();
+    model.drain();
+    let finish = finish(&reply);
+    assert_eq!((finish.reason, finish.kernels.len()), (FinishReason::Cancelled, 0));
+}
+
+#[test]
+fn a_window_keeps_the_pages_that_remembered_prefixes_need() {
+    let mut model = Stepped::new(GEMMA, |_| {});
+    let mut cached = |prompt: &[u32]| model.run(sampled(prompt, 0, 300)).usage.cached_tokens;
+    let after_system_prompt = |seed| [text(0, 300), text(seed, 400)].concat();
+    assert_eq!(cached(&after_system_prompt(1)), 0);
+    // Its reply has long since moved the window on.
+    assert_eq!(cached(&after_system_prompt(1)), 699);
+    // Nothing had said that the system prompt ends there, until now.
+    assert_eq!(cached(&after_system_prompt(2)), 0);
+    assert_eq!(cached(&after_system_prompt(3)), 300);
+}
+
+/// A seeded source of choices.
+struct Dice(u64);
+
+impl Dice {
+    fn below(&mut self, end: usize) -> usize {
+        self.0 = mix(self.0);
+        (self.0 % end as u64) as usize
+    }
+}
+
+/// Prompts start with part of one of two texts, and some end by repeating themselves, for drafts.
+fn random_request(dice: &mut Dice) -> Request {
+    let mut prompt = text(dice.below(2) as u64, [1, 60, 128, 300][dice.below(4)]);
+    prompt.extend(text(2 + dice.below(3) as u64, dice.below(70)).repeat(1 + dice.below(2)));
+    let mut request = sampled(&prompt, dice.below(3) as u64, dice.below(40));
+    request.sampling.temperature = [0.0, 0.8][dice.below(2)];
+    request
+}
+
+#[test]
+fn whatever_happens_around_it_a_request_gets_the_reply_that_it_gets_alone() {
+    // Cached tokens, guessed tokens, cancelled requests, refused requests.
+    let mut seen = [0; 4];
+    for seed in 0..24 {
+        let dice = &mut Dice(seed);
+        let fixture = [GEMMA, GEMMA, TINY][seed as usize % 3];
+        let one_context = Stepped::new(fixture, |_| {}).loaded.state_bytes(512);
+        let mut model = Stepped::new(fixture, |options| {
+            options.context = Some(512);
+            options.parallel = NonZeroUsize::new(1 + dice.below(5)).unwrap();
+            options.batch = NonZeroUsize::new([7, 64, 256][dice.below(3)]).unwrap();
+            options.max_waiting = 1 + dice.below(6);
+            options.cache_bytes = Some(one_context * [2, 3, 20][dice.below(3)] / 2);
+        });
+
+        let mut open = Vec::new();
+        for _ in 0..80 {
+            match dice.below(12) {
+                0 | 1 => {
+                    let request = random_request(dice);
+                    match model.submit(request.clone()) {
+                        Ok(reply) => open.push((request, reply)),
+                        Err(Error::Busy { .. }) => seen[3] += 1,
+                        Err(other) => panic!("seed {seed}: {other}"),
+                    }
+                }
+                2 if !open.is_empty() => open[dice.below(open.len())].0.canceller.cancel(),
+                3 if !open.is_empty() && dice.below(4) == 0 => {
+                    drop(open.swap_remove(dice.below(open.len())));
+                }
+                4 => model.scheduler.update_jobs(),
+                _ => model.scheduler.step(),
+            }
+            let stats = model.queue.stats();
+            assert!(stats.running <= model.loaded.options.parallel.get(), "seed {seed}: {stats:?}");
+            assert!(stats.cache_bytes <= model.loaded.budget.caches, "seed {seed}: {stats:?}");
+        }
+        model.drain();
+        let stats = model.queue.stats();
+        assert_eq!((stats.running, stats.waiting), (0, 0), "seed {seed}");
+
+        for (request, reply) in open {
+            let found = finish(&reply);
+            let was_cancelled = request.canceller.is_cancelled();
+            let plain = Request { speculate: false, canceller: Default::default(), ..request };
+            let alone = Stepped::new(fixture, |options| options.exact_head = true).run(plain);
+            if found.reason == FinishReason::Cancelled {
+                assert!(
+                    was_cancelled && alone.token_ids.starts_with(&found.token_ids),
+                    "seed {seed}"
+                );
+                seen[2] += 1;
+            } else {
+                assert_eq!(found.token_ids, alone.token_ids, "seed {seed}");
+                assert_eq!((found.reason, found.text), (alone.reason, alone.text), "seed {seed}");
+            }
+            seen[0] += found.usage.cached_tokens;
+            seen[1] += found.usage.guessed_tokens;
+        }
+    }
+    assert!(seen.iter().all(|&count| count > 10), "the runs were too tame: {seen:?}");
+}

@@ -1,0 +1,60 @@
+//! Which pages a sequence keeps, and where it can return to.
+
+use trefoil_load::{LoadOptions, Source};
+
+use super::*;
+
+/// One of the Gemma fixture's kinds of layer has a window, which is shorter than a page.
+fn layout(batch: usize) -> Arc<KvLayout> {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/windowed/gemma3.gguf");
+    let checkpoint = trefoil_load::load(&Source::Path(path.into()), &LoadOptions::default());
+    Arc::new(KvLayout::new(&checkpoint.unwrap().spec, batch))
+}
+
+/// Appends tokens in passes of 100, and returns the most memory that was held.
+fn grow(state: &mut SequenceState, len: usize) -> usize {
+    let mut most = 0;
+    while state.len() < len {
+        let count = (len - state.len()).min(100);
+        state.reserve(count).unwrap();
+        most = most.max(state.bytes());
+        state.commit(&vec![7; count]);
+    }
+    most
+}
+
+#[test]
+fn pages_behind_a_window_are_freed_and_the_budget_holds() {
+    let layout = layout(100);
+    let mut state = SequenceState::new(&layout);
+    grow(&mut state, 1);
+    let one_page_of_each = state.bytes();
+    [250, 1270, 3330].into_iter().for_each(|len| state.checkpoint(len));
+    let most = grow(&mut state, 100 * 128);
+    assert!(most <= SequenceState::bytes_for(&layout, state.len()));
+    // One layer in seven has full attention.
+    assert!(SequenceState::bytes_for(&layout, state.len()) < 30 * one_page_of_each);
+}
+
+#[test]
+fn a_rewind_lands_on_its_aim_nearby_or_at_a_checkpoint_and_else_falls_short() {
+    let mut state = SequenceState::new(&layout(100));
+    state.checkpoint(700);
+    grow(&mut state, 2000);
+    let rewound = |len| state.clone().rewind(len);
+    assert_eq!([5000, 2000, 1999, 2000 - 128].map(rewound), [2000, 2000, 1999, 2000 - 128]);
+    // The checkpoint's page ends at 768.
+    assert_eq!([700, 750, 1500].map(rewound), [700, 750, 768]);
+    assert_eq!(rewound(300), 0);
+}
+
+#[test]
+fn a_pass_changes_nothing_but_for_the_tokens_that_are_committed() {
+    let mut state = SequenceState::new(&layout(100));
+    grow(&mut state, 120);
+    let before = state.bytes();
+    state.reserve(12).unwrap();
+    assert_eq!((state.len(), state.bytes()), (120, 2 * before));
+    state.commit(&[1, 2]);
+    assert_eq!((&state.ids()[119..], state.bytes()), (&[7, 1, 2][..], before));
+}

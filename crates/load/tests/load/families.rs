@@ -1,0 +1,62 @@
+//! The keys that only one family has.
+
+use serde_json::json;
+use trefoil_gguf::Value;
+
+use crate::support::*;
+
+const GEMMA: &str = "windowed/gemma3.gguf";
+const GEMMA_FOLDER: &str = "windowed/gemma3-hf";
+
+fn windows(model: Loaded) -> Vec<usize> {
+    model.unwrap().spec.attentions().map(|attention| attention.window.unwrap_or(0)).collect()
+}
+
+#[test]
+fn gemmas_layers_slide_as_its_keys_say() {
+    let pattern = |value: Value| with_key(GEMMA, "gemma3.attention.sliding_window_pattern", value);
+    assert_eq!(windows(load_path(fixture(GEMMA))), [21, 21, 21, 21, 21, 0, 21]);
+    assert_eq!(windows(pattern(3u32.into())), [21, 21, 0, 21, 21, 0, 21]);
+    let listed = vec![false, true, false, false, false, false, true];
+    assert_eq!(windows(pattern(listed.into())), [0, 21, 0, 0, 0, 0, 21]);
+    refused(pattern(vec![true; 20].into()), &["sliding_window_pattern", "list of 7"]);
+    assert_eq!(windows(with_key(GEMMA, "gemma3.attention.sliding_window", 0u32)), [0; 7]);
+
+    let period = json!({"layer_types": null, "sliding_window_pattern": 2});
+    assert_eq!(windows(with_config(GEMMA_FOLDER, period)), [21, 0, 21, 0, 21, 0, 21]);
+}
+
+#[test]
+fn a_gemma_of_62_layers_scales_its_scores_by_width_over_heads() {
+    let deep = edited(GEMMA, |draft| {
+        draft.metadata.set("gemma3.block_count", 62u32);
+        let first = draft.tensors.iter().filter(|tensor| tensor.name.starts_with("blk.0."));
+        for tensor in first.cloned().collect::<Vec<_>>() {
+            draft.tensors.extend((7..62).map(|layer| {
+                let mut copy = tensor.clone();
+                copy.name = tensor.name.replace("blk.0.", &format!("blk.{layer}."));
+                copy
+            }));
+        }
+    });
+    assert_eq!(deep.unwrap().spec.first_layer().0.score_scale, 1.0 / (32f32 / 4.0).sqrt());
+    assert_eq!(load_fixture(GEMMA).spec.first_layer().0.score_scale, 1.0 / 16f32.sqrt());
+}
+
+#[test]
+fn what_transformers_reads_for_gemma_and_we_lack_stops_the_load() {
+    for (keys, key) in [
+        (json!({"final_logit_softcapping": 30.0}), "final_logit_softcapping"),
+        (json!({"use_bidirectional_attention": true}), "use_bidirectional_attention"),
+        (json!({"hidden_activation": "gelu"}), "hidden_activation"),
+        (json!({"layer_types": ["sliding_attention"]}), "layer_types"),
+        (json!({"sliding_window": null}), "sliding_window"),
+        (json!({"rope_parameters": {"rope_theta": 5}}), "rope_parameters.rope_theta"),
+        (json!({"architectures": ["Gemma3TextModel"]}), "architectures"),
+    ] {
+        refused(with_config(GEMMA_FOLDER, keys), &[key]);
+    }
+    refused(with_key(GEMMA, "gemma3.final_logit_softcapping", 30f32), &["softcapping"]);
+    let others = json!({"hidden_act": "gelu", "mlp_bias": true, "use_sliding_window": false});
+    assert_eq!(with_config(GEMMA_FOLDER, others).unwrap().spec, load_fixture(GEMMA_FOLDER).spec);
+}

@@ -1,0 +1,176 @@
+//! Gemma 3's text model. Each half of a block has a norm after it as well as before. Most layers
+//! attend within a sliding window, with a RoPE of their own.
+
+use serde_json::Value;
+use trefoil_kernels::Activation;
+
+use crate::error::SpecError;
+use crate::family::{Family, Wrapper};
+use crate::formats::config::ConfigReader;
+use crate::formats::gguf::GgufReader;
+use crate::formats::write::GgufWriter;
+use crate::keys::Keys;
+use crate::rope::{DEFAULT_BASE, Rope, RopeScaling};
+use crate::spec::{Attention, ModelSpec};
+use crate::tensors::Role;
+
+/// Unless a key says otherwise, every layer with a multiple of this number has full attention.
+const PERIOD: usize = 6;
+/// The layers of the 27B, the one model whose score scale does not follow from its head size.
+const LAYERS_OF_27B: usize = 62;
+
+pub(super) const GEMMA3: Family = Family {
+    architecture: "gemma3",
+    gguf_names: &["gemma3"],
+    model_types: &["gemma3_text"],
+    activation: Activation::GeluTanh,
+    extra_norms: &[Role::QueryNorm, Role::KeyNorm, Role::PostAttentionNorm, Role::PostFfnNorm],
+    from_gguf,
+    to_gguf,
+    from_config,
+    // The published multimodal models leave out whatever has its default.
+    config_defaults: &[
+        ("num_hidden_layers", 26.0),
+        ("hidden_size", 2304.0),
+        ("intermediate_size", 9216.0),
+        ("num_attention_heads", 8.0),
+        ("num_key_value_heads", 4.0),
+        ("head_dim", 256.0),
+        ("max_position_embeddings", 131_072.0),
+        ("rms_norm_eps", 1e-6),
+        ("query_pre_attn_scalar", 256.0),
+        ("sliding_window", 4096.0),
+    ],
+    unimplemented: &[
+        ("attn_logit_softcapping", None),
+        ("final_logit_softcapping", None),
+        ("use_bidirectional_attention", Some(0.0)),
+    ],
+    renamed: &[(Role::FfnNorm, &["pre_feedforward_layernorm"])],
+    gains_less_one: true,
+    wrapper: Some(Wrapper {
+        model_type: "gemma3",
+        prefixes: &[("language_model.", ""), ("model.language_model.", "model.")],
+        skipped: &["vision_tower.", "multi_modal_projector."],
+    }),
+    ..Family::PLAIN
+};
+
+/// The layers that attend within a window.
+struct Sliding {
+    window: usize,
+    rope: Rope,
+    /// Whether each layer is one of them.
+    layers: Vec<bool>,
+}
+
+/// Turns a plain spec into Gemma's.
+fn adjust(mut spec: ModelSpec, score_scale: f32, sliding: Option<Sliding>) -> ModelSpec {
+    spec.embedding_scale = (spec.width as f32).sqrt();
+    spec.attentions_mut().for_each(|attention| attention.score_scale = score_scale);
+    if let Some(Sliding { window, rope, layers }) = sliding {
+        spec.ropes.push(rope);
+        for (attention, _) in spec.attentions_mut().zip(layers).filter(|&(_, slides)| slides) {
+            attention.window = Some(window);
+            attention.rope = 1;
+        }
+    }
+    spec
+}
+
+fn from_config(config: &mut ConfigReader) -> Result<ModelSpec, SpecError> {
+    config.read_attention_bias()?;
+    let keys = &mut config.keys;
+    let mut by_kind = keys.object("rope_parameters")?.unwrap_or_default();
+    let full_base = keys.positive("rope_theta")?.unwrap_or(1e6);
+    let full_rope = [by_kind.object("full_attention")?, keys.object("rope_scaling")?];
+    let sliding_base = keys.positive("rope_local_base_freq")?.unwrap_or(DEFAULT_BASE);
+    let sliding_rope = [by_kind.object("sliding_attention")?];
+    by_kind.finish(|_, _| false)?;
+
+    let count = config.sizes.layers.value;
+    let period = keys.count("sliding_window_pattern")?.unwrap_or(PERIOD);
+    let wanted = format!("a list of {count}, each sliding_attention or full_attention");
+    let listed = keys.take_as("layer_types", &wanted, |value| {
+        each_layer(value, count, |kind| match kind.as_str()? {
+            "sliding_attention" => Some(true),
+            "full_attention" => Some(false),
+            _ => None,
+        })
+    })?;
+    let layers = listed.unwrap_or_else(|| all_but_every(period, count));
+    let window = keys.count("sliding_window")?;
+    let score_scale = keys.require("query_pre_attn_scalar", Keys::positive)? as f32;
+
+    let sliding = match window {
+        _ if !layers.contains(&true) => None,
+        Some(window) => {
+            Some(Sliding { window, rope: config.rope(sliding_base, sliding_rope)?, layers })
+        }
+        None => return Err(config.keys.missing("sliding_window")),
+    };
+    let spec = config.spec("hidden_activation", config.rope(full_base, full_rope)?)?;
+    Ok(adjust(spec, Attention::scale_for(score_scale), sliding))
+}
+
+fn from_gguf(gguf: &mut GgufReader) -> Result<ModelSpec, SpecError> {
+    let spec = gguf.plain_spec()?;
+    // RoPE scaling is for the full layers alone.
+    let rope = gguf.rope("rope.freq_base_swa", RopeScaling::None)?;
+    let count = spec.layers.len();
+    let wanted = format!("a period, or a list of {count} flags");
+    let listed =
+        gguf.keys.take_as("attention.sliding_window_pattern", &wanted, |value| {
+            match value.as_u64() {
+                Some(period) => Some(all_but_every(period.try_into().ok()?, count)),
+                None => {
+                    each_layer(value, count, |it| it.as_bool().or(it.as_u64().map(|it| it != 0)))
+                }
+            }
+        })?;
+    let layers = listed.unwrap_or_else(|| all_but_every(PERIOD, count));
+    let window = gguf.keys.count_or_zero("attention.sliding_window")?;
+    let score_scale = gguf.keys.positive("attention.scale")?;
+    let score_scale = score_scale.map_or(implied_score_scale(&spec), |scale| scale as f32);
+    Ok(adjust(spec, score_scale, window.map(|window| Sliding { window, rope, layers })))
+}
+
+fn to_gguf(spec: &ModelSpec, gguf: &mut GgufWriter) {
+    if let Some(attention) = spec.attentions().find(|attention| attention.window.is_some()) {
+        let rope = &spec.ropes[attention.rope];
+        gguf.set("attention.sliding_window", (attention.window.unwrap_or(0) as u32).into());
+        gguf.set("rope.freq_base_swa", (rope.base as f32).into());
+        if rope.scaling != RopeScaling::None {
+            gguf.lacks = Some("RoPE scaling in the sliding layers");
+        }
+        let layers: Vec<_> = spec.attentions().map(|it| it.window.is_some()).collect();
+        if layers != all_but_every(PERIOD, layers.len()) {
+            gguf.set("attention.sliding_window_pattern", layers.into());
+        }
+    }
+    let score_scale = spec.first_layer().0.score_scale;
+    if score_scale != implied_score_scale(spec) {
+        gguf.set("attention.scale", score_scale.into());
+        let note =
+            "llama.cpp ignores this model's query_pre_attn_scalar, and would answer wrongly.";
+        gguf.notes.push(note.into());
+    }
+}
+
+/// llama.cpp's converter drops `query_pre_attn_scalar`. This is what the published models have.
+fn implied_score_scale(spec: &ModelSpec) -> f32 {
+    let (attention, _) = spec.first_layer();
+    let is_27b = spec.layers.len() == LAYERS_OF_27B;
+    let scalar = if is_27b { (spec.width / attention.heads).max(1) } else { attention.head_size };
+    Attention::scale_for(scalar as f32)
+}
+
+/// Whether each of `count` layers slides, if all do but the last of each period.
+fn all_but_every(period: usize, count: usize) -> Vec<bool> {
+    (1..=count).map(|number| !number.is_multiple_of(period)).collect()
+}
+
+/// A list that has one item for each of `count` layers.
+fn each_layer(list: &Value, count: usize, slides: fn(&Value) -> Option<bool>) -> Option<Vec<bool>> {
+    list.as_array().filter(|items| items.len() == count)?.iter().map(slides).collect()
+}

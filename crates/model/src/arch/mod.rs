@@ -1,0 +1,44 @@
+//! The families. Each is one file here, and an entry in [`FAMILIES`].
+
+mod bitnet;
+mod gemma;
+mod llama;
+mod qwen;
+
+use crate::error::SpecError;
+use crate::family::Family;
+use crate::keys::Keys;
+
+const FAMILIES: &[&Family] =
+    &[&bitnet::BITNET, &gemma::GEMMA3, &llama::LLAMA, &qwen::QWEN2, &qwen::QWEN3];
+
+/// The family that a GGUF file's `general.architecture` names, with that name.
+pub fn family_of_gguf(architecture: &str) -> Result<(&'static Family, &'static str), SpecError> {
+    find("the architecture", architecture, |family| family.gguf_names.to_vec())
+}
+
+/// The family that a `config.json` describes.
+pub fn family_of_config(keys: &Keys) -> Result<&'static Family, SpecError> {
+    let model_type = keys.peek("model_type").ok_or_else(|| keys.missing("model_type"))?;
+    let name = model_type.as_str();
+    let name = name.ok_or_else(|| keys.unusable("model_type", model_type, "a string"))?;
+    let (family, _) = find("model_type", name, |family| {
+        let wrapper = family.wrapper.as_ref().map(|wrapper| wrapper.model_type);
+        family.model_types.iter().copied().chain(wrapper).collect()
+    })?;
+    Ok(if bitnet::is_one_bit_llm(keys) { &bitnet::BITNET } else { family })
+}
+
+fn find(
+    what: &str,
+    name: &str,
+    names: fn(&Family) -> Vec<&'static str>,
+) -> Result<(&'static Family, &'static str), SpecError> {
+    let known: Vec<_> = (FAMILIES.iter())
+        .flat_map(|&family| names(family).into_iter().map(move |name| (family, name)))
+        .collect();
+    known.iter().copied().find(|&(_, known)| known == name).ok_or_else(|| {
+        let supported: Vec<_> = known.iter().map(|&(_, name)| name).collect();
+        SpecError::unsupported(what, name, &supported.join(", "))
+    })
+}

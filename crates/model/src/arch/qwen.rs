@@ -1,0 +1,46 @@
+//! Qwen2, which adds biases to Q, K and V, and Qwen3, which norms each head of Q and K instead.
+
+use crate::error::SpecError;
+use crate::family::Family;
+use crate::formats::config::ConfigReader;
+use crate::spec::ModelSpec;
+use crate::tensors::{Presence, Role};
+
+pub(super) const QWEN2: Family = Family {
+    architecture: "qwen2",
+    gguf_names: &["qwen2"],
+    model_types: &["qwen2"],
+    from_gguf: |gguf| {
+        gguf.optional.qkv_bias = Presence::Required;
+        gguf.plain_spec()
+    },
+    from_config: |config| {
+        config.optional.qkv_bias = Presence::Required;
+        from_config(config)
+    },
+    ..Family::PLAIN
+};
+
+pub(super) const QWEN3: Family = Family {
+    architecture: "qwen3",
+    gguf_names: &["qwen3"],
+    model_types: &["qwen3"],
+    extra_norms: &[Role::QueryNorm, Role::KeyNorm],
+    from_config: |config| {
+        config.read_attention_bias()?;
+        from_config(config)
+    },
+    ..Family::PLAIN
+};
+
+fn from_config(config: &mut ConfigReader) -> Result<ModelSpec, SpecError> {
+    // The window is off unless asked for, and spares the first layers. One that is on is left
+    // among the keys, to be refused.
+    let spared = config.keys.take("max_window_layers").and_then(|layers| layers.as_u64());
+    let is_on = config.keys.flag("use_sliding_window")? == Some(true)
+        && spared.is_none_or(|spared| spared < config.sizes.layers.value as u64);
+    if !is_on {
+        config.keys.take("sliding_window");
+    }
+    config.plain_spec()
+}

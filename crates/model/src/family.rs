@@ -1,0 +1,157 @@
+//! What a file in `arch/` declares, and how a model's keys are read with it.
+
+use trefoil_kernels::{Activation, RopePairing};
+
+use crate::error::SpecError;
+use crate::formats::config::{ConfigReader, Unimplemented};
+use crate::formats::gguf::GgufReader;
+use crate::formats::plain::Blueprint;
+use crate::formats::sizes::Sizes;
+use crate::formats::write::GgufWriter;
+use crate::keys::Keys;
+use crate::spec::ModelSpec;
+use crate::tensors::{Names, OptionalTensors, Role, TensorSpec};
+
+/// All that sets one family of models apart. Each starts from [`Family::PLAIN`].
+#[derive(Debug)]
+pub struct Family {
+    /// The name under which `convert` writes it.
+    pub(crate) architecture: &'static str,
+    /// The values of `general.architecture` that mean it.
+    pub(crate) gguf_names: &'static [&'static str],
+    /// The values of `model_type` that mean it.
+    pub(crate) model_types: &'static [&'static str],
+    /// The gate's function, unless a key names another.
+    pub(crate) activation: Activation,
+    /// See [`crate::LayerSpec::extra_norms`].
+    pub(crate) extra_norms: &'static [Role],
+
+    /// The pairing for which a GGUF file's Q and K are ordered. Safetensors are always half-split.
+    pub gguf_pairing: RopePairing,
+    /// Takes the keys that it implements. Any other that may matter then stops the load.
+    pub(crate) from_gguf: fn(&mut GgufReader) -> Result<ModelSpec, SpecError>,
+    /// Writes what `from_gguf` reads beyond the usual keys.
+    pub(crate) to_gguf: fn(&ModelSpec, &mut GgufWriter),
+
+    /// Takes the keys of `config.json` that it implements.
+    pub(crate) from_config: fn(&mut ConfigReader) -> Result<ModelSpec, SpecError>,
+    /// The numbers that transformers uses for keys that are absent.
+    pub(crate) config_defaults: &'static [(&'static str, f64)],
+    /// The keys that transformers reads for this family alone, and that we do not implement.
+    pub(crate) unimplemented: &'static [Unimplemented],
+    /// Safetensors names that replace those in [`crate::TENSORS`].
+    pub(crate) renamed: &'static [(Role, &'static [&'static str])],
+    /// Whether safetensors hold each norm's gain minus one.
+    pub gains_less_one: bool,
+    /// The multimodal model whose text part this family is, if there is one.
+    pub wrapper: Option<Wrapper>,
+}
+
+/// A multimodal model, which keeps its language model's keys in `text_config`.
+#[derive(Debug)]
+pub struct Wrapper {
+    pub(crate) model_type: &'static str,
+    /// The starts of the language model's tensor names, each with what it stands for.
+    pub(crate) prefixes: &'static [(&'static str, &'static str)],
+    /// The modules that text never goes through.
+    pub(crate) skipped: &'static [&'static str],
+}
+
+impl Wrapper {
+    /// The name that a tensor would have in the language model alone, if it is part of that.
+    pub fn text_name(&self, name: &str) -> Option<String> {
+        let module = name.strip_prefix("model.").unwrap_or(name);
+        if self.skipped.iter().any(|skipped| module.starts_with(skipped)) {
+            return None;
+        }
+        let unwrapped = self.prefixes.iter().find_map(|(prefix, replacement)| {
+            Some(format!("{replacement}{}", name.strip_prefix(prefix)?))
+        });
+        Some(unwrapped.unwrap_or_else(|| name.to_owned()))
+    }
+}
+
+/// What a model's keys say.
+pub struct Description {
+    /// Its family.
+    pub family: &'static Family,
+    /// What it computes.
+    pub spec: ModelSpec,
+    /// The keys that its sizes came from.
+    pub sizes: Sizes,
+    /// Its biases and its head.
+    pub optional: OptionalTensors,
+}
+
+impl Family {
+    /// Llama's block, with the usual keys and names.
+    pub(crate) const PLAIN: Self = Self {
+        architecture: "",
+        gguf_names: &[],
+        model_types: &[],
+        activation: Activation::Silu,
+        extra_norms: &[],
+        gguf_pairing: RopePairing::HalfSplit,
+        from_gguf: GgufReader::plain_spec,
+        to_gguf: |_, _| {},
+        from_config: ConfigReader::plain_spec,
+        config_defaults: &[],
+        unimplemented: &[],
+        renamed: &[],
+        gains_less_one: false,
+        wrapper: None,
+    };
+
+    /// What this family calls a tensor.
+    pub fn names(&self, tensor: &TensorSpec) -> Names {
+        match self.renamed.iter().find(|(role, _)| *role == tensor.role) {
+            Some(&(_, safetensors)) => Names { safetensors, ..tensor.names },
+            None => tensor.names,
+        }
+    }
+
+    /// Reads the keys of a GGUF file that start with its architecture's name. `rope_divisors`
+    /// finds [`crate::ROPE_DIVISORS`], given the model's sizes.
+    pub fn read_gguf<E: From<SpecError>>(
+        &'static self,
+        architecture: &'static str,
+        keys: Keys,
+        rope_divisors: impl FnOnce(&Sizes) -> Result<Option<Vec<f32>>, E>,
+    ) -> Result<Description, E> {
+        let mut reader = GgufReader::new(self.blueprint(architecture), keys, self.gguf_pairing)?;
+        reader.rope_divisors = rope_divisors(&reader.sizes)?;
+        let spec = (self.from_gguf)(&mut reader)?;
+        reader.refuse_the_rest()?;
+        Ok(Description { family: self, spec, sizes: reader.sizes, optional: reader.optional })
+    }
+
+    /// Reads a `config.json`.
+    pub fn read_config(&'static self, mut keys: Keys) -> Result<Description, SpecError> {
+        let model_type = keys.require("model_type", Keys::string)?;
+        if self.wrapper.as_ref().is_some_and(|wrapper| wrapper.model_type == model_type) {
+            keys = keys.require("text_config", Keys::object)?;
+        }
+        for &(key, value) in self.config_defaults {
+            // A count must be written without a fraction.
+            match value.fract() == 0.0 {
+                true => keys.default_to(key, value as u64),
+                false => keys.default_to(key, value),
+            }
+        }
+        let mut reader = ConfigReader::new(self.blueprint(self.architecture), model_type, keys)?;
+        let spec = (self.from_config)(&mut reader)?;
+        reader.refuse_unimplemented(self.unimplemented)?;
+        Ok(Description { family: self, spec, sizes: reader.sizes, optional: reader.optional })
+    }
+
+    /// The keys that describe `spec` in a GGUF file.
+    pub fn write_gguf(&self, spec: &ModelSpec, vocabulary: usize) -> GgufWriter {
+        let mut writer = GgufWriter::new(self.blueprint(spec.architecture), spec, vocabulary);
+        (self.to_gguf)(spec, &mut writer);
+        writer
+    }
+
+    fn blueprint(&self, architecture: &'static str) -> Blueprint {
+        Blueprint { architecture, activation: self.activation, extra_norms: self.extra_norms }
+    }
+}

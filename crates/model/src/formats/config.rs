@@ -1,0 +1,163 @@
+//! The keys of `config.json` that transformers reads for every family.
+
+use trefoil_kernels::RopePairing;
+
+use super::plain::{Blueprint, window_is_open};
+use super::sizes::{SizeKeys, Sizes};
+use crate::error::SpecError;
+use crate::keys::{Keys, all_strings, equals};
+use crate::rope::{DEFAULT_BASE, Rope, RopeScaling, Yarn};
+use crate::spec::ModelSpec;
+use crate::tensors::{OptionalTensors, Presence};
+
+const SIZE_KEYS: SizeKeys = SizeKeys {
+    layers: "num_hidden_layers",
+    width: "hidden_size",
+    ffn_width: "intermediate_size",
+    heads: "num_attention_heads",
+    kv_heads: "num_key_value_heads",
+    head_size: "head_dim",
+    context: "max_position_embeddings",
+    norm_epsilon: "rms_norm_eps",
+};
+
+const ORIGINAL_CONTEXT: &str = "original_max_position_embeddings";
+
+/// The key of a feature that we lack, with the value at which it does nothing, if it has one.
+pub(crate) type Unimplemented = (&'static str, Option<f64>);
+
+/// Those that transformers' masks, caches and RoPE read, whatever the family.
+const UNIMPLEMENTED: [Unimplemented; 4] = [
+    ("partial_rotary_factor", Some(1.0)),
+    ("is_causal", Some(1.0)),
+    ("attention_chunk_size", None),
+    ("num_kv_shared_layers", Some(0.0)),
+];
+
+/// A `config.json`, part of the way through being read.
+pub(crate) struct ConfigReader {
+    pub(crate) blueprint: Blueprint,
+    pub(crate) model_type: String,
+    /// Those not yet taken.
+    pub(crate) keys: Keys,
+    pub(crate) sizes: Sizes,
+    pub(crate) optional: OptionalTensors,
+    /// The context before RoPE scaling, if it is stated beside the other keys. That overrides one
+    /// that is stated with the scaling.
+    original_context: Option<usize>,
+}
+
+impl ConfigReader {
+    pub(crate) fn new(
+        blueprint: Blueprint,
+        model_type: String,
+        mut keys: Keys,
+    ) -> Result<Self, SpecError> {
+        let sizes = Sizes::read(&mut keys, &SIZE_KEYS)?;
+        let optional = OptionalTensors {
+            qkv_bias: Presence::Absent,
+            output_bias: Presence::Absent,
+            ffn_bias: Presence::Absent,
+            head: match keys.flag("tie_word_embeddings")? {
+                Some(false) => Presence::Required,
+                _ => Presence::Optional,
+            },
+        };
+        let original_context = keys.count(ORIGINAL_CONTEXT)?;
+        Ok(Self { blueprint, model_type, keys, sizes, optional, original_context })
+    }
+
+    /// Layers that are all alike, with the activation and the RoPE that the usual keys give.
+    pub(crate) fn plain_spec(&mut self) -> Result<ModelSpec, SpecError> {
+        let base = self.keys.positive("rope_theta")?.unwrap_or(DEFAULT_BASE);
+        let objects = [self.keys.object("rope_parameters")?, self.keys.object("rope_scaling")?];
+        let rope = self.rope(base, objects)?;
+        self.spec("hidden_act", rope)
+    }
+
+    /// Layers that are all alike, for a family with keys of its own for these two.
+    pub(crate) fn spec(
+        &mut self,
+        activation_key: &str,
+        rope: Rope,
+    ) -> Result<ModelSpec, SpecError> {
+        self.blueprint.read_activation(&mut self.keys, activation_key)?;
+        Ok(self.blueprint.spec(&self.sizes, rope))
+    }
+
+    /// The RoPE that these objects describe. transformers 5 keeps in `rope_parameters` what used
+    /// to be `rope_theta` and `rope_scaling`, and a file may have both.
+    pub(crate) fn rope(
+        &self,
+        mut base: f64,
+        objects: impl IntoIterator<Item = Option<Keys>>,
+    ) -> Result<Rope, SpecError> {
+        let mut scaling = RopeScaling::None;
+        for mut keys in objects.into_iter().flatten() {
+            base = keys.positive("rope_theta")?.unwrap_or(base);
+            let own_context = keys.count(ORIGINAL_CONTEXT)?.unwrap_or(self.sizes.context);
+            match rope_scaling(keys, self.original_context.unwrap_or(own_context))? {
+                RopeScaling::None => {}
+                found if scaling == RopeScaling::None || scaling == found => scaling = found,
+                _ => {
+                    let message = "rope_parameters and rope_scaling give different scalings";
+                    return Err(SpecError::Inconsistent(message.to_owned()));
+                }
+            }
+        }
+        Rope::new(RopePairing::HalfSplit, base, scaling, self.sizes.head_size.value)
+    }
+
+    /// Takes the key that gives all four of attention's projections a bias.
+    pub(crate) fn read_attention_bias(&mut self) -> Result<(), SpecError> {
+        let presence = Presence::declared(self.keys.flag("attention_bias")? == Some(true));
+        self.optional.qkv_bias = presence;
+        self.optional.output_bias = presence;
+        Ok(())
+    }
+
+    /// Refuses a key that is left, if transformers would act on it. Others pass: every trainer
+    /// leaves some, and transformers ignores them too.
+    pub(crate) fn refuse_unimplemented(&self, own: &[Unimplemented]) -> Result<(), SpecError> {
+        let lacked = |key: &str| UNIMPLEMENTED.iter().chain(own).find(|(name, _)| *name == key);
+        self.keys.finish(|key, value| match (key, lacked(key)) {
+            (_, Some((_, neutral))) => neutral.is_some_and(|neutral| equals(value, neutral)),
+            ("sliding_window", _) => window_is_open(value, self.sizes.context),
+            ("layer_types", _) => all_strings(value, |kind| kind == "full_attention"),
+            ("per_layer_config", _) => value.as_object().is_some_and(serde_json::Map::is_empty),
+            // Classifiers and embedding models share a `model_type` with the language model.
+            ("architectures", _) => all_strings(value, |class| class.ends_with("ForCausalLM")),
+            _ => true,
+        })
+    }
+}
+
+fn rope_scaling(mut keys: Keys, original_context: usize) -> Result<RopeScaling, SpecError> {
+    let kind = keys.string("rope_type")?.or(keys.string("type")?);
+    let scaling = match kind.as_deref() {
+        None | Some("default") => RopeScaling::None,
+        Some("linear") => RopeScaling::linear(keys.require("factor", Keys::positive)?),
+        Some("llama3") => RopeScaling::Llama3 {
+            factor: keys.require("factor", Keys::positive)?,
+            low_turns: keys.require("low_freq_factor", Keys::positive)?,
+            high_turns: keys.require("high_freq_factor", Keys::positive)?,
+            original_context,
+        },
+        Some("yarn") => RopeScaling::Yarn(Yarn {
+            factor: keys.require("factor", Keys::positive)?,
+            original_context,
+            beta_fast: keys.positive("beta_fast")?.unwrap_or(Yarn::BETA_FAST),
+            beta_slow: keys.positive("beta_slow")?.unwrap_or(Yarn::BETA_SLOW),
+            attention_factor: keys.positive("attention_factor")?,
+        }),
+        Some(other) => {
+            let supported = "default, linear, llama3, yarn";
+            return Err(SpecError::unsupported("the RoPE type", other, supported));
+        }
+    };
+    keys.finish(|key, value| match key {
+        "factor" | "partial_rotary_factor" | "truncate" => equals(value, 1.0),
+        _ => key == "finetuned",
+    })?;
+    Ok(scaling)
+}

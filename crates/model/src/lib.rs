@@ -1,0 +1,34 @@
+//! What each family of models computes, and what its files call things. This crate does no I/O.
+//!
+//! - A [`Family`] is one file in `arch/`. It turns a file's [`Keys`] into a [`ModelSpec`].
+//! - A [`ModelSpec`] has a [`LayerSpec`] for each layer, which says what that layer computes.
+//! - [`TENSORS`] is the one table of a layer's tensors. Loading, converting and a receipt's costs
+//!   all walk it, and [`Weights`] holds what it lists.
+//!
+//! This crate is internal to Trefoil: only the `trefoil` crate promises a stable API.
+
+#![forbid(unsafe_code)]
+
+mod arch;
+mod error;
+mod family;
+mod formats;
+mod keys;
+mod rope;
+mod spec;
+mod tensors;
+mod weights;
+
+pub use arch::{family_of_config, family_of_gguf};
+pub use error::{SpecError, printable, quoted};
+pub use family::{Description, Family, Wrapper};
+pub use formats::sizes::{MAX_LAYERS, Size, Sizes};
+pub use formats::write::GgufWriter;
+pub use keys::{Keys, MAX_DIMENSION, all_strings, equals};
+pub use rope::{Rope, RopeScaling, Yarn};
+pub use spec::{Attention, Ffn, GatedFfn, LayerSpec, Mixer, ModelSpec};
+pub use tensors::{
+    BLOCK, Dim, EMBEDDING, FINAL_NORM, HEAD, Kind, Names, OptionalTensors, Presence, ROPE_DIVISORS,
+    Role, TENSORS, TensorSpec,
+};
+pub use weights::{LayerWeights, Linear, Weight, Weights};

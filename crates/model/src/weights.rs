@@ -1,0 +1,118 @@
+//! A model's weights, the same whichever format they came from.
+
+use std::collections::BTreeMap;
+use std::ops::Index;
+
+use bytes::Bytes;
+use trefoil_kernels::{InputFormat, Matrix};
+
+use crate::tensors::Role;
+
+/// A matrix that shares its file's mapping, unless it had to be repacked.
+pub type Weight = Matrix<Bytes>;
+
+/// A projection.
+#[derive(Clone, Debug)]
+pub struct Linear<W = Weight> {
+    /// One row for each output.
+    pub weight: W,
+    /// Added to the outputs.
+    pub bias: Option<Vec<f32>>,
+}
+
+/// The tensors that a [`crate::LayerSpec`] lists. Indexing by role gives a projection.
+#[derive(Clone, Debug)]
+pub struct LayerWeights<W = Weight> {
+    /// Each norm's gains.
+    pub norms: BTreeMap<Role, Vec<f32>>,
+    /// The projections.
+    pub projections: BTreeMap<Role, Linear<W>>,
+}
+
+impl<W> LayerWeights<W> {
+    /// A norm's gains, if the layer has that norm.
+    pub fn norm(&self, role: Role) -> Option<&[f32]> {
+        self.norms.get(&role).map(Vec::as_slice)
+    }
+}
+
+impl<W> Index<Role> for LayerWeights<W> {
+    type Output = Linear<W>;
+
+    fn index(&self, role: Role) -> &Linear<W> {
+        &self.projections[&role]
+    }
+}
+
+/// Every weight of a model, with shapes that agree with its [`crate::ModelSpec`].
+#[derive(Clone, Debug)]
+pub struct Weights<W = Weight> {
+    /// One row for each token.
+    pub embedding: W,
+    /// The blocks.
+    pub layers: Vec<LayerWeights<W>>,
+    /// The gains of the last norm.
+    pub final_norm: Vec<f32>,
+    /// `None` if the head is tied to the embedding.
+    pub own_head: Option<W>,
+}
+
+impl<W> Weights<W> {
+    /// The matrix that gives the logits: one row for each token.
+    pub fn head(&self) -> &W {
+        self.own_head.as_ref().unwrap_or(&self.embedding)
+    }
+
+    /// The matrices in the layers, each with its layer's number.
+    pub fn projections(&self) -> impl Iterator<Item = (usize, &W)> {
+        self.layers.iter().enumerate().flat_map(|(index, layer)| {
+            layer.projections.values().map(move |linear| (index, &linear.weight))
+        })
+    }
+
+    /// The same, to be replaced.
+    pub fn projections_mut(&mut self) -> impl Iterator<Item = (usize, &mut W)> {
+        self.layers.iter_mut().enumerate().flat_map(|(index, layer)| {
+            layer.projections.values_mut().map(move |linear| (index, &mut linear.weight))
+        })
+    }
+
+    /// Every matrix: the embedding, any head, then the projections.
+    pub fn matrices(&self) -> impl Iterator<Item = &W> {
+        let tables = [&self.embedding].into_iter().chain(&self.own_head);
+        tables.chain(self.projections().map(|(_, weight)| weight))
+    }
+
+    /// The gains of every norm.
+    pub fn norms_mut(&mut self) -> impl Iterator<Item = &mut Vec<f32>> {
+        let in_layers = self.layers.iter_mut().flat_map(|layer| layer.norms.values_mut());
+        in_layers.chain([&mut self.final_norm])
+    }
+
+    /// Replaces each matrix, in the order of [`Self::matrices`].
+    pub fn map<V>(self, mut replace: impl FnMut(W) -> V) -> Weights<V> {
+        let embedding = replace(self.embedding);
+        let own_head = self.own_head.map(&mut replace);
+        let layers = self.layers.into_iter().map(|LayerWeights { norms, projections }| {
+            let projections = projections.into_iter().map(|(role, Linear { weight, bias })| {
+                (role, Linear { weight: replace(weight), bias })
+            });
+            LayerWeights { norms, projections: projections.collect() }
+        });
+        Weights { embedding, layers: layers.collect(), final_norm: self.final_norm, own_head }
+    }
+}
+
+impl Weights {
+    /// Has every projection of a block type take its activations in this format.
+    ///
+    /// # Panics
+    /// If it is no format for block types.
+    pub fn use_block_input(&mut self, format: InputFormat) {
+        for (_, weight) in self.projections_mut() {
+            if weight.input_format() == InputFormat::Int8Blocks {
+                *weight = weight.clone().with_input_format(format).expect("a format of blocks");
+            }
+        }
+    }
+}
