@@ -70,6 +70,10 @@ fn gemma_converts_to_the_tensors_that_llama_cpp_writes_and_keeps_its_spec() {
 
 #[test]
 fn what_gguf_cannot_express_is_never_dropped_in_silence() {
+    let mistral = convert(&source("windowed/mistral-hf"), Target::F16);
+    assert_eq!(mistral.load().spec.context, 19);
+    assert!(mistral.notes[0].contains("no sliding window"));
+
     let folder = edited_folder("windowed/gemma3-odd-hf", "config.json", |config| {
         config["rope_parameters"]["sliding_attention"] =
             serde_json::json!({"rope_type": "linear", "factor": 2});

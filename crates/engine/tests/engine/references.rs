@@ -70,6 +70,7 @@ fn models_with_windows_agree_with_transformers() {
         ("gemma3-hf", "gemma3"),
         ("gemma3-multimodal-hf", "gemma3"),
         ("gemma3-odd-hf", "gemma3-odd"),
+        ("mistral-hf", "mistral"),
     ] {
         assert_agrees("windowed", file, &format!("{name}.transformers"), FLOAT);
     }

@@ -14,7 +14,7 @@ fn long_text() -> Vec<u32> {
 #[test]
 fn no_isa_thread_count_or_batch_changes_a_bit() {
     let ids = long_text();
-    for name in [GEMMA, LONG_WINDOW] {
+    for name in [GEMMA, LONG_WINDOW, "windowed/mistral-hf"] {
         let expected = logits(&load(name, |options| options.batch = non_zero(1)), &ids);
         let setups = [(1, 256), (2, 7), (3, 127), (5, 1), (9, 33), (2, 700)];
         for (isa, (threads, batch)) in

@@ -7,6 +7,7 @@ use crate::support::*;
 
 const GEMMA: &str = "windowed/gemma3.gguf";
 const GEMMA_FOLDER: &str = "windowed/gemma3-hf";
+const MISTRAL: &str = "windowed/mistral-hf";
 
 fn windows(model: Loaded) -> Vec<usize> {
     model.unwrap().spec.attentions().map(|attention| attention.window.unwrap_or(0)).collect()
@@ -59,4 +60,12 @@ fn what_transformers_reads_for_gemma_and_we_lack_stops_the_load() {
     refused(with_key(GEMMA, "gemma3.final_logit_softcapping", 30f32), &["softcapping"]);
     let others = json!({"hidden_act": "gelu", "mlp_bias": true, "use_sliding_window": false});
     assert_eq!(with_config(GEMMA_FOLDER, others).unwrap().spec, load_fixture(GEMMA_FOLDER).spec);
+}
+
+#[test]
+fn mistral_has_a_window_unless_its_key_is_null() {
+    assert_eq!(windows(load_path(fixture(MISTRAL))), [19, 19]);
+    assert_eq!(windows(with_config(MISTRAL, json!({"sliding_window": null}))), [0, 0]);
+    let ministral = json!({"layer_types": ["full_attention", "full_attention"]});
+    refused(with_config(MISTRAL, ministral), &["layer_types"]);
 }

@@ -11,7 +11,9 @@ use crate::support::{expand, fixture, load_fixture, load_path, outside, refused}
 #[test]
 fn every_model_loads() {
     let mut found = 0;
-    for entry in ["tiny", "random"].iter().flat_map(|name| fs::read_dir(fixture(name)).unwrap()) {
+    for entry in
+        ["tiny", "random", "windowed"].iter().flat_map(|name| fs::read_dir(fixture(name)).unwrap())
+    {
         let path = entry.unwrap().path();
         if !path.is_dir() && path.extension().is_none_or(|extension| extension != "gguf") {
             continue;
@@ -30,7 +32,7 @@ fn every_model_loads() {
             assert_eq!(scale(&model), scale(&load_fixture("tiny/silu-i2_s.gguf")), "{path:?}");
         }
     }
-    assert_eq!(found, 29);
+    assert_eq!(found, 34);
 }
 
 #[test]

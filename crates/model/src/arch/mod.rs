@@ -3,14 +3,21 @@
 mod bitnet;
 mod gemma;
 mod llama;
+mod mistral;
 mod qwen;
 
 use crate::error::SpecError;
 use crate::family::Family;
 use crate::keys::Keys;
 
-const FAMILIES: &[&Family] =
-    &[&bitnet::BITNET, &gemma::GEMMA3, &llama::LLAMA, &qwen::QWEN2, &qwen::QWEN3];
+const FAMILIES: &[&Family] = &[
+    &bitnet::BITNET,
+    &gemma::GEMMA3,
+    &llama::LLAMA,
+    &mistral::MISTRAL,
+    &qwen::QWEN2,
+    &qwen::QWEN3,
+];
 
 /// The family that a GGUF file's `general.architecture` names, with that name.
 pub fn family_of_gguf(architecture: &str) -> Result<(&'static Family, &'static str), SpecError> {
