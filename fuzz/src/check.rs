@@ -106,14 +106,16 @@ fn reply(rng: &mut Rng, model: &Model) -> Option<String> {
     outcome(model.encode(&prompt)).filter(|ids| ids.len() <= MAX_CONTEXT)?;
     let mut request = Request::new(prompt).max_tokens(3);
     request.sampling = model.recommended_sampling();
-    (request.sampling.seed, request.receipt) = (Some(rng.u64(..)), true);
+    request.sampling.seed = Some(rng.u64(..));
+    request.receipt = true;
     request.logprobs = one_in(rng, 4).then_some(2);
     let finish = outcome(outcome(model.generate(request))?.finish())?;
     Some(finish.receipt()?.to_json())
 }
 
 fn convert(source: &Source, target: Target, loads: bool) {
-    let (options, mut file) = (LoadOptions::default(), Vec::new());
+    let options = LoadOptions::default();
+    let mut file = Vec::new();
     match Conversion::new(source, &options, target).and_then(|it| it.write(&mut file, |_| {})) {
         Ok(_) if loads => {
             let converted = Source::Bytes { name: "converted".into(), bytes: file.into() };

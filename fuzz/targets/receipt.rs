@@ -18,7 +18,8 @@ static WORDS: LazyLock<Vec<&str>> =
 
 /// Always the same file, as a receipt has its hash. Its head has a screen.
 static MODEL: LazyLock<Model> = LazyLock::new(|| {
-    let (rng, rows) = (&mut Rng::with_seed(0), SCREENED_ROWS);
+    let rng = &mut Rng::with_seed(0);
+    let rows = SCREENED_ROWS;
     let shape =
         Shape { layers: 2, width: 12, ffn_width: 32, heads: 2, kv_heads: 1, head_size: 16, rows };
     let mut draft = seed::gguf::llama(rng, shape, TensorType::Q8_0, true);
@@ -49,8 +50,10 @@ fn seed(rng: &mut Rng) -> Option<Vec<u8>> {
     let ids = (0..rng.usize(1..12)).map(|_| rng.u32(3..6)).collect();
     let mut request = Request::new(Prompt::Ids(ids)).max_tokens(rng.usize(1..5));
     let sampling = &mut request.sampling;
-    (sampling.temperature, sampling.top_k) = (pick(rng, &[0.0, 1.0]), pick(rng, &[0, 1, 8]));
-    (sampling.top_p, sampling.repeat_penalty) = (pick(rng, &[0.5, 1.0]), pick(rng, &[1.0, 1.3]));
+    sampling.temperature = pick(rng, &[0.0, 1.0]);
+    sampling.top_k = pick(rng, &[0, 1, 8]);
+    sampling.top_p = pick(rng, &[0.5, 1.0]);
+    sampling.repeat_penalty = pick(rng, &[1.0, 1.3]);
     sampling.logit_bias.extend(rng.bool().then(|| (rng.u32(..6), 9.0)));
     sampling.seed = Some(rng.u64(..));
     request.stop.extend(rng.bool().then(|| pick(rng, &["a", "ee"]).to_owned()));

@@ -29,10 +29,12 @@ fuzz_target!(|input: &[u8]| {
     let Some((&choice, text)) = input.split_first_chunk() else { return };
     let config = tempfile::NamedTempFile::new().unwrap();
     fs::write(&config, text).unwrap();
-    let (file, rng) = (model(choice).1.to_bytes().unwrap(), &mut check::choices(input));
+    let file = model(choice).1.to_bytes().unwrap();
+    let rng = &mut check::choices(input);
     let mut load = |kernel| {
         let mut options = check::options(rng);
-        (options.kernel, options.kernel_config) = (kernel, Some(config.path().into()));
+        options.kernel = kernel;
+        options.kernel_config = Some(config.path().into());
         options.load_bytes("model.gguf", file.clone())
     };
     let Some(tables) = check::outcome(load(TernaryKernel::Auto)) else { return };

@@ -67,7 +67,8 @@ fn copy(job: &PlannedMatrix, weight: &Weight, emit: Emit) -> Result<(), Failure>
 }
 
 fn from_floats(job: &PlannedMatrix, weight: &Weight, emit: Emit) -> Result<(), Failure> {
-    let (mut floats, mut halves) = (vec![0.0; weight.cols()], vec![f16::ZERO; weight.cols()]);
+    let mut floats = vec![0.0; weight.cols()];
+    let mut halves = vec![f16::ZERO; weight.cols()];
     let mut bytes = Vec::new();
     for row in (0..weight.rows()).map(|row| job.order.source(row)) {
         read_floats(weight, row, &mut floats)?;
@@ -118,8 +119,10 @@ fn refuse_code_3(row: &TernaryRow) -> Result<(), Refusal> {
 
 /// Writes I2_S, TL1 or TL2.
 fn with_one_scale(job: &PlannedMatrix, weight: &Weight, emit: Emit) -> Result<(), Failure> {
-    let (rows, cols) = (weight.rows(), weight.cols());
-    let (mut row, mut shared) = (TernaryRow::new(cols), SharedScale::default());
+    let rows = weight.rows();
+    let cols = weight.cols();
+    let mut row = TernaryRow::new(cols);
+    let mut shared = SharedScale::default();
     let mut read = |index, trits: &mut [i8]| {
         row.read(weight, job.order.source(index))?;
         shared.include(&mut row, 0..cols.div_ceil(GROUP))?;
@@ -173,7 +176,9 @@ fn in_blocks(
 ) -> Result<(), Failure> {
     let cols = weight.cols();
     let block = job.layout.block().map_or(GROUP, |(len, _)| len.max(GROUP));
-    let (mut row, mut bytes, mut largest_error) = (TernaryRow::new(cols), Vec::new(), 0f32);
+    let mut row = TernaryRow::new(cols);
+    let mut bytes = Vec::new();
+    let mut largest_error = 0f32;
     for index in 0..weight.rows() {
         row.read(weight, job.order.source(index))?;
         if matches!(job.layout, Layout::Tq1_0 | Layout::Tq2_0) {

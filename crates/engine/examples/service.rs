@@ -28,7 +28,8 @@ impl Service {
     async fn complete(self, opening: &'static str) -> trefoil::Result<String> {
         let mut request = Request::text(opening).max_tokens(24);
         request.deadline = Some(Instant::now() + TIME_LIMIT);
-        let (mut events, mut text) = (self.model.stream(request), opening.to_owned());
+        let mut events = self.model.stream(request);
+        let mut text = opening.to_owned();
         while let Some(event) = events.next().await {
             if let Event::Text(piece) = event? {
                 text += &piece;

@@ -13,7 +13,8 @@ const QWEN3_IDS: &str = include_str!("../../../fixtures/random/tokens.txt");
 
 fn load(gguf: &'static [u8], isa: Isa) -> Model {
     let mut options = ModelOptions::default();
-    (options.isa, options.threads) = (Some(isa), NonZeroUsize::new(2));
+    options.isa = Some(isa);
+    options.threads = NonZeroUsize::new(2);
     options.load_bytes("fixture", gguf).unwrap()
 }
 
@@ -23,7 +24,8 @@ fn ids(text: &str, count: usize) -> Vec<u32> {
 
 /// Hashes the logits of a batch and of two single steps after it.
 fn digest(model: &Model, ids: &[u32]) -> String {
-    let (mut sequence, mut hash) = (model.sequence(), Sha256::new());
+    let mut sequence = model.sequence();
+    let mut hash = Sha256::new();
     let (batch, steps) = ids.split_at(ids.len() - 2);
     for ids in [batch, &steps[..1], &steps[1..]] {
         sequence.append(ids, 0, |_, logits| hash.update(bytemuck::cast_slice(logits))).unwrap();
@@ -51,7 +53,8 @@ fn logits_have_their_recorded_digests_on_every_isa() {
 fn a_seed_draws_its_recorded_tokens_on_every_isa() {
     for isa in Isa::supported() {
         let mut request = Request::new(Prompt::Ids(ids(TINY_IDS, 8))).max_tokens(12);
-        (request.sampling.temperature, request.sampling.seed) = (0.8, Some(7));
+        request.sampling.temperature = 0.8;
+        request.sampling.seed = Some(7);
         let finish = load(TINY, isa).generate(request).unwrap().finish().unwrap();
         assert_eq!(
             finish.token_ids,

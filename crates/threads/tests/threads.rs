@@ -18,7 +18,8 @@ fn every_cell_is_written_exactly_once() {
     for threads in [1, 2, 3, 9, 48] {
         let mut pool = pool(threads);
         for phase in 0..300 {
-            let (height, width) = (phase % 7, 1 + phase % 31);
+            let height = phase % 7;
+            let width = 1 + phase % 31;
             let mut grid = vec![0; height * width];
             pool.tiles(&mut grid, width, [1 + phase % 3, 1 + phase % 5], |mut tile, ()| {
                 for row in tile.rows() {
@@ -34,7 +35,8 @@ fn every_cell_is_written_exactly_once() {
 
 #[test]
 fn workers_wake_from_sleep_and_work_at_the_same_time() {
-    let (mut pool, all_four) = (pool(4), Barrier::new(4));
+    let mut pool = pool(4);
+    let all_four = Barrier::new(4);
     for _ in 0..3 {
         thread::sleep(Duration::from_millis(30));
         let mut ids = [None; 4];
@@ -48,7 +50,8 @@ fn workers_wake_from_sleep_and_work_at_the_same_time() {
 
 #[test]
 fn a_panic_reaches_the_leader_and_leaves_the_pool_usable() {
-    let (mut pool, mut items) = (pool(3), [0; 9]);
+    let mut pool = pool(3);
+    let mut items = [0; 9];
     let failing =
         AssertUnwindSafe(|| pool.chunks(&mut items, 1, |index, _, ()| assert_ne!(index, 7)));
     assert!(catch_unwind(failing).is_err());

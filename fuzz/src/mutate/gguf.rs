@@ -95,7 +95,8 @@ fn any(rng: &mut Rng) -> Value {
 fn edit_tensor(rng: &mut Rng, draft: &mut Draft) -> Option<()> {
     let at = rng.choice(0..draft.tensors.len())?;
     let tensor = &mut draft.tensors[at];
-    let (name, mut shape) = (tensor.name.clone(), tensor.shape.clone());
+    let name = tensor.name.clone();
+    let mut shape = tensor.shape.clone();
     match rng.u32(..10) {
         0 => list(rng, &mut draft.tensors, |rng, it| it.name = text(rng, &it.name, &WORDS)),
         1 => {

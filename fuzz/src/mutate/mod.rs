@@ -55,7 +55,8 @@ pub fn integer(rng: &mut Rng, old: u64) -> u64 {
 
 /// One of libFuzzer's own edits.
 pub fn bytes(old: &[u8]) -> Vec<u8> {
-    let (mut new, room) = (old.to_vec(), old.len() + 64);
+    let mut new = old.to_vec();
+    let room = old.len() + 64;
     new.resize(room, 0);
     let len = fuzzer_mutate(&mut new, old.len(), room);
     new.truncate(len);

@@ -12,10 +12,13 @@ use crate::{one_in, pick};
 pub fn random(rng: &mut Rng) -> (Value, Vec<u8>) {
     let architecture = pick(rng, &["bitnet", "llama", "qwen2", "qwen3"]);
     let mode = pick(rng, &[None, Some("offline"), Some("online")]);
-    let (mut shape, vocabulary) = (Shape::random(rng), Vocabulary::random(rng));
+    let mut shape = Shape::random(rng);
+    let vocabulary = Vocabulary::random(rng);
     shape.rows = shape.rows.max(vocabulary.tokens.len());
     if mode.is_some() {
-        (shape.width, shape.ffn_width, shape.head_size) = (32, pick(rng, &[32, 36, 128]), 16);
+        shape.width = 32;
+        shape.ffn_width = pick(rng, &[32, 36, 128]);
+        shape.head_size = 16;
     }
     let (header, data) = tensors(rng, architecture, shape, mode == Some("offline"));
 
@@ -63,9 +66,11 @@ pub fn random(rng: &mut Rng) -> (Value, Vec<u8>) {
 
 fn tensors(rng: &mut Rng, architecture: &str, shape: Shape, packed: bool) -> (Value, Vec<u8>) {
     let ty = pick(rng, &[TensorType::F32, TensorType::F16, TensorType::BF16]);
-    let (mut header, mut data) = (Map::new(), Vec::new());
+    let mut header = Map::new();
+    let mut data = Vec::new();
     let mut add = |name: String, shape: &[usize], packed: bool| {
-        let (start, mut shape) = (data.len(), shape.to_vec());
+        let start = data.len();
+        let mut shape = shape.to_vec();
         shape.reverse();
         if packed {
             shape[0] /= 4;
@@ -73,7 +78,8 @@ fn tensors(rng: &mut Rng, architecture: &str, shape: Shape, packed: bool) -> (Va
         } else if let Some(tensor) = weights::tensor(rng, &name, ty, &shape) {
             data.extend_from_slice(&tensor.data);
         }
-        let (dtype, end) = (if packed { "U8" } else { ty.name() }, data.len());
+        let dtype = if packed { "U8" } else { ty.name() };
+        let end = data.len();
         header.insert(name, json!({"dtype": dtype, "shape": shape, "data_offsets": [start, end]}));
     };
     add("model.embed_tokens.weight".into(), &[shape.width, shape.rows], false);

@@ -11,8 +11,10 @@ const ARCHITECTURES: [&str; 6] = ["bitnet-b1.58", "bitnet-25", "bitnet", "llama"
 
 /// Any model, with its tilings recorded.
 pub fn random(rng: &mut Rng) -> Draft {
-    let (architecture, ty) = (pick(rng, &ARCHITECTURES), pick(rng, &TensorType::ALL));
-    let (mut shape, vocabulary) = (Shape::random(rng), Vocabulary::random(rng));
+    let architecture = pick(rng, &ARCHITECTURES);
+    let ty = pick(rng, &TensorType::ALL);
+    let mut shape = Shape::random(rng);
+    let vocabulary = Vocabulary::random(rng);
     if let Some((block @ 2.., _)) = ty.block() {
         shape.ffn_width = shape.ffn_width.next_multiple_of(block);
     }

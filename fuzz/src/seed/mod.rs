@@ -46,7 +46,8 @@ impl Shape {
 
     fn modules(&self, architecture: &str) -> Vec<Module> {
         let Self { width, ffn_width, head_size, .. } = *self;
-        let (queries, keys) = (self.heads * head_size, self.kv_heads * head_size);
+        let queries = self.heads * head_size;
+        let keys = self.kv_heads * head_size;
         let mut modules = vec![
             ("attn_norm", "input_layernorm", vec![width]),
             ("attn_q", "self_attn.q_proj", vec![width, queries]),

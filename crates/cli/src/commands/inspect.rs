@@ -34,7 +34,8 @@ pub(crate) struct Args {
 pub(super) fn run(args: Args) -> Result<()> {
     let options = args.run.options()?;
     let model = args.model.locate()?.load(&options)?;
-    let (info, sha256) = (model.info(), args.sha256.then(|| model.sha256()));
+    let info = model.info();
+    let sha256 = args.sha256.then(|| model.sha256());
     if args.format == Format::Json {
         let mut object = serde_json::to_value(&info)?;
         object["chat_template"] = json!(model.chat_template());
@@ -55,7 +56,8 @@ pub(super) fn run(args: Args) -> Result<()> {
 
 fn summary(info: &Info, has_template: bool) -> Vec<String> {
     let Shape { layers, width, ffn_width, heads, kv_heads, head_size, vocabulary, .. } = info.shape;
-    let (weights, cache) = (megabytes(info.weight_bytes), megabytes(info.cache_bytes));
+    let weights = megabytes(info.weight_bytes);
+    let cache = megabytes(info.cache_bytes);
     vec![
         row("model", &info.path),
         row("architecture", &info.architecture),

@@ -82,7 +82,8 @@ pub(super) fn run(args: Args) -> Result<()> {
         Format::Human => print_line(describe(&report, verdict.is_ok())),
         Format::Json => {
             let mut object = serde_json::to_value(&report)?;
-            (object["required"], object["passed"]) = (json!(required), json!(verdict.is_ok()));
+            object["required"] = json!(required);
+            object["passed"] = json!(verdict.is_ok());
             print_json(&object)
         }
     };

@@ -13,7 +13,8 @@ fn desk_with_receipt() -> Desk {
 
 #[test]
 fn a_receipt_names_the_best_i2s_kernels_and_holds_no_secret() {
-    let (desk, secret) = (Desk::new(), "do-not-repeat-this");
+    let desk = Desk::new();
+    let secret = "do-not-repeat-this";
     let variables = ["HF_TOKEN", "BITNET_API_KEY", "OPENAI_API_KEY"].map(|name| (name, secret));
     desk.infer("-n 8 --receipt r.json").envs(variables).env("BITNET_SEED", "9").run().ok();
     let receipt = desk.json("r.json");

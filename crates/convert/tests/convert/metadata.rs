@@ -45,7 +45,8 @@ fn a_squared_relu_model_is_never_labelled_bitnet() {
 
 #[test]
 fn tiny_gains_are_kept() {
-    let (name, gain) = ("blk.0.ffn_sub_norm.weight", 1e-32f32.to_le_bytes());
+    let name = "blk.0.ffn_sub_norm.weight";
+    let gain = 1e-32f32.to_le_bytes();
     let gguf = convert(&patched("tiny/relu2-i2_s.gguf", name, 0, &gain), Target::Tl2).gguf();
     assert_eq!(gguf.tensor(name).unwrap().data[..4], gain);
 }

@@ -30,7 +30,8 @@ fn every_random_model_converts_and_agrees() {
         let source = source(&format!("random/{file}"));
         let ternary = name.starts_with("bitnet") || name == "llama-ternary";
         let converted = convert(&source, if ternary { Target::I2s } else { Target::F16 });
-        let (before, after) = (load(&source), converted.load());
+        let before = load(&source);
+        let after = converted.load();
         assert_same_spec(&after.spec, &before.spec, &file);
         let facts = |text: trefoil_load::Text| {
             let ids = text.tokenizer.encode("It is a truth, 1813!\n").unwrap();

@@ -68,7 +68,8 @@ fn f16_does_not_overflow() {
     let with = |weight: f32| {
         let mut edited = draft("random/llama.gguf");
         let query = edited.tensor_mut(QUERY).unwrap();
-        (query.ty, query.data) = (TensorType::F32, weight.to_le_bytes().repeat(64 * 64).into());
+        query.ty = TensorType::F32;
+        query.data = weight.to_le_bytes().repeat(64 * 64).into();
         in_memory(&edited)
     };
     assert_refused(&with(-7e4), Target::F16, &[QUERY, "-7e4", "overflows"]);

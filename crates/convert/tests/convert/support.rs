@@ -79,7 +79,8 @@ pub(crate) fn try_convert(source: &Source, target: Target) -> Result<Converted, 
     };
     let options = LoadOptions { kernel_config, tokenizer: None };
     let conversion = Conversion::new(source, &options, target)?;
-    let (mut bytes, mut done) = (Vec::new(), 0);
+    let mut bytes = Vec::new();
+    let mut done = 0;
     let notes = conversion.write(&mut bytes, |now| {
         assert!(now > done);
         done = now;

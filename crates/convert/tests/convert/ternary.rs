@@ -47,7 +47,8 @@ fn packed_folders_give_the_projections_of_their_gguf_files() {
         ("random/llama-ternary-hf", "random/llama-ternary.gguf"),
     ];
     for (folder, file) in pairs {
-        let (found, expected) = (convert(&source(folder), Target::I2s).gguf(), draft(file));
+        let found = convert(&source(folder), Target::I2s).gguf();
+        let expected = draft(file);
         let ternary: Vec<_> =
             expected.tensors.iter().filter(|tensor| tensor.ty == TensorType::I2_S).collect();
         assert!(ternary.len() >= 14);
@@ -109,7 +110,8 @@ fn one_bit_weights_are_ternary_too() {
     let mut edited = draft(&tiny(Target::I2s));
     let query = edited.tensor_mut(QUERY).unwrap();
     let block = [&f16::ONE.to_le_bytes()[..], &[0b0000_0110; 16]].concat();
-    (query.ty, query.data) = (TensorType::Q1_0, block.repeat(256 * 2).into());
+    query.ty = TensorType::Q1_0;
+    query.data = block.repeat(256 * 2).into();
     let gguf = convert(&in_memory(&edited), Target::Q2_0).gguf();
     assert_eq!(gguf.tensor(QUERY).unwrap().data[..6], [0, 0x3c, 0b0010_1000, 0, 0b0010_1000, 0]);
 }

@@ -194,7 +194,8 @@ mod tests {
     /// How often each of four tokens, with probabilities 0.5, 0.3, 0.15 and 0.05, is drawn.
     fn shares(settings: Sampling) -> [f64; 4] {
         let best = candidates(&[0.5f32, 0.3, 0.15, 0.05].map(f32::ln));
-        let (mut sampler, mut shares) = (Sampler::new(&settings, 7, None), [0.0; 4]);
+        let mut sampler = Sampler::new(&settings, 7, None);
+        let mut shares = [0.0; 4];
         for position in 0..40_000 {
             shares[sampler.draw(&best, position) as usize] += 1.0 / 40_000.0;
         }

@@ -7,7 +7,8 @@ use crate::support::*;
 
 #[test]
 fn every_finished_reply_fits_the_schema_with_or_without_the_screen() {
-    let (model, exact) = (tiny(), load(TINY, |options| options.exact_head = true));
+    let model = tiny();
+    let exact = load(TINY, |options| options.exact_head = true);
     let schema = json!({
         "type": "object",
         "properties": {

@@ -9,7 +9,8 @@ use crate::support::*;
 fn with_nan(tensor: &str, row: usize) -> Model {
     let file = edited("random/llama.gguf", |draft| {
         let tensor = draft.tensors.iter_mut().find(|found| found.name == tensor).unwrap();
-        let (mut data, at) = (tensor.data.to_vec(), row * tensor.shape[0] * 2);
+        let mut data = tensor.data.to_vec();
+        let at = row * tensor.shape[0] * 2;
         data[at..at + 2].copy_from_slice(&0x7e00u16.to_le_bytes());
         tensor.data = data.into();
     });
@@ -113,7 +114,8 @@ fn a_logit_that_a_penalty_makes_infinite_stops_the_run() {
     let model = options(|_| {}).load_bytes("huge", file).unwrap();
     let mut request = sampled(&[5, 6], 1, 30);
     run(&model, request.clone());
-    (request.sampling.repeat_penalty, request.sampling.min_p) = (0.01, 0.5);
+    request.sampling.repeat_penalty = 0.01;
+    request.sampling.min_p = 0.5;
     let error = model.generate(request).unwrap().finish().unwrap_err();
     assert!(matches!(&error, Error::NotFinite { place, .. } if place == "the head"), "{error}");
 }

@@ -115,7 +115,8 @@ fn bad_settings_are_named() {
 
 #[test]
 fn logprobs_are_the_log_softmax_of_the_logits() {
-    let (model, mut request) = (tiny(), Request::text(OPENING).max_tokens(1));
+    let model = tiny();
+    let mut request = Request::text(OPENING).max_tokens(1);
     request.logprobs = Some(3);
     let logits =
         model.sequence().prefill(&model.encode(&request.prompt).unwrap()).unwrap().to_vec();
@@ -140,8 +141,9 @@ fn seeds_and_choices_give_different_replies_and_an_unseeded_one_can_be_repeated(
     let model = tiny();
     let reply = |seed, choice| {
         let mut request = sampled(&[0], 0, 20);
-        (request.sampling.seed, request.sampling.choice, request.sampling.top_k) =
-            (seed, choice, 0);
+        request.sampling.seed = seed;
+        request.sampling.choice = choice;
+        request.sampling.top_k = 0;
         run(&model, request)
     };
     assert_ne!(reply(Some(1), 0).token_ids, reply(Some(2), 0).token_ids);
@@ -153,8 +155,9 @@ fn seeds_and_choices_give_different_replies_and_an_unseeded_one_can_be_repeated(
 
 #[test]
 fn a_cancelled_or_late_request_ends_with_that_reason() {
-    let (cancelled, mut late, later) =
-        (Request::text(OPENING), Request::text(OPENING), Request::text(OPENING));
+    let cancelled = Request::text(OPENING);
+    let mut late = Request::text(OPENING);
+    let later = Request::text(OPENING);
     cancelled.canceller.cancel();
     late.deadline = Some(Instant::now());
     later.canceller.cancel_at(Instant::now());
@@ -180,8 +183,11 @@ fn a_sequence_keeps_its_cache_between_turns() {
 
 #[test]
 fn a_visitor_of_logits_may_use_the_model() {
-    let (model, ids) = (tiny(), read_ids("tiny/tokens.txt"));
-    let (mut together, mut stepwise, mut visited) = (model.sequence(), model.sequence(), 0);
+    let model = tiny();
+    let ids = read_ids("tiny/tokens.txt");
+    let mut together = model.sequence();
+    let mut stepwise = model.sequence();
+    let mut visited = 0;
     let compare = |index: usize, logits: &[f32]| {
         assert_eq!(bits(stepwise.step(ids[index]).unwrap()), bits(logits));
         visited += 1;

@@ -38,7 +38,8 @@ fn threads_and_batches_change_no_bit_across_pages_of_the_cache() {
         (48, 100),
     ] {
         let model = load(TINY, |options| {
-            (options.threads, options.batch) = (Some(non_zero(threads)), non_zero(batch))
+            options.threads = Some(non_zero(threads));
+            options.batch = non_zero(batch);
         });
         assert!(
             bits(&logits(&model, ids)) == bits(&expected),
@@ -54,7 +55,8 @@ fn odd_shapes_have_the_same_bits_on_every_isa_and_thread_count() {
         let expected = logits(&load(name, |options| options.batch = non_zero(1)), &ids);
         for (isa, threads) in Isa::supported().zip([9, 1, 48, 5, 3]) {
             let model = load(name, |options| {
-                (options.isa, options.threads) = (Some(isa), Some(non_zero(threads)))
+                options.isa = Some(isa);
+                options.threads = Some(non_zero(threads));
             });
             assert!(bits(&logits(&model, &ids)) == bits(&expected), "{name}, {isa}");
         }
@@ -101,7 +103,8 @@ fn ternary_blocks_with_one_scale_repack_to_the_same_logits() {
 
 #[test]
 fn odd_shapes_repack_as_tables_and_other_weights_refuse_to() {
-    let (name, ids) = ("random/bitnet-odd.gguf", read_ids("random/tokens.txt"));
+    let name = "random/bitnet-odd.gguf";
+    let ids = read_ids("random/tokens.txt");
     for kernel in [TernaryKernel::Tl1, TernaryKernel::Tl2] {
         let repacked = load(name, |options| options.kernel = kernel);
         assert!(bits(&logits(&repacked, &ids)) == bits(&logits(&load(name, |_| {}), &ids)));
@@ -114,14 +117,16 @@ fn odd_shapes_repack_as_tables_and_other_weights_refuse_to() {
 
 #[test]
 fn neither_the_screen_nor_speculation_changes_a_token() {
-    let (screened, exact) = (tiny(), load(TINY, |options| options.exact_head = true));
+    let screened = tiny();
+    let exact = load(TINY, |options| options.exact_head = true);
     let text = screened.tokenize(&heldout()).unwrap();
     let mut guessed = 0;
     for seed in 0..24 {
         let mut request = sampled(&text[100 * seed..][..30].repeat(2), seed as u64, 100);
         request.sampling.temperature = [0.0, 0.3, 1.5][seed % 3];
         if seed % 4 == 3 {
-            (request.sampling.repeat_penalty, request.sampling.frequency_penalty) = (1.3, -0.4);
+            request.sampling.repeat_penalty = 1.3;
+            request.sampling.frequency_penalty = -0.4;
             request.sampling.logit_bias = [(14, -100.0), (2000, 12.0)].into();
         }
         let fast = run(&screened, request.clone());

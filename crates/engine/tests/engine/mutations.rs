@@ -26,12 +26,15 @@ fn header_len(name: &str, file: &[u8]) -> usize {
 #[test]
 fn a_model_with_a_mutated_header_runs_or_is_refused() {
     let options = options(|options| options.threads = Some(non_zero(1)));
-    let (mut random, mut ran, mut refused) = (Random(1), 0, 0);
+    let mut random = Random(1);
+    let mut ran = 0;
+    let mut refused = 0;
     for name in ["random/qwen3.gguf", "random/yarn.gguf", "random/bitnet-odd.gguf"] {
         let file = std::fs::read(fixture(name)).unwrap();
         let header = header_len(name, &file);
         for _ in 0..1000 {
-            let (mut file, at) = (file.clone(), random.below(header));
+            let mut file = file.clone();
+            let at = random.below(header);
             let byte = file[at];
             file[at] = [0, 0x7f, 0xff, byte ^ 1, byte / 2, byte.wrapping_mul(2)][random.below(6)];
             let reply = options
@@ -87,7 +90,8 @@ fn a_receipt_with_any_field_replaced_gets_a_report() {
 #[test]
 fn a_receipt_cut_at_any_byte_is_rejected() {
     let text = std::fs::read_to_string(fixture("receipts/format-1.json")).unwrap();
-    let (text, verifier) = (text.trim_end(), Verifier::default());
+    let text = text.trim_end();
+    let verifier = Verifier::default();
     assert_eq!(verifier.verify(text).unwrap().level, Some(Level::Work));
     for end in 0..text.len() {
         assert_eq!(verifier.verify(&text[..end]).unwrap().failure.unwrap().rule, "json");

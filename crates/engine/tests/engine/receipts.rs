@@ -47,8 +47,9 @@ fn a_sampled_run_replays_with_any_other_isa_thread_count_and_batch() {
     let models: Vec<_> = setups
         .map(|(isa, (threads, batch))| {
             load(TINY, |options| {
-                (options.isa, options.threads, options.batch) =
-                    (Some(isa), Some(non_zero(threads)), non_zero(batch))
+                options.isa = Some(isa);
+                options.threads = Some(non_zero(threads));
+                options.batch = non_zero(batch);
             })
         })
         .collect();
@@ -66,10 +67,11 @@ fn drafts_caches_batches_constraints_and_stops_are_all_accounted_for() {
     requests.extend((0..4).map(|seed| sampled(&prompt[..40 + 10 * seed], seed as u64, 60)));
     requests[1].stop = vec!["humour".to_owned()];
     requests[2].constraint = Some(Constraint::JsonSchema(json!({ "type": "boolean" })));
-    (requests[3].sampling.top_k, requests[3].sampling.top_p, requests[3].sampling.seed) =
-        (0, 0.9, None);
-    (requests[4].sampling.repeat_penalty, requests[4].sampling.logit_bias) =
-        (1.2, [(300, 3.5)].into());
+    requests[3].sampling.top_k = 0;
+    requests[3].sampling.top_p = 0.9;
+    requests[3].sampling.seed = None;
+    requests[4].sampling.repeat_penalty = 1.2;
+    requests[4].sampling.logit_bias = [(300, 3.5)].into();
     requests.iter_mut().for_each(|request| request.receipt = true);
 
     let together: Vec<_> =
@@ -272,13 +274,15 @@ fn altered_tokens_and_settings_are_caught_by_the_replay() {
 fn an_invented_ending_or_an_impossible_setting_is_caught_by_the_replay() {
     let work = Some(Level::Work);
     let stopped_by_string = |receipt: &mut Value| {
-        (receipt["finish_reason"], receipt["stop_strings"]) =
-            (json!("stop"), json!(["never said"]));
+        receipt["finish_reason"] = json!("stop");
+        receipt["stop_strings"] = json!(["never said"]);
     };
     let stopped_by_token = |receipt: &mut Value| {
         let last = receipt["token_ids"].as_array_mut().unwrap().pop().unwrap();
-        (receipt["finish_reason"], receipt["tokens_generated"]) = (json!("stop"), json!(23));
-        (receipt["stop_tokens"], receipt["stop_token"]) = (json!([last]), last);
+        receipt["finish_reason"] = json!("stop");
+        receipt["tokens_generated"] = json!(23);
+        receipt["stop_tokens"] = json!([last]);
+        receipt["stop_token"] = last;
     };
     assert_rejected(stopped_by_string, work, "ending: the receipt stops at token 23");
     assert_rejected(stopped_by_token, work, "is no token that this model stops at");
@@ -332,7 +336,8 @@ fn another_model_and_a_cut_off_file_are_rejected() {
 fn what_cannot_be_checked_is_skipped_and_not_called_forged() {
     let names_only = json!({ "schema_version": "1.0", "compute_path": "real", "backend": "cpu", "kernels": ["i2s_gemv"] });
     let on_gpu = json!({ "schema_version": "1.0.0", "compute_path": "real", "backend": "cuda", "kernels": ["gemm_fp16"] });
-    let (mut other_bits, mut newer) = (honest(), honest());
+    let mut other_bits = honest();
+    let mut newer = honest();
     bump(&mut other_bits["arithmetic_version"]);
     other_bits["state_digest"] = json!("00");
     bump(&mut newer["format_version"]);

@@ -19,7 +19,8 @@ fn concurrent_requests_get_the_tokens_that_they_get_alone() {
         let model = load(TINY, |options| options.cache_bytes = cache_bytes);
         thread::scope(|scope| {
             for (n, alone) in alone.iter().enumerate() {
-                let (model, request) = (&model, request(n));
+                let model = &model;
+                let request = request(n);
                 scope.spawn(move || {
                     assert_eq!(&run(model, request).token_ids, alone, "request {n}")
                 });

@@ -63,7 +63,8 @@ pub(crate) fn bits(values: &[f32]) -> &[u32] {
 
 pub(crate) fn sampled(ids: &[u32], seed: u64, tokens: usize) -> Request {
     let mut request = Request::new(Prompt::Ids(ids.to_vec())).max_tokens(tokens);
-    (request.sampling.temperature, request.sampling.seed) = (0.8, Some(seed));
+    request.sampling.temperature = 0.8;
+    request.sampling.seed = Some(seed);
     request
 }
 

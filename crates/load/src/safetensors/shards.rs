@@ -26,7 +26,8 @@ pub(crate) fn has_weights(folder: &Path) -> bool {
 
 /// The one file, or the shards in the order of their names.
 pub(super) fn paths(folder: &Path) -> Result<Vec<PathBuf>, LoadError> {
-    let (whole, index) = (folder.join(WHOLE), folder.join(INDEX));
+    let whole = folder.join(WHOLE);
+    let index = folder.join(INDEX);
     if is_listed(&whole) {
         return Ok(vec![whole]);
     }

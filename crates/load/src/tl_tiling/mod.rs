@@ -122,7 +122,8 @@ mod tests {
             Tilings::find(gguf, &path, &options)
                 .map(|it| it.get(TensorType::TL2, 256, 768).unwrap())
         };
-        let (gguf, other) = (Gguf::open(&path).unwrap(), tiny.join("silu-tl1.ini"));
+        let gguf = Gguf::open(&path).unwrap();
+        let other = tiny.join("silu-tl1.ini");
         assert_eq!(down(&gguf, None).unwrap(), tiling([128, 192, 32]));
         assert_eq!(down(&gguf, Some(&other)).unwrap(), tiling([128, 64, 64]));
 

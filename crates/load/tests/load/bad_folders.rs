@@ -123,7 +123,8 @@ fn damaged_ternary_weights_are_named() {
         let damage = |all: &mut Vec<_>| entry(all, name).3[..bytes.len()].copy_from_slice(bytes);
         Folder::copy(model).tensors(damage).load()
     };
-    let (scale, nan) = (format!("{UP}_scale"), half::bf16::NAN.to_le_bytes());
+    let scale = format!("{UP}_scale");
+    let nan = half::bf16::NAN.to_le_bytes();
     refused(with(PACKED, UP, &[0xd5]), &[UP, "code 3"]);
     refused(with(PACKED, &scale, &nan), &[&scale, "NaN"]);
     refused(with(PACKED, &scale, &[0, 0]), &[UP, "scale of inf"]);

@@ -23,7 +23,8 @@ fn a_vocabulary_only_tokenizes() {
     let mut draft = draft(LLAMA);
     draft.tensors.clear();
     draft.metadata.set("general.architecture", "gpt2");
-    let (source, options) = (in_memory(&draft), LoadOptions::default());
+    let source = in_memory(&draft);
+    let options = LoadOptions::default();
     refused(load(&source, &options), &["edited.gguf", "vocabulary but no weights"]);
     assert_eq!(load_text(&source, &options).unwrap().tokenizer.len(), 300);
 }
@@ -192,7 +193,8 @@ fn the_embedding_may_be_padded_but_not_short() {
     let with_rows = |rows: usize| {
         edited("random/qwen2.gguf", |draft| {
             let embedding = draft.tensor_mut("token_embd.weight").unwrap();
-            (embedding.shape[1], embedding.data) = (rows, vec![0; rows * 64 * 2].into());
+            embedding.shape[1] = rows;
+            embedding.data = vec![0; rows * 64 * 2].into();
         })
     };
     assert_eq!(with_rows(320).unwrap().vocabulary, 320);

@@ -103,7 +103,8 @@ fn assert_same_model(name: &str, gguf: &Checkpoint, folder: &Checkpoint) {
     let same = |a: Vec<f32>, b: Vec<f32>| {
         a.len() == b.len() && a.iter().zip(&b).all(|(a, b)| (a - b).abs() <= 2f32.powi(-25))
     };
-    let (a, b) = (&gguf.weights, &folder.weights);
+    let a = &gguf.weights;
+    let b = &folder.weights;
     assert!(same(expand(&a.embedding), expand(&b.embedding)), "{name}");
     assert!(same(expand(a.head()), expand(b.head())), "{name}");
     assert_eq!(a.final_norm, b.final_norm, "{name}");
@@ -190,7 +191,8 @@ fn public_vocabularies_tokenize_but_do_not_run() {
         let text = load_text(&Source::Path(path.clone()), &LoadOptions::default()).unwrap();
         assert_eq!((text.bos, text.add_bos), (Some(bos), add_bos));
         let read = |extension| fs::read_to_string(path.with_extension(extension)).unwrap();
-        let (inputs, outputs) = (read("gguf.inp"), read("gguf.out"));
+        let inputs = read("gguf.inp");
+        let outputs = read("gguf.out");
         for (input, line) in inputs.split("\n__ggml_vocab_test__\n").zip(outputs.lines()) {
             let ids: Vec<u32> = line.split_whitespace().map(|id| id.parse().unwrap()).collect();
             assert_eq!(text.tokenizer.encode(input).unwrap(), ids, "{name}: {input:?}");

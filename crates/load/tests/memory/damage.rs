@@ -40,7 +40,8 @@ fn a_mutated_header_allocates_no_more_than_the_file() {
     const COUNTS: [u64; 8] = [0, 1, 1 << 16, 1 << 24, 1 << 26, 1 << 31, 1 << 40, u64::MAX];
     let meter = Meter::wait();
     let mut random = fastrand::Rng::with_seed(42);
-    let (mut accepted, mut refused) = (0, 0);
+    let mut accepted = 0;
+    let mut refused = 0;
     for name in ["relu2-i2_s", "silu-tl2", "silu-q2_0"] {
         let kernel_config = Some(fixture("tiny/silu-tl2.ini"));
         let options = LoadOptions { kernel_config, tokenizer: None };
@@ -50,7 +51,8 @@ fn a_mutated_header_allocates_no_more_than_the_file() {
         for _ in 0..400 {
             let mut file = original.to_vec();
             let at = random.choice([0..ENDS[0], 0..end, end - ENDS[1]..end]).unwrap();
-            let (at, width) = (random.usize(at), 4 << random.u8(..2));
+            let at = random.usize(at);
+            let width = 4 << random.u8(..2);
             let count = random.choice(COUNTS).unwrap().to_le_bytes();
             match random.bool() {
                 true => file[at] ^= 1 << random.u8(..8),
@@ -141,7 +143,8 @@ fn json_with_millions_of_values_is_refused_before_it_is_parsed() {
             file.splice(..0, (file.len() as u64).to_le_bytes());
         }
         fs::write(folder.path().join(name), &file).unwrap();
-        let (source, options) = (Source::Path(folder.path().into()), LoadOptions::default());
+        let source = Source::Path(folder.path().into());
+        let options = LoadOptions::default();
         let (loaded, usage) = meter.measure(|| trefoil_load::load(&source, &options));
         let message = loaded.err().unwrap().to_string();
         assert!(message.contains(name) && message.contains("over the limit"), "{message}");

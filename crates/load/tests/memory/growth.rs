@@ -59,7 +59,8 @@ fn write_split_gguf(folder: &Path, layers: usize) {
     }
     (0..layers).for_each(|n| _ = metadata.set(format!("general.note.{n}"), "text"));
 
-    let (tensors, count) = (tensors(layers), layers + 1);
+    let tensors = tensors(layers);
+    let count = layers + 1;
     for (index, tensors) in tensors.chunks(MODULES.len()).enumerate() {
         let mut part = Draft { metadata: std::mem::take(&mut metadata), tensors: Vec::new() };
         part.metadata.set("split.no", index as u16);
@@ -84,7 +85,8 @@ fn write_shards(folder: &Path, layers: usize) {
     fs::write(folder.join("config.json"), config.to_string()).unwrap();
     fs::copy(fixture("random/llama-hf/tokenizer.json"), folder.join("tokenizer.json")).unwrap();
 
-    let (data, mut map) = (zeros(&[TOKENS, SIZE]), Map::new());
+    let data = zeros(&[TOKENS, SIZE]);
+    let mut map = Map::new();
     for (index, tensors) in tensors(layers).chunks(MODULES.len()).enumerate() {
         let file = format!("model-{index:05}.safetensors");
         map.extend(tensors.iter().map(|(_, name, _)| (name.clone(), json!(file))));
@@ -105,7 +107,8 @@ fn allocation_is_linear_in_tensors_keys_parts_and_shards() {
         let [_, base, usual, tenfold] = [1, 1, 101, 1001].map(|layers| {
             let folder = tempfile::tempdir().unwrap();
             write(folder.path(), layers);
-            let (source, options) = (Source::Path(folder.path().into()), LoadOptions::default());
+            let source = Source::Path(folder.path().into());
+            let options = LoadOptions::default();
             let (model, usage) = meter.measure(|| trefoil_load::load(&source, &options).unwrap());
             assert_eq!(model.weights.layers.len(), layers);
             usage.total

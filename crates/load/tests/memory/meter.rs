@@ -52,7 +52,8 @@ impl Meter {
     }
 
     pub(crate) fn measure<T>(&self, work: impl FnOnce() -> T) -> (T, Usage) {
-        let (held, total) = (HELD.load(Relaxed), TOTAL.load(Relaxed));
+        let held = HELD.load(Relaxed);
+        let total = TOTAL.load(Relaxed);
         PEAK.store(held, Relaxed);
         let outcome = work();
         let peak = PEAK.load(Relaxed).saturating_sub(held);

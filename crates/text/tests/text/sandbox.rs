@@ -125,7 +125,8 @@ fn no_single_step_is_enormous() {
 }
 
 fn chains(len: usize) -> [String; 7] {
-    let (unary, binary) = (|link: &str| link.repeat(len), |link: &str| link.repeat(len / 2));
+    let unary = |link: &str| link.repeat(len);
+    let binary = |link: &str| link.repeat(len / 2);
     [
         unary("not ") + "1",
         unary("- ") + "1",
@@ -156,7 +157,8 @@ fn deep_or_long_source_is_refused() {
 fn the_deepest_that_is_allowed_needs_none_of_the_callers_stack() {
     let deepest = || {
         for chain in chains(4088) {
-            let (elifs, ends) = ("{% elif a %}".repeat(1024), "{% endif %}".repeat(140));
+            let elifs = "{% elif a %}".repeat(1024);
+            let ends = "{% endif %}".repeat(140);
             let ifs = "{% if 1 %}".repeat(139);
             let source = format!("{ifs}{{% if a %}}{elifs}{{% else %}}{chain}{ends}");
             let text = render(&source).unwrap();
@@ -177,7 +179,8 @@ fn a_deep_request_is_refused_before_anything_recurses() {
     assert_eq!(template.render(&chat).unwrap(), "257");
 
     let deep = || nested(100_000);
-    let (mut messages, tools) = ([Message::assistant("")], [deep()]);
+    let mut messages = [Message::assistant("")];
+    let tools = [deep()];
     messages[0].tool_calls = Some(vec![deep()]);
     let mut chats = [Chat::new(&messages), Chat::new(&[]), Chat::new(&[])];
     chats[1].tools = &tools;
