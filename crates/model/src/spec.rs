@@ -18,6 +18,9 @@ pub struct ModelSpec {
     pub norm_epsilon: f32,
     /// Multiplies each token's embedding.
     pub embedding_scale: f32,
+    /// Whether the final norm's gains even out the hidden state's values. In most families they
+    /// make a few of them huge. Only the speed of the head's screen depends on this.
+    pub final_gains_even_out: bool,
     /// How activations are rounded for projections of a block type, such as Q4_K or TQ2_0. It
     /// decides the bits, so it never changes for a family that has been released.
     pub block_input: InputFormat,

@@ -133,7 +133,7 @@ impl LoadedModel {
 
     /// The head's screen, which the first call builds. `None` if it would not pay.
     pub(crate) fn build_screen(&self, executor: &mut Executor) -> Result<Option<&Screen>> {
-        let build = || Screen::build(&self.checkpoint.weights, executor);
+        let build = || Screen::build(&self.checkpoint.spec, &self.checkpoint.weights, executor);
         get_or_try_init(&self.screen, build).map(Option::as_ref)
     }
 

@@ -23,7 +23,9 @@ fn heldout(loaded: &LoadedModel) -> Vec<u32> {
 impl LoadedModel {
     /// Gives the model a screen that is blind to the tokens from `first` on.
     pub(crate) fn blind_screen(&self, first: usize) {
-        let mut screen = Screen::build(&self.checkpoint.weights, &mut self.executor()).unwrap();
+        let mut screen =
+            Screen::build(&self.checkpoint.spec, &self.checkpoint.weights, &mut self.executor())
+                .unwrap();
         screen.as_mut().unwrap().erase_after(first);
         assert!(self.screen.set(screen).is_ok());
     }
@@ -72,9 +74,9 @@ fn the_tiny_models_top_40_are_those_of_its_full_head() {
 
 #[test]
 fn real_models_top_40_are_those_of_their_full_heads() {
-    for (variable, most) in [("TREFOIL_SMOLLM2", 1000), ("TREFOIL_GEMMA3", 5000)] {
+    for variable in ["TREFOIL_SMOLLM2", "TREFOIL_GEMMA3"] {
         match std::env::var_os(variable) {
-            Some(path) => assert!((40..most).contains(&compare_top_40(&load(path)))),
+            Some(path) => assert!((40..1000).contains(&compare_top_40(&load(path)))),
             None => eprintln!("skipped: {variable} is not set"),
         }
     }

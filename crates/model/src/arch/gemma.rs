@@ -67,6 +67,7 @@ struct Sliding {
 /// Turns a plain spec into Gemma's.
 fn adjust(mut spec: ModelSpec, score_scale: f32, sliding: Option<Sliding>) -> ModelSpec {
     spec.embedding_scale = (spec.width as f32).sqrt();
+    spec.final_gains_even_out = true;
     spec.attentions_mut().for_each(|attention| attention.score_scale = score_scale);
     if let Some(Sliding { window, rope, layers }) = sliding {
         spec.ropes.push(rope);

@@ -60,6 +60,7 @@ impl Blueprint {
             context: sizes.context,
             norm_epsilon: sizes.norm_epsilon,
             embedding_scale: 1.0,
+            final_gains_even_out: false,
             block_input: InputFormat::Int8Blocks,
             ropes: vec![rope],
             layers: vec![layer; sizes.layers.value],

@@ -53,7 +53,9 @@ pub(crate) fn score(
     scores.stride = if scores.screened { head.rows().next_multiple_of(LANES) } else { head.rows() };
     let out = scores.values.resize(count * scores.stride);
     let kernel = match screen {
-        Some(screen) => screen.bound(kernels, pool, weights, inputs, &mut scores.probes, out),
+        Some(screen) => {
+            screen.bound(kernels, pool, head.input_format(), inputs, &mut scores.probes, out)
+        }
         None => all_logits(kernels, pool, head, inputs, out),
     };
     let kernel = kernel.map_err(not_finite)?;

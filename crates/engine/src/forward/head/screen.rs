@@ -3,7 +3,7 @@
 use memmap2::MmapMut;
 use trefoil_kernels::screen::{self, Rotation};
 use trefoil_kernels::{Input, InputFormat, KernelId, Kernels, LANES, NotFinite, Scratch};
-use trefoil_model::{Weight, Weights};
+use trefoil_model::{ModelSpec, Weight, Weights};
 
 use crate::exec::scratch::{Probes, first_of};
 use crate::exec::{Executor, Pool, memory};
@@ -26,6 +26,8 @@ const VECTOR: usize = 4 * LANES;
 pub(crate) struct Screen {
     rotation: Rotation,
     mean: Vec<f32>,
+    /// g: all ones, for a model whose state is the more even with its gains than without.
+    gains: Vec<f32>,
     panels: MmapMut,
 }
 
@@ -42,7 +44,11 @@ impl Screen {
     }
 
     /// `None` if this head is not worth a screen.
-    pub(crate) fn build(weights: &Weights, executor: &mut Executor) -> Result<Option<Self>> {
+    pub(crate) fn build(
+        spec: &ModelSpec,
+        weights: &Weights,
+        executor: &mut Executor,
+    ) -> Result<Option<Self>> {
         let Executor { kernels, pool, .. } = executor;
         let head = weights.head();
         let Some(bytes) = Self::bytes_for(head) else { return Ok(None) };
@@ -50,6 +56,8 @@ impl Screen {
         let rotation = Rotation::new(cols);
         let expand = (kernels.matrix)(head.layout()).expand;
         let mean = mean_row(kernels, head);
+        let gains =
+            if spec.final_gains_even_out { vec![1.0; cols] } else { weights.final_norm.clone() };
 
         let mut panels = memory::fresh(bytes)?;
         pool.chunks(panels.as_chunks_mut().0, rotation.panel_len(), |index, panel, scratch| {
@@ -62,7 +70,7 @@ impl Screen {
             // Lanes past the last row repeat earlier ones, and are never read.
             let stored = stored.chunks_exact(cols).cycle();
             for (centred, stored) in centred.chunks_exact_mut(len).zip(stored) {
-                let terms = stored.iter().zip(&mean).zip(&weights.final_norm);
+                let terms = stored.iter().zip(&mean).zip(&gains);
                 for (centred, ((weight, mean), gain)) in centred.iter_mut().zip(terms) {
                     *centred = (weight - mean) * gain;
                 }
@@ -70,7 +78,7 @@ impl Screen {
             }
             (kernels.build_screen)(&rotation, centred, panel, &mut scratch.kernel);
         });
-        Ok(Some(Self { rotation, mean, panels }))
+        Ok(Some(Self { rotation, mean, gains, panels }))
     }
 
     /// Writes an upper bound on every logit of every input, in rows padded to whole vectors.
@@ -78,12 +86,12 @@ impl Screen {
         &self,
         kernels: &Kernels,
         pool: &mut Pool,
-        weights: &Weights,
+        format: InputFormat,
         inputs: &[Input],
         probes: &mut Probes,
         out: &mut [f32],
     ) -> Result<KernelId, NotFinite> {
-        self.make_probes(kernels, weights, inputs, probes)?;
+        self.make_probes(kernels, format, inputs, probes)?;
         let panel_len = self.rotation.panel_len();
         let width = out.len() / inputs.len();
         let shape = screen::tiles(inputs.len(), width, pool.threads());
@@ -110,11 +118,11 @@ impl Screen {
     fn make_probes(
         &self,
         kernels: &Kernels,
-        weights: &Weights,
+        format: InputFormat,
         inputs: &[Input],
         probes: &mut Probes,
     ) -> Result<(), NotFinite> {
-        let gains = &weights.final_norm;
+        let gains = &self.gains;
         let len = self.rotation.rotated_len();
         let rotated = probes.rotated.resize(LANES * len);
         let each = first_of(&mut probes.each, inputs.len());
@@ -123,7 +131,7 @@ impl Screen {
             rotated.fill(0.0);
             let rows = rotated.chunks_exact_mut(len);
             for ((input, row), probe) in inputs.iter().zip(rows).zip(&mut *each) {
-                input.read(weights.head().input_format(), &mut row[..gains.len()]);
+                input.read(format, &mut row[..gains.len()]);
                 probe.offset = dot(row, &self.mean) as f32;
                 for (value, &gain) in row.iter_mut().zip(gains) {
                     *value = if gain == 0.0 { 0.0 } else { *value / gain };
