@@ -30,8 +30,9 @@ pub(super) fn kernel(ids: &[String], stored: &Weights) -> TernaryKernel {
     let block_type_was_replaced = stored.projections().any(|(_, weight)| {
         weight.input_format() == InputFormat::Int8Blocks && !ran(weight.layout().name())
     });
-    [("i2s", TernaryKernel::I2s), ("tl1", TernaryKernel::Tl1), ("tl2", TernaryKernel::Tl2)]
+    let was_forced = |layout| ran(layout) && (block_type_was_replaced || !is_stored(layout));
+    [TernaryKernel::I2s, TernaryKernel::Tl1, TernaryKernel::Tl2]
         .into_iter()
-        .find(|&(layout, _)| ran(layout) && (block_type_was_replaced || !is_stored(layout)))
-        .map_or(TernaryKernel::Auto, |(_, kernel)| kernel)
+        .find(|kernel| kernel.layout().is_some_and(was_forced))
+        .unwrap_or(TernaryKernel::Auto)
 }

@@ -137,12 +137,19 @@ fn check_model(receipt: &Document, loaded: &LoadedModel) -> Result<(), Failure> 
 }
 
 /// A replay obeys the receipt's stop tokens, since a later release may find more for the same
-/// model, or fewer. But none ever took an ordinary word for one.
+/// model, or fewer. But every release stops at EOS, and none at an ordinary word.
 fn check_stop_tokens(receipt: &Document, text: &Text) -> Result<(), Failure> {
     let may_stop = |id: &u32| text.stop_tokens.contains(id) || text.tokenizer.is_special(*id);
     let is_known = |id: &u32| (*id as usize) < receipt.model.shape.vocabulary;
     let odd = receipt.stop_tokens.iter().find(|id| !(is_known(id) && may_stop(id)));
     require!(odd.is_none(), "ending", "{} is no token that this model stops at", odd.unwrap_or(&0));
+    let lost = text.eos.filter(|eos| !receipt.stop_tokens.contains(eos));
+    require!(
+        lost.is_none(),
+        "ending",
+        "its stop tokens lack the model's EOS, {}",
+        lost.unwrap_or(0)
+    );
     Ok(())
 }
 

@@ -19,7 +19,7 @@ use crate::types::receipt::{ARITHMETIC_VERSION, Document, FORMAT_VERSION};
 pub enum Level {
     /// It names a real quantized kernel. Anyone can type that.
     Names,
-    /// Its counts are what the model's shape and the tokens require. That catches a mock or a
+    /// Its counts are what the layers that it states and the tokens require. That catches a mock or a
     /// skipped layer, but not a forger.
     Work,
     /// This model, given that prompt and those settings, gives those tokens and hidden states.

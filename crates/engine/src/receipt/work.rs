@@ -43,6 +43,7 @@ pub(super) fn check(receipt: &Document) -> Result<(), Failure> {
             "{kernel:?} has {calls} calls and {macs} multiply-adds"
         );
     }
+    check_options(receipt)?;
     check_rows(receipt)?;
     check_drafts(receipt)?;
     let layers = Layers::of(receipt)?;
@@ -60,6 +61,15 @@ fn total(receipt: &Document, operations: &[&str], field: fn(&KernelWork) -> u64)
         .iter()
         .filter(|entry| operations.iter().any(|operation| entry.kernel.contains(operation)));
     entries.map(|entry| count(field(entry))).sum()
+}
+
+fn check_options(receipt: &Document) -> Result<(), Failure> {
+    let Some(layout) = receipt.options.and_then(|options| options.kernel.layout()) else {
+        return Ok(());
+    };
+    let ran = receipt.kernels.iter().any(|id| id.starts_with(layout));
+    require!(ran, "work_kernels", "the kernel option is {layout}, but no such kernel ran");
+    Ok(())
 }
 
 fn check_tokens(receipt: &Document) -> Result<(), Failure> {
@@ -178,6 +188,8 @@ fn seen_by_drafts(receipt: &Document, window: Option<u64>) -> Count {
 /// From format 2 on, the rejected drafts are listed as well as counted.
 fn check_drafts(receipt: &Document) -> Result<(), Failure> {
     let drafts = &receipt.rows.drafted_in_vain;
+    let empty = drafts.spans.iter().any(Range::is_empty);
+    require!(!empty, "row_count", "a span of rejected drafts ends before it starts");
     let rows: Count = drafts.spans.iter().map(|span| count(span.end) - count(span.start)).sum();
     let listed = (rows, seen_by_drafts(receipt, None));
     let counted = (count(drafts.rows), count(drafts.attended_positions));
@@ -204,6 +216,13 @@ impl Layers {
     fn of(receipt: &Document) -> Result<Self, Failure> {
         let runs = receipt.model.layers.iter().filter(|run| run.count > 0);
         let mut inner: Vec<_> = runs.map(|run| (run.cost, count(run.count))).collect();
+        let is_free =
+            |cost: &LayerCost| [cost.qkv.macs, cost.rest.macs, cost.attention.macs].contains(&0);
+        require!(
+            !inner.iter().any(|(cost, _)| is_free(cost)),
+            "layer_costs",
+            "part of a layer costs nothing"
+        );
         let listed: Count = inner.iter().map(|&(_, layers)| layers).sum();
         let stated = receipt.model.shape.layers;
         match inner.last_mut().filter(|_| listed == count(stated)) {
@@ -231,7 +250,7 @@ fn check_macs(receipt: &Document, layers: &Layers) -> Result<(), Failure> {
         require!(
             found == needed,
             "multiply_adds",
-            "{what} counted {found}, but the shape and the rows need {needed}"
+            "{what} counted {found}, but the layers and the rows need {needed}"
         );
         Ok(())
     };

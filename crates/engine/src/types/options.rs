@@ -41,6 +41,18 @@ pub enum TernaryKernel {
     Tl2,
 }
 
+impl TernaryKernel {
+    /// The layout that it forces, as kernels' ids name it.
+    pub(crate) fn layout(self) -> Option<&'static str> {
+        match self {
+            Self::Auto => None,
+            Self::I2s => Some("i2s"),
+            Self::Tl1 => Some("tl1"),
+            Self::Tl2 => Some("tl2"),
+        }
+    }
+}
+
 /// How to load and run a model. The defaults suit most uses.
 ///
 /// ```

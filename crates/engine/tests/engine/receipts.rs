@@ -310,6 +310,20 @@ fn an_invented_ending_or_an_impossible_setting_is_caught_by_the_replay() {
 }
 
 #[test]
+fn format_2s_own_fields_must_make_sense() {
+    let set = |field: &'static str, value: Value| {
+        move |receipt: &mut Value| *receipt.pointer_mut(field).unwrap() = value
+    };
+    let names = Some(Level::Names);
+    assert_rejected(set("/model/layers/0/rest/macs", json!(0)), names, "costs nothing");
+    assert_rejected(set("/options/kernel", json!("tl2")), names, "no such kernel ran");
+    assert_rejected(set("/options", json!({"kernel": "auto", "x": 1})), names, "unknown field");
+    let backwards = json!([{"start": 9, "end": 3}]);
+    assert_rejected(set("/rows/drafted_in_vain/spans", backwards), names, "before it starts");
+    assert_rejected(set("/stop_tokens", json!([])), Some(Level::Work), "lack the model's EOS");
+}
+
+#[test]
 fn a_failure_is_one_short_line_whatever_the_receipt_holds() {
     let mut receipt = honest();
     receipt["constraint"] = json!({ format!("\u{1b}[2J\n{}", "x".repeat(5000)): 1 });

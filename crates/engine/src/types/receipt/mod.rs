@@ -106,6 +106,7 @@ pub(crate) struct ModelRecord {
 
 /// Every one of [`super::ModelOptions`] that can change a bit of the logits.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Options {
     pub(crate) kernel: TernaryKernel,
 }
