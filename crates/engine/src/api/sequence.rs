@@ -100,13 +100,15 @@ impl Sequence {
 
     /// Forgets all but the first `len` tokens.
     ///
-    /// A model with a sliding window keeps only its recent past. After a cut of more than 128
+    /// A model with a sliding window keeps only its recent past. After going back over 128
     /// tokens, the next step may therefore take as long as a prefill. Its result is the same.
     pub fn truncate(&mut self, len: usize) {
         if len < self.ids.len() {
             self.ids.truncate(len);
             // `append` catches up from wherever it lands.
             let _ = self.entry.state.rewind(len);
+            // A caller who tries several continuations will come back here.
+            self.entry.state.add_rewind_point(len);
             self.logits.resize(0);
         }
     }

@@ -15,7 +15,7 @@ use crate::exec::Executor;
 use crate::forward::Outcome;
 use crate::forward::batch::BatchEntry;
 use crate::loaded::LoadedModel;
-use crate::state::SequenceState;
+use crate::state::{SequenceState, common_prefix};
 use crate::types::sync::lock;
 use crate::types::{Error, Result};
 
@@ -143,7 +143,7 @@ impl Scheduler {
             && self.has_memory_for(&self.waiting[index])
         {
             let state = self.starting_state(index);
-            if self.is_about_to_be_cached(&self.waiting[index], state.len()) {
+            if self.wait_for_prefix(index, state.len()) {
                 index += 1;
             } else if let Some(mut job) = self.waiting.remove(index) {
                 let stats = &mut lock(&self.shared).stats;
@@ -170,26 +170,34 @@ impl Scheduler {
         self.prefixes.touch(prompt);
         let known = running.chain(self.prefixes.iter()).chain(&lent);
 
-        let shared_len = known.clone().map(|state| state.common_prefix(prompt)).max().unwrap_or(0);
+        let shared_len =
+            known.clone().map(|state| common_prefix(state.ids(), prompt)).max().unwrap_or(0);
         let best = known.max_by_key(|state| state.usable_prefix(prompt));
         let mut state = best.cloned().unwrap_or_else(|| self.loaded.new_state());
-        let landed = state.rewind(state.common_prefix(prompt));
+        let landed = state.rewind(common_prefix(state.ids(), prompt));
         // Where two prompts part, a third may too. The same prompt may also come again.
         if landed < shared_len {
-            state.checkpoint(shared_len);
+            state.add_rewind_point(shared_len);
         }
-        state.checkpoint(prompt.len());
+        state.add_rewind_point(prompt.len());
         state
     }
 
-    /// Waiting for a job that is about to compute the same tokens is quicker than joining it.
-    fn is_about_to_be_cached(&self, job: &Job, cached: usize) -> bool {
-        let Some(ahead) = job.reusable_prompt().get(..cached + MIN_PREFIX_TO_WAIT_FOR) else {
-            return false;
-        };
-        self.jobs.iter().zip(&self.entries).any(|(other, entry)| {
-            !other.is_decoding() && entry.state.len() < ahead.len() && other.ids.starts_with(ahead)
-        })
+    /// Whether a running job is about to compute more of this waiting job's prompt than the
+    /// `cached` tokens. Waiting for it is then quicker than joining it.
+    fn wait_for_prefix(&mut self, index: usize, cached: usize) -> bool {
+        let prompt = self.waiting[index].reusable_prompt();
+        let mut waits = false;
+        for (other, entry) in self.jobs.iter().zip(&mut self.entries) {
+            let shared = common_prefix(&other.ids, prompt);
+            let wanted = cached + MIN_PREFIX_TO_WAIT_FOR;
+            if !other.is_decoding() && entry.state.len() < wanted && wanted <= shared {
+                // Otherwise a window could slide past that point before the waiting job's turn.
+                entry.state.add_rewind_point(shared);
+                waits = true;
+            }
+        }
+        waits
     }
 
     fn plan(&mut self) {

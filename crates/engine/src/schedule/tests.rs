@@ -150,6 +150,29 @@ fn a_window_keeps_the_pages_that_remembered_prefixes_need() {
     assert_eq!(cached(&after_system_prompt(3)), 300);
 }
 
+#[test]
+fn a_job_that_waits_for_a_shared_start_gets_all_of_it_despite_a_window() {
+    for shared in [60, 270, 530] {
+        // One pass takes the window far past the shared start.
+        let mut model = Stepped::new(GEMMA, |options| options.batch = NonZeroUsize::MAX);
+        let request = |seed| sampled(&[text(0, shared), vec![seed; 400]].concat(), 0, 1);
+        let replies = [5, 6].map(|seed| model.submit(request(seed)).unwrap());
+        model.drain();
+        assert_eq!(replies.map(|reply| finish(&reply).usage.cached_tokens), [0, shared]);
+    }
+}
+
+#[test]
+fn a_long_conversation_leaves_another_its_prefix() {
+    let mut model = Stepped::new(GEMMA, |_| {});
+    model.run(sampled(&text(1, 200), 0, 1));
+    for turn in 1..=40 {
+        let cached = model.run(sampled(&text(0, 25 * turn), 0, 1)).usage.cached_tokens;
+        assert_eq!(cached, 25 * (turn - 1));
+    }
+    assert_eq!(model.run(sampled(&text(1, 210), 0, 1)).usage.cached_tokens, 200);
+}
+
 /// A seeded source of choices.
 struct Dice(u64);
 

@@ -59,14 +59,14 @@ impl KvLayout {
         Self { groups, layers, batch }
     }
 
-    /// The most memory that a cache with this many checkpoints takes on its way to `len` tokens.
-    pub(super) fn bytes_for(&self, len: usize, checkpoints: usize) -> usize {
+    /// The most memory that a cache with this many rewind points takes on its way to `len` tokens.
+    pub(super) fn bytes_for(&self, len: usize, rewind_points: usize) -> usize {
         // A run of positions may start in the middle of a page.
         let pages_around = |positions: usize| positions.div_ceil(PAGE) + 1;
         let each = self.groups.iter().map(|group| {
             let most = group.window.map_or(usize::MAX, |window| {
                 let live = pages_around((window + SLACK).saturating_add(self.batch));
-                live + checkpoints * pages_around(window)
+                live + rewind_points * pages_around(window)
             });
             len.div_ceil(PAGE).min(most).saturating_mul(group.page_bytes())
         });
@@ -109,13 +109,13 @@ impl KvCache {
         Ok(())
     }
 
-    /// Frees the pages beyond `len`, and those behind a window that no checkpoint needs.
-    pub(super) fn release(&mut self, len: usize, checkpoints: &[usize]) {
+    /// Frees the pages beyond `len`, and those behind a window that no rewind point needs.
+    pub(super) fn release(&mut self, len: usize, rewind_points: &[usize]) {
         for (table, group) in self.tables.iter_mut().zip(&self.layout.groups) {
             table.truncate(len.div_ceil(PAGE));
             let behind = group.needed(len.saturating_sub(SLACK)).start;
             for (index, slot) in table[..behind].iter_mut().enumerate() {
-                if !checkpoints.iter().any(|&len| group.needed(len).contains(&index)) {
+                if !rewind_points.iter().any(|&len| group.needed(len).contains(&index)) {
                     *slot = None;
                 }
             }

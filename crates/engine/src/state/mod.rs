@@ -15,7 +15,7 @@ pub(crate) use self::kv::{KvCache, KvLayout};
 use crate::types::Result;
 
 /// The most positions, besides its end, that a sequence stays able to return to.
-const MAX_CHECKPOINTS: usize = 3;
+const MAX_REWIND_POINTS: usize = 3;
 
 /// The tokens that have been through the model, and what its layers keep of them.
 ///
@@ -24,18 +24,18 @@ const MAX_CHECKPOINTS: usize = 3;
 pub(crate) struct SequenceState {
     ids: Vec<u32>,
     /// The lengths that a rewind must be able to reach, ascending. Some may still lie ahead.
-    checkpoints: Vec<usize>,
+    rewind_points: Vec<usize>,
     pub(crate) kv: KvCache,
 }
 
 impl SequenceState {
     pub(crate) fn new(layout: &Arc<KvLayout>) -> Self {
-        Self { ids: Vec::new(), checkpoints: Vec::new(), kv: KvCache::new(layout) }
+        Self { ids: Vec::new(), rewind_points: Vec::new(), kv: KvCache::new(layout) }
     }
 
     /// The most memory that a state takes on its way to `len` tokens.
     pub(crate) fn bytes_for(layout: &KvLayout, len: usize) -> usize {
-        layout.bytes_for(len, MAX_CHECKPOINTS)
+        layout.bytes_for(len, MAX_REWIND_POINTS)
     }
 
     /// The memory that it holds now, shared or not.
@@ -60,17 +60,16 @@ impl SequenceState {
     /// Keeps the first tokens of the latest pass, which are `accepted`, and discards the others.
     pub(crate) fn commit(&mut self, accepted: &[u32]) {
         self.ids.extend_from_slice(accepted);
-        self.kv.release(self.ids.len(), &self.checkpoints);
+        self.kv.release(self.ids.len(), &self.rewind_points);
     }
 
-    /// Asks that a rewind can land on `len` exactly, which must not lie behind.
-    pub(crate) fn checkpoint(&mut self, len: usize) {
-        debug_assert!(len >= self.len());
-        self.checkpoints.retain(|&other| other < len);
-        self.checkpoints.push(len);
-        if self.checkpoints.len() > MAX_CHECKPOINTS {
-            // The earliest is the likeliest to be shared, as the end of a system prompt is.
-            self.checkpoints.remove(1);
+    /// Asks that a rewind can land on `len` exactly. It is too late for one that lies behind.
+    pub(crate) fn add_rewind_point(&mut self, len: usize) {
+        let Err(index) = self.rewind_points.binary_search(&len) else { return };
+        self.rewind_points.insert(index, len);
+        if self.rewind_points.len() > MAX_REWIND_POINTS {
+            // The earliest stays: it is the likeliest to be shared, as a system prompt's end is.
+            self.rewind_points.remove(if index == 1 { 2 } else { 1 });
         }
     }
 
@@ -79,25 +78,25 @@ impl SequenceState {
     pub(crate) fn rewind(&mut self, len: usize) -> usize {
         let landed = self.kv.resume_point(len.min(self.len()));
         self.ids.truncate(landed);
-        self.checkpoints.retain(|&checkpoint| checkpoint <= landed);
-        self.kv.release(landed, &self.checkpoints);
+        self.rewind_points.retain(|&point| point <= landed);
+        self.kv.release(landed, &self.rewind_points);
         landed
-    }
-
-    /// How many of `ids`, from the start, this sequence has too.
-    pub(crate) fn common_prefix(&self, ids: &[u32]) -> usize {
-        self.ids.iter().zip(ids).take_while(|(a, b)| a == b).count()
     }
 
     /// How many of `ids` a copy of this state would not have to compute again.
     pub(crate) fn usable_prefix(&self, ids: &[u32]) -> usize {
-        self.kv.resume_point(self.common_prefix(ids))
+        self.kv.resume_point(common_prefix(&self.ids, ids))
     }
 
-    /// Whether this state can return to the end and the checkpoints of `other`.
+    /// Whether this state can return to the end and the rewind points of `other`.
     pub(crate) fn covers(&self, other: &Self) -> bool {
-        let reached = other.checkpoints.iter().copied().filter(|&len| len < other.len());
+        let reached = other.rewind_points.iter().copied().filter(|&len| len < other.len());
         self.ids.starts_with(&other.ids)
             && reached.chain([other.len()]).all(|len| self.kv.resume_point(len) == len)
     }
+}
+
+/// How many tokens two sequences share, from their start.
+pub(crate) fn common_prefix(a: &[u32], b: &[u32]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }

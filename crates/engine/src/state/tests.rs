@@ -29,7 +29,7 @@ fn pages_behind_a_window_are_freed_and_the_budget_holds() {
     let mut state = SequenceState::new(&layout);
     grow(&mut state, 1);
     let one_page_of_each = state.bytes();
-    [250, 1270, 3330].into_iter().for_each(|len| state.checkpoint(len));
+    [250, 1270, 3330].into_iter().for_each(|len| state.add_rewind_point(len));
     let most = grow(&mut state, 100 * 128);
     assert!(most <= SequenceState::bytes_for(&layout, state.len()));
     // One layer in seven has full attention.
@@ -37,13 +37,13 @@ fn pages_behind_a_window_are_freed_and_the_budget_holds() {
 }
 
 #[test]
-fn a_rewind_lands_on_its_aim_nearby_or_at_a_checkpoint_and_else_falls_short() {
+fn a_rewind_lands_on_its_aim_nearby_or_at_a_rewind_point_and_else_falls_short() {
     let mut state = SequenceState::new(&layout(100));
-    state.checkpoint(700);
+    state.add_rewind_point(700);
     grow(&mut state, 2000);
     let rewound = |len| state.clone().rewind(len);
     assert_eq!([5000, 2000, 1999, 2000 - 128].map(rewound), [2000, 2000, 1999, 2000 - 128]);
-    // The checkpoint's page ends at 768.
+    // The rewind point's page ends at 768.
     assert_eq!([700, 750, 1500].map(rewound), [700, 750, 768]);
     assert_eq!(rewound(300), 0);
 }
