@@ -12,17 +12,17 @@ const QUANTIZATION_VERSION: u32 = 2;
 const STALE_KEYS: [&str; 2] = ["general.alignment", "general.quantized_by"];
 
 pub(crate) fn describe(
-    family: &GgufWriter,
+    own_keys: &GgufWriter,
     defaults: &SamplingDefaults,
     target: Target,
 ) -> Metadata {
     let mut metadata = Metadata::default();
-    metadata.set("general.architecture", family.architecture);
+    metadata.set("general.architecture", own_keys.architecture);
     metadata.set("general.file_type", target.file_type());
     metadata.set("general.quantization_version", QUANTIZATION_VERSION);
     sampling(defaults, &mut metadata);
-    for (key, value) in family.keys.iter() {
-        metadata.set(format!("{}.{key}", family.architecture), value.clone());
+    for (key, value) in own_keys.keys.iter() {
+        metadata.set(format!("{}.{key}", own_keys.architecture), value.clone());
     }
     metadata
 }

@@ -64,12 +64,12 @@ impl Conversion {
         let entries = plan::entries(&checkpoint, target, &model)?;
         let mut notes: Vec<_> =
             checkpoint.repairs.iter().map(|repair| format!("Repaired {repair}")).collect();
-        let family = checkpoint.family.write_gguf(&checkpoint.spec, checkpoint.vocabulary);
-        if let Some(part) = family.lacks {
+        let own_keys = checkpoint.family.write_gguf(&checkpoint.spec, checkpoint.vocabulary);
+        if let Some(part) = own_keys.lacks {
             return Err(ConvertError::Inexpressible { model, part });
         }
-        let mut metadata = keys::describe(&family, &checkpoint.sampling, target);
-        notes.extend(family.notes);
+        let mut metadata = keys::describe(&own_keys, &checkpoint.sampling, target);
+        notes.extend(own_keys.notes);
         if let Origin::Gguf(gguf) = &origin {
             keys::carry_over(gguf.metadata(), &mut metadata);
         }

@@ -66,7 +66,7 @@ pub(crate) fn entries(
         for tensor in layer.tensors() {
             let module = format!("{}.{index}.{}", BLOCK.gguf, tensor.names.gguf);
             let order = match changes_pairing && tensor.role.is_rotated() {
-                true => Order::Interleaved { head_size: spec.size(layer, Dim::Head) },
+                true => Order::Interleaved { head_size: spec.size(layer, Dim::HeadSize) },
                 false => Order::Same,
             };
             match tensor.kind {

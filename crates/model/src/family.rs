@@ -12,7 +12,7 @@ use crate::keys::Keys;
 use crate::spec::ModelSpec;
 use crate::tensors::{Names, OptionalTensors, Role, TensorSpec};
 
-/// All that sets one family of models apart. Each starts from [`Family::PLAIN`].
+/// All that sets one family of models apart. Each starts from `Family::PLAIN`.
 #[derive(Debug)]
 pub struct Family {
     /// The name under which `convert` writes it.
@@ -42,7 +42,7 @@ pub struct Family {
     /// Safetensors names that replace those in [`crate::TENSORS`].
     pub(crate) renamed: &'static [(Role, &'static [&'static str])],
     /// Whether safetensors hold each norm's gain minus one.
-    pub gains_less_one: bool,
+    pub stores_gains_minus_one: bool,
     /// The multimodal model whose text part this family is, if there is one.
     pub wrapper: Option<Wrapper>,
 }
@@ -84,7 +84,7 @@ pub struct Description {
 }
 
 impl Family {
-    /// Llama's block, with the usual keys and names.
+    /// Llama's layer, with the usual keys and names, but with half-split pairing in GGUF.
     pub(crate) const PLAIN: Self = Self {
         architecture: "",
         gguf_names: &[],
@@ -98,7 +98,7 @@ impl Family {
         config_defaults: &[],
         unimplemented: &[],
         renamed: &[],
-        gains_less_one: false,
+        stores_gains_minus_one: false,
         wrapper: None,
     };
 
@@ -129,7 +129,11 @@ impl Family {
     pub fn read_config(&'static self, mut keys: Keys) -> Result<Description, SpecError> {
         let model_type = keys.require("model_type", Keys::string)?;
         if self.wrapper.as_ref().is_some_and(|wrapper| wrapper.model_type == model_type) {
+            // It is the outer model that has the head.
+            let tied = keys.flag("tie_word_embeddings")?;
             keys = keys.require("text_config", Keys::object)?;
+            keys.take("tie_word_embeddings");
+            keys.default_to("tie_word_embeddings", tied);
         }
         for &(key, value) in self.config_defaults {
             // A count must be written without a fraction.

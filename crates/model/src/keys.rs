@@ -58,15 +58,15 @@ impl Keys {
         self.values.shift_remove(key).filter(|value| !value.is_null())
     }
 
-    /// Takes a key that must be `wanted`, which is whatever `convert` accepts.
+    /// Takes a key that must be `wanted`, which is whatever `parse` accepts.
     pub fn take_as<T>(
         &mut self,
         key: &str,
         wanted: &str,
-        convert: impl FnOnce(&Value) -> Option<T>,
+        parse: impl FnOnce(&Value) -> Option<T>,
     ) -> Result<Option<T>, SpecError> {
         let Some(value) = self.take(key) else { return Ok(None) };
-        convert(&value).map(Some).ok_or_else(|| self.unusable(key, &value, wanted))
+        parse(&value).map(Some).ok_or_else(|| self.unusable(key, &value, wanted))
     }
 
     /// Takes a string.

@@ -18,8 +18,9 @@ pub struct ModelSpec {
     pub norm_epsilon: f32,
     /// Multiplies each token's embedding.
     pub embedding_scale: f32,
-    /// Whether the final norm's gains even out the hidden state's values. In most families they
-    /// make a few of them huge. Only the speed of the head's screen depends on this.
+    /// Whether the hidden state's values are closer in size after the final norm's gains than
+    /// before. In most families the gains make a few of them huge.
+    /// Only the speed of the head's screen depends on this.
     pub final_gains_even_out: bool,
     /// How activations are rounded for projections of a block type, such as Q4_K or TQ2_0. It
     /// decides the bits, so it never changes for a family that has been released.
@@ -30,25 +31,25 @@ pub struct ModelSpec {
     pub layers: Vec<LayerSpec>,
 }
 
-/// One transformer block: `x += mixer(norm(x))`, then `x += ffn(norm(x))`.
+/// One layer: `x += mixer(norm(x))`, then `x += ffn(norm(x))`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct LayerSpec {
     /// What carries information between tokens.
     pub mixer: Mixer,
     /// What works on each token alone.
     pub ffn: Ffn,
-    /// The norms that it has besides those two.
+    /// The norms that it has besides `AttentionNorm` and `FfnNorm`.
     pub extra_norms: &'static [Role],
 }
 
-/// The half of a block that carries information between tokens.
+/// The half of a layer that carries information between tokens.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mixer {
     /// Causal, grouped-query attention.
     Attention(Attention),
 }
 
-/// The half of a block that works on each token alone.
+/// The half of a layer that works on each token alone.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ffn {
     /// `down(activation(gate(x)) × up(x))`.
@@ -114,7 +115,7 @@ impl ModelSpec {
             Dim::Width => self.width,
             Dim::Queries => attention.heads.saturating_mul(attention.head_size),
             Dim::Keys => attention.kv_heads.saturating_mul(attention.head_size),
-            Dim::Head => attention.head_size,
+            Dim::HeadSize => attention.head_size,
             Dim::Ffn => ffn.width,
         }
     }

@@ -1,4 +1,4 @@
-//! The one table of tensors: each one's part in a block, its shape, and its name in each format.
+//! The one table of tensors: each one's part in a layer, its shape, and its name in each format.
 
 /// What each format calls a module. A tensor's name adds `.weight` or `.bias`.
 #[derive(Clone, Copy, Debug)]
@@ -20,7 +20,7 @@ pub const BLOCK: Names = Names { gguf: "blk", safetensors: &["model.layers"] };
 /// The tensor in which GGUF keeps [`crate::RopeScaling::Divisors`].
 pub const ROPE_DIVISORS: &str = "rope_freqs.weight";
 
-/// A tensor's part in a block.
+/// A tensor's part in a layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     /// Norms attention's input.
@@ -64,8 +64,8 @@ pub enum Dim {
     Queries,
     /// All key heads, or all value heads.
     Keys,
-    /// One head.
-    Head,
+    /// One attention head.
+    HeadSize,
     /// The inside of the feed-forward network.
     Ffn,
 }
@@ -87,7 +87,7 @@ pub enum Kind {
 /// A row of [`TENSORS`].
 #[derive(Clone, Copy, Debug)]
 pub struct TensorSpec {
-    /// Its part in the block.
+    /// Its part in the layer.
     pub role: Role,
     /// Its names within a layer.
     pub names: Names,
@@ -123,8 +123,8 @@ pub const TENSORS: &[TensorSpec] = {
     use {Dim::*, Role::*};
     &[
         norm(AttentionNorm,      "attn_norm",           &["input_layernorm"],            Width),
-        extra(QueryNorm,         "attn_q_norm",         &["self_attn.q_norm"],           Head),
-        extra(KeyNorm,           "attn_k_norm",         &["self_attn.k_norm"],           Head),
+        extra(QueryNorm,         "attn_q_norm",         &["self_attn.q_norm"],       HeadSize),
+        extra(KeyNorm,           "attn_k_norm",         &["self_attn.k_norm"],       HeadSize),
         extra(AttentionSubNorm,  "attn_sub_norm",       &["self_attn.attn_sub_norm",
                                                           "self_attn.inner_attn_ln"],    Queries),
         extra(PostAttentionNorm, "post_attention_norm", &["post_attention_layernorm"],   Width),

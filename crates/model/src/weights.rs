@@ -49,7 +49,7 @@ impl<W> Index<Role> for LayerWeights<W> {
 pub struct Weights<W = Weight> {
     /// One row for each token.
     pub embedding: W,
-    /// The blocks.
+    /// The layers.
     pub layers: Vec<LayerWeights<W>>,
     /// The gains of the last norm.
     pub final_norm: Vec<f32>,

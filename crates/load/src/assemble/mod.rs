@@ -38,7 +38,7 @@ pub(crate) enum Storage<'a> {
     Masters,
 }
 
-/// Every tensor must find a place.
+/// Finds the spec's tensors, and refuses any that is left over.
 pub(crate) fn assemble(
     model: &Description,
     storage: Storage,
@@ -111,7 +111,7 @@ impl Assembler<'_> {
     fn norm(&mut self, names: Names, len: &Size) -> Result<Vec<f32>, Problem> {
         let mut gains = self.unused.require(names, "weight")?.vector(len)?;
         // A GGUF file's converter has done this already.
-        if self.model.family.gains_less_one && !matches!(self.storage, Storage::Gguf(_)) {
+        if self.model.family.stores_gains_minus_one && !matches!(self.storage, Storage::Gguf(_)) {
             gains.iter_mut().for_each(|gain| *gain += 1.0);
         }
         Ok(gains)

@@ -13,7 +13,7 @@ use crate::sampling::SamplingDefaults;
 const MAX_LISTED_ITEMS: usize = 16;
 
 /// The starts of keys that leave the logits alone: descriptions, and the notes of quantizers,
-/// trainers and publishers. Any other stranger may be like `prism.hadamard.*`, which rotates weights.
+/// trainers and publishers. Any other unknown key may change them, as `prism.hadamard.*` does.
 const HARMLESS_PREFIXES: [&str; 8] = [
     "general.",
     "tokenizer.",
@@ -25,7 +25,7 @@ const HARMLESS_PREFIXES: [&str; 8] = [
     "trefoil.tl.",
 ];
 
-/// Takes RoPE's tensor out of `tensors`, if there is one.
+/// Picks the family and reads its spec. Takes RoPE's tensor out of `tensors`, if there is one.
 pub(super) fn read(
     metadata: &Metadata,
     claims: &Claims,

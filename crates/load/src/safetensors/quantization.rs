@@ -7,9 +7,12 @@ use crate::assemble::Storage;
 
 /// Takes the keys that describe the tensors' encoding.
 pub(super) fn storage(keys: &mut Keys) -> Result<Storage<'static>, SpecError> {
-    // transformers does not know MLX's quantization or Prism's rotation, and would misread both.
-    keys.finish(|key, _| {
-        !(key == "quantization" || key.starts_with("prism") || key.contains("hadamard"))
+    // transformers would misread these weights too: MLX's quantized ones, MLX's and nanotron's
+    // in adjacent pairs, and Prism's rotated ones.
+    keys.finish(|key, value| match key {
+        "quantization" => false,
+        "rope_traditional" | "rope_interleaved" => equals(value, 0.0),
+        _ => !(key.starts_with("prism") || key.contains("hadamard")),
     })?;
     let declared = keys.object("quantization_config")?.map(bitnet_storage).transpose()?;
     // The 1bitLLM checkpoints hold masters, and have keys of their own to say so.

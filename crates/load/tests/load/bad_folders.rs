@@ -96,6 +96,8 @@ fn a_config_that_we_cannot_follow_names_its_key() {
         (json!({"use_sliding_window": true, "sliding_window": 8}), &["sliding_window", "8"]),
         (json!({"layer_types": ["sliding_attention"]}), &["layer_types"]),
         (json!({"partial_rotary_factor": 0.5}), &["partial_rotary_factor", "0.5"]),
+        (json!({"rope_traditional": true}), &["rope_traditional"]),
+        (json!({"attention_chunk_size": 8}), &["attention_chunk_size"]),
         (json!({"is_causal": false}), &["is_causal", "false"]),
         (json!({"per_layer_config": {"1": {"head_dim": 8}}}), &["per_layer_config"]),
         (json!({"quantization": {"bits": 4}}), &["quantization"]),

@@ -63,6 +63,30 @@ fn what_transformers_reads_for_gemma_and_we_lack_stops_the_load() {
 }
 
 #[test]
+fn a_multimodal_gemma_ties_its_head_by_the_outer_key() {
+    let untied =
+        with_config("windowed/gemma3-multimodal-hf", json!({"tie_word_embeddings": false}));
+    refused(untied, &["lm_head.weight", "missing"]);
+}
+
+#[test]
+fn gemma_ignores_an_outer_original_context() {
+    let mut keys = json!({"rope_scaling": {"rope_type": "yarn", "factor": 4}});
+    let expected = with_config(GEMMA_FOLDER, keys.clone()).unwrap().spec;
+    keys["original_max_position_embeddings"] = json!(64);
+    assert_eq!(with_config(GEMMA_FOLDER, keys).unwrap().spec, expected);
+}
+
+#[test]
+fn a_window_that_qwens_keys_turn_off_is_no_window() {
+    let llama = |keys| with_config("random/llama-hf", keys);
+    assert_eq!(windows(llama(json!({"sliding_window": 8, "use_sliding_window": false}))), [0, 0]);
+    refused(llama(json!({"sliding_window": 8})), &["sliding_window"]);
+    let on = json!({"use_sliding_window": true, "max_window_layers": 0, "max_position_embeddings": 5000});
+    refused(with_config("random/qwen3-hf", on), &["sliding_window", "4096"]);
+}
+
+#[test]
 fn mistral_has_a_window_unless_its_key_is_null() {
     assert_eq!(windows(load_path(fixture(MISTRAL))), [19, 19]);
     assert_eq!(windows(with_config(MISTRAL, json!({"sliding_window": null}))), [0, 0]);

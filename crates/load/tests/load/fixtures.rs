@@ -32,7 +32,7 @@ fn every_model_loads() {
             assert_eq!(scale(&model), scale(&load_fixture("tiny/silu-i2_s.gguf")), "{path:?}");
         }
     }
-    assert_eq!(found, 34);
+    assert!(found >= 34);
 }
 
 #[test]

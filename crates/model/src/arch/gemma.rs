@@ -1,4 +1,4 @@
-//! Gemma 3's text model. Each half of a block has a norm after it as well as before. Most layers
+//! Gemma 3's text model. Each half of a layer has a norm after it as well as before. Most layers
 //! attend within a sliding window, with a RoPE of their own.
 
 use serde_json::Value;
@@ -9,12 +9,12 @@ use crate::family::{Family, Wrapper};
 use crate::formats::config::ConfigReader;
 use crate::formats::gguf::GgufReader;
 use crate::formats::write::GgufWriter;
-use crate::keys::Keys;
+use crate::keys::{Keys, equals};
 use crate::rope::{DEFAULT_BASE, Rope, RopeScaling};
 use crate::spec::{Attention, ModelSpec};
 use crate::tensors::Role;
 
-/// Unless a key says otherwise, every layer with a multiple of this number has full attention.
+/// Unless a key says otherwise, every sixth layer has full attention.
 const PERIOD: usize = 6;
 /// The layers of the 27B, the one model whose score scale does not follow from its head size.
 const LAYERS_OF_27B: usize = 62;
@@ -47,7 +47,7 @@ pub(super) const GEMMA3: Family = Family {
         ("use_bidirectional_attention", Some(0.0)),
     ],
     renamed: &[(Role::FfnNorm, &["pre_feedforward_layernorm"])],
-    gains_less_one: true,
+    stores_gains_minus_one: true,
     wrapper: Some(Wrapper {
         model_type: "gemma3",
         prefixes: &[("language_model.", ""), ("model.language_model.", "model.")],
@@ -95,23 +95,23 @@ fn from_config(config: &mut ConfigReader) -> Result<ModelSpec, SpecError> {
     let listed = keys.take_as("layer_types", &wanted, |value| {
         each_layer(value, count, |kind| match kind.as_str()? {
             "sliding_attention" => Some(true),
-            "full_attention" => Some(false),
+            "full_attention" | "attention" => Some(false),
             _ => None,
         })
     })?;
     let layers = listed.unwrap_or_else(|| all_but_every(period, count));
     let window = keys.count("sliding_window")?;
-    let score_scale = keys.require("query_pre_attn_scalar", Keys::positive)? as f32;
+    let score_scalar = keys.require("query_pre_attn_scalar", Keys::positive)? as f32;
 
     let sliding = match window {
         _ if !layers.contains(&true) => None,
         Some(window) => {
             Some(Sliding { window, rope: config.rope(sliding_base, sliding_rope)?, layers })
         }
-        None => return Err(config.keys.missing("sliding_window")),
+        None => return Err(config.keys.unusable("sliding_window", &Value::Null, "a number")),
     };
     let spec = config.spec("hidden_activation", config.rope(full_base, full_rope)?)?;
-    Ok(adjust(spec, Attention::scale_for(score_scale), sliding))
+    Ok(adjust(spec, Attention::scale_for(score_scalar), sliding))
 }
 
 fn from_gguf(gguf: &mut GgufReader) -> Result<ModelSpec, SpecError> {
@@ -131,7 +131,13 @@ fn from_gguf(gguf: &mut GgufReader) -> Result<ModelSpec, SpecError> {
         })?;
     let layers = listed.unwrap_or_else(|| all_but_every(PERIOD, count));
     let window = gguf.keys.count_or_zero("attention.sliding_window")?;
-    let score_scale = gguf.keys.positive("attention.scale")?;
+    let is_unset = gguf.keys.peek("attention.scale").is_some_and(|scale| equals(scale, 0.0));
+    let score_scale = if is_unset { None } else { gguf.keys.positive("attention.scale")? };
+    gguf.take_head_sizes(&[
+        "attention.key_length_swa",
+        "attention.value_length_swa",
+        "rope.dimension_count_swa",
+    ])?;
     let score_scale = score_scale.map_or(implied_score_scale(&spec), |scale| scale as f32);
     Ok(adjust(spec, score_scale, window.map(|window| Sliding { window, rope, layers })))
 }

@@ -1,4 +1,4 @@
-//! Llama, and the many models that share its block, such as SmolLM2.
+//! Llama, and the many models that share its layers, such as SmolLM2.
 
 use trefoil_kernels::RopePairing;
 
@@ -20,5 +20,6 @@ pub(super) const LLAMA: Family = Family {
 pub(super) fn from_config(config: &mut ConfigReader) -> Result<ModelSpec, SpecError> {
     config.read_attention_bias()?;
     config.optional.ffn_bias = Presence::declared(config.keys.flag("mlp_bias")? == Some(true));
+    config.drop_unused_window(true)?;
     config.plain_spec()
 }

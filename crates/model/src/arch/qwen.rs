@@ -34,13 +34,7 @@ pub(super) const QWEN3: Family = Family {
 };
 
 fn from_config(config: &mut ConfigReader) -> Result<ModelSpec, SpecError> {
-    // The window is off unless asked for, and spares the first layers. One that is on is left
-    // among the keys, to be refused.
-    let spared = config.keys.take("max_window_layers").and_then(|layers| layers.as_u64());
-    let is_on = config.keys.flag("use_sliding_window")? == Some(true)
-        && spared.is_none_or(|spared| spared < config.sizes.layers.value as u64);
-    if !is_on {
-        config.keys.take("sliding_window");
-    }
+    config.keys.default_to("sliding_window", 4096);
+    config.drop_unused_window(false)?;
     config.plain_spec()
 }

@@ -1,5 +1,6 @@
 //! The keys of `config.json` that transformers reads for every family.
 
+use serde_json::json;
 use trefoil_kernels::RopePairing;
 
 use super::plain::{Blueprint, window_is_open};
@@ -27,10 +28,9 @@ const ORIGINAL_CONTEXT: &str = "original_max_position_embeddings";
 pub(crate) type Unimplemented = (&'static str, Option<f64>);
 
 /// Those that transformers' masks, caches and RoPE read, whatever the family.
-const UNIMPLEMENTED: [Unimplemented; 4] = [
+const UNIMPLEMENTED: [Unimplemented; 3] = [
     ("partial_rotary_factor", Some(1.0)),
     ("is_causal", Some(1.0)),
-    ("attention_chunk_size", None),
     ("num_kv_shared_layers", Some(0.0)),
 ];
 
@@ -42,9 +42,6 @@ pub(crate) struct ConfigReader {
     pub(crate) keys: Keys,
     pub(crate) sizes: Sizes,
     pub(crate) optional: OptionalTensors,
-    /// The context before RoPE scaling, if it is stated beside the other keys. That overrides one
-    /// that is stated with the scaling.
-    original_context: Option<usize>,
 }
 
 impl ConfigReader {
@@ -63,14 +60,20 @@ impl ConfigReader {
                 _ => Presence::Optional,
             },
         };
-        let original_context = keys.count(ORIGINAL_CONTEXT)?;
-        Ok(Self { blueprint, model_type, keys, sizes, optional, original_context })
+        Ok(Self { blueprint, model_type, keys, sizes, optional })
     }
 
     /// Layers that are all alike, with the activation and the RoPE that the usual keys give.
     pub(crate) fn plain_spec(&mut self) -> Result<ModelSpec, SpecError> {
         let base = self.keys.positive("rope_theta")?.unwrap_or(DEFAULT_BASE);
-        let objects = [self.keys.object("rope_parameters")?, self.keys.object("rope_scaling")?];
+        let mut objects = [self.keys.object("rope_parameters")?, self.keys.object("rope_scaling")?];
+        // Stated beside the other keys, it overrides what is stated with the scaling.
+        if let Some(context) = self.keys.count_or_zero(ORIGINAL_CONTEXT)? {
+            for keys in objects.iter_mut().flatten() {
+                keys.take(ORIGINAL_CONTEXT);
+                keys.default_to(ORIGINAL_CONTEXT, context);
+            }
+        }
         let rope = self.rope(base, objects)?;
         self.spec("hidden_act", rope)
     }
@@ -95,8 +98,8 @@ impl ConfigReader {
         let mut scaling = RopeScaling::None;
         for mut keys in objects.into_iter().flatten() {
             base = keys.positive("rope_theta")?.unwrap_or(base);
-            let own_context = keys.count(ORIGINAL_CONTEXT)?.unwrap_or(self.sizes.context);
-            match rope_scaling(keys, self.original_context.unwrap_or(own_context))? {
+            let original_context = keys.count(ORIGINAL_CONTEXT)?.unwrap_or(self.sizes.context);
+            match rope_scaling(keys, original_context)? {
                 RopeScaling::None => {}
                 found if scaling == RopeScaling::None || scaling == found => scaling = found,
                 _ => {
@@ -116,15 +119,29 @@ impl ConfigReader {
         Ok(())
     }
 
+    /// Takes `sliding_window` if Qwen's keys turn it off, or spare every layer. Models that were
+    /// made from Qwen's have those keys too. A window that is on is left, to be refused.
+    pub(crate) fn drop_unused_window(&mut self, is_on_by_default: bool) -> Result<(), SpecError> {
+        let spared = self.keys.take("max_window_layers").and_then(|layers| layers.as_u64());
+        let is_on = self.keys.flag("use_sliding_window")?.unwrap_or(is_on_by_default)
+            && spared.is_none_or(|spared| spared < self.sizes.layers.value as u64);
+        if !is_on {
+            self.keys.take("sliding_window");
+        }
+        Ok(())
+    }
+
     /// Refuses a key that is left, if transformers would act on it. Others pass: every trainer
     /// leaves some, and transformers ignores them too.
     pub(crate) fn refuse_unimplemented(&self, own: &[Unimplemented]) -> Result<(), SpecError> {
         let lacked = |key: &str| UNIMPLEMENTED.iter().chain(own).find(|(name, _)| *name == key);
         self.keys.finish(|key, value| match (key, lacked(key)) {
             (_, Some((_, neutral))) => neutral.is_some_and(|neutral| equals(value, neutral)),
-            ("sliding_window", _) => window_is_open(value, self.sizes.context),
+            ("sliding_window" | "attention_chunk_size", _) => {
+                window_is_open(value, self.sizes.context)
+            }
             ("layer_types", _) => all_strings(value, |kind| kind == "full_attention"),
-            ("per_layer_config", _) => value.as_object().is_some_and(serde_json::Map::is_empty),
+            ("per_layer_config", _) => *value == json!({}) || *value == json!([]),
             // Classifiers and embedding models share a `model_type` with the language model.
             ("architectures", _) => all_strings(value, |class| class.ends_with("ForCausalLM")),
             _ => true,

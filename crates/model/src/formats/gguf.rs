@@ -64,11 +64,6 @@ impl GgufReader {
         pairing: RopePairing,
     ) -> Result<Self, SpecError> {
         let sizes = Sizes::read(&mut keys, &SIZE_KEYS)?;
-        for key in ["attention.value_length", "rope.dimension_count"] {
-            let Size { value: head_size, origin } = &sizes.head_size;
-            let wanted = format!("the head size, {head_size} ({origin})");
-            keys.take_as(key, &wanted, |value| equals(value, *head_size as f64).then_some(()))?;
-        }
         // GGUF has no keys for these: the tensors are there or not.
         let optional = OptionalTensors {
             qkv_bias: Presence::Optional,
@@ -76,7 +71,20 @@ impl GgufReader {
             ffn_bias: Presence::Optional,
             head: Presence::Optional,
         };
-        Ok(Self { blueprint, pairing, keys, sizes, optional, rope_divisors: None })
+        let mut reader = Self { blueprint, pairing, keys, sizes, optional, rope_divisors: None };
+        reader.take_head_sizes(&["attention.value_length", "rope.dimension_count"])?;
+        Ok(reader)
+    }
+
+    /// Takes keys that we support only where they repeat the head size.
+    pub(crate) fn take_head_sizes(&mut self, names: &[&str]) -> Result<(), SpecError> {
+        for key in names {
+            let Size { value: head_size, origin } = &self.sizes.head_size;
+            let wanted = format!("the head size, {head_size} ({origin})");
+            self.keys
+                .take_as(key, &wanted, |value| equals(value, *head_size as f64).then_some(()))?;
+        }
+        Ok(())
     }
 
     /// Layers that are all alike, with the activation and the RoPE that the usual keys give.

@@ -108,7 +108,7 @@ impl Sizes {
             Dim::Width => self.width.origin.clone(),
             Dim::Queries => times_head_size(&self.heads),
             Dim::Keys => times_head_size(&self.kv_heads),
-            Dim::Head => self.head_size.origin.clone(),
+            Dim::HeadSize => self.head_size.origin.clone(),
             Dim::Ffn => self.ffn_width.origin.clone(),
         }
     }
