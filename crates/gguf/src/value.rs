@@ -113,7 +113,8 @@ impl Value {
 
 impl Array {
     /// Decodes the items one by one, for display: invalid UTF-8 becomes U+FFFD. To use strings,
-    /// ask the [`Metadata`](crate::Metadata) for [`Strings`], which neither copies nor replaces.
+    /// ask the [`Metadata`](crate::Metadata) for [`Strings`](crate::Strings), which
+    /// neither copies nor replaces.
     pub fn iter(&self) -> impl Iterator<Item = Value> {
         let mut cursor = self.cursor();
         (0..self.len()).map_while(move |_| match self.item_type() {

@@ -41,7 +41,7 @@ pub(crate) fn forward(
         if abandoned() {
             return Ok(Outcome::Abandoned);
         }
-        block(&mut pass, x, index, layer)
+        run_layer(&mut pass, x, index, layer)
             .map_err(|NotFinite| Error::NotFinite { place: format!("layer {index}") })?;
     }
     pass.norm_in_place(&mut x.residual, &weights.final_norm)
@@ -50,7 +50,7 @@ pub(crate) fn forward(
 }
 
 /// One layer. Below, a norm that the layer does not have is `None`, and is skipped.
-fn block(
+fn run_layer(
     pass: &mut Pass,
     x: &mut Activations,
     index: usize,

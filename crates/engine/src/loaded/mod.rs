@@ -36,7 +36,7 @@ pub(crate) struct LoadedModel {
     pub(crate) kernels: Kernels,
     pub(crate) threads: usize,
     pub(crate) budget: Budget,
-    /// The weights as the file has them, if the `kernel` option gave the model other bits. A
+    /// The weights as the file has them, if the `kernel` option changed the logits. A
     /// receipt that was made without that option replays with these.
     pub(crate) stored_weights: Option<Weights>,
     kv_layout: Arc<KvLayout>,

@@ -1,9 +1,8 @@
-//! The engine's folders are layers: each imports only those below it.
+//! The engine's folders are layers: each imports only those listed before it.
 
 use std::fs;
 use std::path::Path;
 
-/// From the bottom up.
 const LAYERS: [&[&str]; 8] = [
     &["types"],
     &["exec"],
@@ -32,7 +31,7 @@ fn imports(path: &Path) -> Vec<(String, String)> {
 }
 
 #[test]
-fn each_folder_imports_only_from_those_below_it() {
+fn each_folder_imports_only_from_earlier_ones() {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let mut checked = 0;
     for entry in fs::read_dir(source).unwrap().map(Result::unwrap) {
@@ -42,8 +41,8 @@ fn each_folder_imports_only_from_those_below_it() {
         }
         let own = height(&folder).unwrap_or_else(|| panic!("{folder} is in no layer"));
         for (name, file) in imports(&entry.path()) {
-            let is_below = height(&name).is_some_and(|other| other < own);
-            assert!(name == folder || is_below, "{file} imports crate::{name}");
+            let is_earlier = height(&name).is_some_and(|other| other < own);
+            assert!(name == folder || is_earlier, "{file} imports crate::{name}");
             checked += 1;
         }
     }

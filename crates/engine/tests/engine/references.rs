@@ -14,6 +14,9 @@ fn cosines(model: &Model, folder: &str, reference: &str) -> (f64, f64) {
     let dot = |a: &[f32], b: &[f32]| {
         a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum::<f64>()
     };
+    // A cosine is blind to a factor on all the logits.
+    let scale = (dot(&ours, &ours) / dot(&recorded, &recorded)).sqrt();
+    assert!((scale - 1.0).abs() < 0.005, "the logits are {scale} times those of {reference}");
     let rows = ours.chunks(ours.len() / ids.len()).zip(recorded.chunks(ours.len() / ids.len()));
     let all: Vec<_> = rows.map(|(a, b)| dot(a, b) / (dot(a, a) * dot(b, b)).sqrt()).collect();
     (all.iter().copied().fold(1.0, f64::min), all.iter().sum::<f64>() / all.len() as f64)
