@@ -8,6 +8,8 @@ use crate::tokenizer::spelling::Spelling;
 
 const LLAMA3_WORDS: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
 const QWEN2_WORDS: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+/// Qwen2's, but a combining mark counts as a letter.
+const QWEN35_WORDS: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
 
 pub(super) struct Named {
     /// The name, and then its aliases.
@@ -30,7 +32,7 @@ const GPT2: Named = Named {
     whole_words: false,
 };
 
-const NAMED: [Named; 6] = [
+const NAMED: [Named; 7] = [
     Named {
         names: &["llama-bpe", "llama3", "llama-v3"],
         splits: &[LLAMA3_WORDS],
@@ -41,6 +43,7 @@ const NAMED: [Named; 6] = [
     Named { names: &["olmo", "mpt"], nfc: true, ..GPT2 },
     Named { names: &["smollm"], splits: &[NUMERAL, GPT2_WORDS], ..GPT2 },
     Named { names: &["qwen2", "deepseek-r1-qwen"], splits: &[QWEN2_WORDS], nfc: true, ..GPT2 },
+    Named { names: &["qwen35"], splits: &[QWEN35_WORDS], nfc: true, ..GPT2 },
     // Engines disagree on these. This is the split of bitnet.cpp, for which the files were made.
     Named {
         names: &["falcon3", "falcon_e"],
