@@ -64,7 +64,7 @@ pub(crate) fn benchmark(criterion: &mut Criterion) {
                 let name = format!("{layout}_{operation}/{rows}x{cols}x{tokens}");
                 on_every_isa(criterion, &name, rows * cols * tokens, |bencher, kernels| {
                     let matrix = Matrix::new(layout, rows, cols, 1.0, &bytes[..]).expect("it fits");
-                    let set = (kernels.matrix)(layout);
+                    let set = kernels.for_matrix(&matrix);
                     let product = match operation {
                         "gemv" => set.gemv.run,
                         "gemm" => set.gemm.run,

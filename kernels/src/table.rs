@@ -2,7 +2,7 @@
 
 use crate::attention::{self, Attend, Halves, HeadSize};
 use crate::elementwise::{self, Activation, NotFinite, RopePairing};
-use crate::matmul::{self, Input, InputFormat, Layout, MatrixKernels};
+use crate::matmul::{self, Input, InputFormat, Layout, Matrix, MatrixKernels};
 use crate::screen::{self, Probe, Rotation};
 use crate::simd::{self, Bytes, Isa, Simd};
 use crate::{Column, Kernel, Scratch};
@@ -13,8 +13,8 @@ use crate::{Column, Kernel, Scratch};
 pub struct Kernels {
     /// The instruction set.
     pub isa: Isa,
-    /// The kernels for a layout.
-    pub matrix: fn(layout: Layout) -> MatrixKernels,
+    /// The kernels for a layout, and one of its [`Layout::input_formats`].
+    pub matrix: fn(layout: Layout, format: InputFormat) -> MatrixKernels,
     /// Stores one token's activations in `input`, in this format, beside any other formats.
     pub prepare:
         fn(values: &[f32], format: InputFormat, input: &mut Input) -> Result<(), NotFinite>,
@@ -64,6 +64,11 @@ impl Kernels {
             Isa::Neon => Self::of::<Neon<false>, Neon<false>>(),
             _ => Self::of::<Scalar<false>, Scalar<false>>(),
         })
+    }
+
+    /// The kernels for this matrix.
+    pub fn for_matrix<D>(&self, matrix: &Matrix<D>) -> MatrixKernels {
+        (self.matrix)(matrix.layout, matrix.input_format)
     }
 
     /// `D` serves the kernels that multiply int8, and `F` the rest, which gain nothing from a

@@ -30,17 +30,19 @@ pub enum TensorType {
     Q2_0,
     /// Prism's Q2_0, in blocks of 128 weights. Read from id 42 or 142; written as 142.
     PQ2_0,
+    /// Prism's TQ1_0, in blocks of 128 weights.
+    PTQ1_0,
 }
 
 impl TensorType {
     /// Every supported type.
     #[rustfmt::skip]
-    pub const ALL: [Self; 22] = [
+    pub const ALL: [Self; 23] = [
         Self::F32, Self::F16, Self::BF16,
         Self::Q4_0, Self::Q4_1, Self::Q5_0, Self::Q5_1, Self::Q8_0, Self::IQ4_NL,
         Self::Q2_K, Self::Q3_K, Self::Q4_K, Self::Q5_K, Self::Q6_K,
         Self::TQ1_0, Self::TQ2_0, Self::I2_S, Self::TL1, Self::TL2,
-        Self::Q1_0, Self::Q2_0, Self::PQ2_0,
+        Self::Q1_0, Self::Q2_0, Self::PQ2_0, Self::PTQ1_0,
     ];
 
     /// The id, the name, and the weights and bytes in a block.
@@ -68,6 +70,7 @@ impl TensorType {
             Self::Q1_0 => (41, "Q1_0", Some((128, 18))),
             Self::Q2_0 => (42, "Q2_0", Some((64, 18))),
             Self::PQ2_0 => (142, "PQ2_0", Some((128, 34))),
+            Self::PTQ1_0 => (143, "PTQ1_0", Some((128, 28))),
         }
     }
 

@@ -12,6 +12,9 @@ pub(crate) const INT8_PADDING: usize = 256;
 /// The activations that share a scale in [`InputFormat::Int8Blocks`].
 pub(crate) const BLOCK_LEN: usize = 32;
 
+/// The activations that share a scale in [`InputFormat::Int8Groups`].
+pub(crate) const GROUP_LEN: usize = 128;
+
 /// How activations are rounded and packed for a product. The choice changes the result, so it is
 /// made once, at load, and a [`crate::Matrix`] carries it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,10 +28,13 @@ pub enum InputFormat {
     /// The integers and the scale of [`Self::Int8`], packed in blocks of 32: for a model that was
     /// trained with one scale a token, but whose weights come in a block layout.
     Int8BlocksOneScale,
+    /// int8 with one scale for each 128 values. That is enough for activations that were rotated,
+    /// and ternary weights with a scale for each 128 multiply them almost as fast as I2_S.
+    Int8Groups,
 }
 
 impl InputFormat {
-    const COUNT: usize = Self::Int8BlocksOneScale as usize + 1;
+    const COUNT: usize = Self::Int8Groups as usize + 1;
 
     /// A short name, for messages and receipts.
     pub const fn name(self) -> &'static str {
@@ -37,6 +43,7 @@ impl InputFormat {
             Self::Int8 => "int8",
             Self::Int8Blocks => "int8_blocks",
             Self::Int8BlocksOneScale => "int8_blocks_one_scale",
+            Self::Int8Groups => "int8_groups",
         }
     }
 }
@@ -68,6 +75,28 @@ pub(crate) struct Int8Block {
     padding: u32,
 }
 
+/// 128 activations within ±127 that stand for `value × scale`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Int8Group {
+    pub(crate) values: [u8; GROUP_LEN],
+    pub(crate) scale: f32,
+    /// Minus the sum of the values. Codes are weights plus one, which adding this undoes.
+    pub(crate) offset: i32,
+    /// The same for the first 64 values.
+    pub(crate) first_half_offset: i32,
+    /// Keeps the values on a boundary of 16 bytes.
+    padding: u32,
+}
+
+impl Int8Group {
+    /// Values `4 × index` to `4 × index + 3`.
+    #[inline(always)]
+    pub(crate) fn quad(&self, index: usize) -> [u8; 4] {
+        self.values.as_chunks().0[index]
+    }
+}
+
 /// Transposes each 16 columns as a 4 × 4 square. Doing so twice changes nothing.
 pub(crate) const fn transposed(column: usize) -> usize {
     column / 16 * 16 + column % 4 * 4 + column / 4 % 4
@@ -84,26 +113,36 @@ const ORDER: Bytes = {
     order
 };
 
-/// A token as blocks, in both of the column orders that block layouts read.
-#[derive(Clone, Default)]
-struct BlockRow {
-    in_order: Aligned<Int8Block>,
+/// A token as blocks or groups, in both of the column orders that layouts read.
+#[derive(Clone)]
+struct BlockRow<B> {
+    in_order: Aligned<B>,
     /// The same blocks with their values [`transposed`], for layouts that put neighbours in one
     /// byte: reordering a token once saves reordering every row.
-    transposed: Aligned<Int8Block>,
+    transposed: Aligned<B>,
 }
 
-impl BlockRow {
+impl<B> Default for BlockRow<B> {
+    fn default() -> Self {
+        Self { in_order: Aligned::default(), transposed: Aligned::default() }
+    }
+}
+
+impl<B: Pod> BlockRow<B> {
+    #[inline(always)]
+    fn get(&self, transposed: bool) -> &[B] {
+        if transposed { &self.transposed } else { &self.in_order }
+    }
+
     /// Fills `transposed` from `in_order`.
     #[inline(always)]
-    fn transpose<S: Simd>(&mut self, s: S) {
+    fn transpose<S: Simd>(&mut self, s: S, values_of: impl Fn(&mut B) -> &mut [u8]) {
         let order = s.load_bytes(&ORDER);
         let copies = self.transposed.resize(self.in_order.len());
         for (copy, block) in copies.iter_mut().zip(&*self.in_order) {
             *copy = *block;
-            let halves = block.values.as_chunks().0;
-            for (out, half) in copy.values.as_chunks_mut::<16>().0.iter_mut().zip(halves) {
-                out.copy_from_slice(&s.to_bytes(s.shuffle(half, order))[..16]);
+            for square in values_of(copy).as_chunks_mut::<16>().0 {
+                *square = s.to_bytes(s.shuffle(square, order)).as_chunks().0[0];
             }
         }
     }
@@ -115,8 +154,9 @@ pub struct Input {
     /// Padded with zeros to whole vectors.
     pub(crate) floats: Aligned<f32>,
     pub(crate) int8: Int8Row,
-    blocks: BlockRow,
-    one_scale_blocks: BlockRow,
+    blocks: BlockRow<Int8Block>,
+    one_scale_blocks: BlockRow<Int8Block>,
+    groups: BlockRow<Int8Group>,
     /// How many values each format was prepared from.
     lens: [usize; InputFormat::COUNT],
 }
@@ -132,7 +172,13 @@ impl Input {
     pub(super) fn blocks(&self, format: InputFormat, transposed: bool) -> &[Int8Block] {
         let one_scale = format == InputFormat::Int8BlocksOneScale;
         let row = if one_scale { &self.one_scale_blocks } else { &self.blocks };
-        if transposed { &row.transposed } else { &row.in_order }
+        row.get(transposed)
+    }
+
+    /// The groups of [`InputFormat::Int8Groups`], in order or [`transposed`].
+    #[inline(always)]
+    pub(super) fn groups(&self, transposed: bool) -> &[Int8Group] {
+        self.groups.get(transposed)
     }
 
     /// Writes the values that a kernel sees in this format, rounding included.
@@ -149,6 +195,11 @@ impl Input {
             InputFormat::Int8Blocks | InputFormat::Int8BlocksOneScale => {
                 for (out, block) in out.chunks_mut(BLOCK_LEN).zip(self.blocks(format, false)) {
                     scaled(out, &block.values, block.scale);
+                }
+            }
+            InputFormat::Int8Groups => {
+                for (out, group) in out.chunks_mut(GROUP_LEN).zip(self.groups(false)) {
+                    scaled(out, &group.values, group.scale);
                 }
             }
         }
@@ -187,11 +238,10 @@ pub(crate) fn prepare<S: Simd>(
                     let blocks = values.as_chunks().0;
                     let row = &mut input.blocks;
                     for (out, block) in row.in_order.resize(blocks.len()).iter_mut().zip(blocks) {
-                        // The floor keeps the factor finite and products of scales normal.
-                        let max = f32::from_bits(max_magnitude_bits(block)).max(1e-20);
+                        let max = block_max(block);
                         quantize_block(block, 127.0 / max, max / 127.0, out);
                     }
-                    row.transpose(s);
+                    row.transpose(s, |block| &mut block.values);
                 }
                 InputFormat::Int8BlocksOneScale => {
                     let blocks = values.as_chunks().0;
@@ -200,7 +250,15 @@ pub(crate) fn prepare<S: Simd>(
                     for (out, block) in row.in_order.resize(blocks.len()).iter_mut().zip(blocks) {
                         quantize_block(block, factor, 1.0 / factor, out);
                     }
-                    row.transpose(s);
+                    row.transpose(s, |block| &mut block.values);
+                }
+                InputFormat::Int8Groups => {
+                    let groups = values.as_chunks().0;
+                    let row = &mut input.groups;
+                    for (out, group) in row.in_order.resize(groups.len()).iter_mut().zip(groups) {
+                        quantize_group(group, out);
+                    }
+                    row.transpose(s, |group| &mut group.values);
                 }
             }
             Ok(())
@@ -212,6 +270,22 @@ pub(crate) fn prepare<S: Simd>(
 #[inline(always)]
 fn token_factor(max: f32) -> f32 {
     127.0 / max.max(1e-5)
+}
+
+/// The largest magnitude, with a floor that keeps the factor finite and products of scales normal.
+#[inline(always)]
+fn block_max(values: &[f32]) -> f32 {
+    f32::from_bits(max_magnitude_bits(values)).max(1e-20)
+}
+
+#[inline(always)]
+fn quantize_group(values: &[f32; GROUP_LEN], out: &mut Int8Group) {
+    const HALF: usize = GROUP_LEN / 2;
+    let max = block_max(values);
+    let factor = 127.0 / max;
+    out.scale = max / 127.0;
+    out.first_half_offset = -quantize(&values[..HALF], factor, &mut out.values[..HALF]);
+    out.offset = out.first_half_offset - quantize(&values[HALF..], factor, &mut out.values[HALF..]);
 }
 
 /// `factor` turns values into integers, and `scale` turns them back.

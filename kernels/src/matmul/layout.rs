@@ -34,6 +34,8 @@ pub enum Layout {
     Q2_0,
     /// Q2_0 in blocks of 128.
     Pq2_0,
+    /// TQ1_0's five trits a byte, in blocks of 128.
+    Ptq1_0,
     Q4_0,
     Q4_1,
     Q5_0,
@@ -63,6 +65,9 @@ impl Layout {
         match self {
             Self::F32 | Self::F16 | Self::Bf16 => &[InputFormat::Floats],
             Self::I2s | Self::Tl1(_) | Self::Tl2(_) => &[InputFormat::Int8],
+            Self::Q2_0 | Self::Pq2_0 | Self::Ptq1_0 => {
+                &[InputFormat::Int8Blocks, InputFormat::Int8BlocksOneScale, InputFormat::Int8Groups]
+            }
             _ => &[InputFormat::Int8Blocks, InputFormat::Int8BlocksOneScale],
         }
     }
@@ -85,6 +90,7 @@ impl Layout {
             Self::Q1_0 => ("q1_0", Some((128, 18))),
             Self::Q2_0 => ("q2_0", Some((64, 18))),
             Self::Pq2_0 => ("pq2_0", Some((128, 34))),
+            Self::Ptq1_0 => ("ptq1_0", Some((128, 28))),
             Self::Q4_0 => ("q4_0", Some((32, 18))),
             Self::Q4_1 => ("q4_1", Some((32, 20))),
             Self::Q5_0 => ("q5_0", Some((32, 22))),

@@ -1,5 +1,6 @@
 //! A matrix of weights: a shape and a layout over borrowed or shared bytes.
 
+use super::input::GROUP_LEN;
 use crate::{InputFormat, Layout, Tiling};
 
 /// The longest row. Up to here, no integer sum over a row can overflow.
@@ -43,6 +44,8 @@ pub enum MatrixError {
     Code { layout: Layout, code: u8, offset: usize },
     #[error("{layout} weights cannot be multiplied with {} activations", format.name())]
     InputFormat { layout: Layout, format: InputFormat },
+    #[error("rows of {cols} weights are not whole groups of {GROUP_LEN}")]
+    Groups { cols: usize },
 }
 
 impl MatrixError {
@@ -59,10 +62,23 @@ impl MatrixError {
 impl<D: AsRef<[u8]>> Matrix<D> {
     /// Chooses the format of the activations, from among [`Layout::input_formats`].
     pub fn with_input_format(self, format: InputFormat) -> Result<Self, MatrixError> {
+        self.check_input_format(format)?;
+        Ok(Self { input_format: format, ..self })
+    }
+
+    /// Whether [`Self::with_input_format`] would accept this format.
+    pub fn supports(&self, format: InputFormat) -> bool {
+        self.check_input_format(format).is_ok()
+    }
+
+    fn check_input_format(&self, format: InputFormat) -> Result<(), MatrixError> {
         if !self.layout.input_formats().contains(&format) {
             return Err(MatrixError::InputFormat { layout: self.layout, format });
         }
-        Ok(Self { input_format: format, ..self })
+        if format == InputFormat::Int8Groups && !self.cols.is_multiple_of(GROUP_LEN) {
+            return Err(MatrixError::Groups { cols: self.cols });
+        }
+        Ok(())
     }
 
     /// Borrows the matrix for a kernel.

@@ -9,6 +9,7 @@ mod matrix;
 // The kernels, one module for each family of layouts.
 mod block;
 mod float;
+mod group;
 pub mod i2s;
 mod tl;
 

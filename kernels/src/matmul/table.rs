@@ -1,13 +1,17 @@
 //! Which kernels serve each layout.
 
 use super::block::{self, k_quants, low_bit, plain};
+use super::group::{self, packing};
 use super::plan::{MatrixKernels, Tall};
 use super::{float, i2s, ternary, tl};
 use crate::simd::Simd;
-use crate::{Kernel, Layout, Product};
+use crate::{InputFormat, Kernel, Layout, Product};
 
 /// `D` serves the kernels that multiply int8, and `F` the rest.
-pub(crate) fn matrix_kernels<F: Simd, D: Simd>(layout: Layout) -> MatrixKernels {
+pub(crate) fn matrix_kernels<F: Simd, D: Simd>(
+    layout: Layout,
+    format: InputFormat,
+) -> MatrixKernels {
     fn floats<F: Simd, E: float::Element>(layout: Layout) -> MatrixKernels {
         let product = float::product::<F, E>;
         MatrixKernels::new::<F>(layout, product, product, float::expand::<F, E>)
@@ -17,6 +21,7 @@ pub(crate) fn matrix_kernels<F: Simd, D: Simd>(layout: Layout) -> MatrixKernels 
         let gemm = block::gemm::<F, D, B>;
         MatrixKernels::new::<D>(layout, gemv, gemm, block::expand::<F, B>)
     }
+    let in_groups = format == InputFormat::Int8Groups;
     match layout {
         Layout::F32 => floats::<F, float::F32>(layout),
         Layout::F16 => floats::<F, float::F16>(layout),
@@ -29,8 +34,12 @@ pub(crate) fn matrix_kernels<F: Simd, D: Simd>(layout: Layout) -> MatrixKernels 
         Layout::Tq1_0 => blocks::<F, D, low_bit::Tq1_0>(layout),
         Layout::Tq2_0 => blocks::<F, D, low_bit::Tq2_0>(layout),
         Layout::Q1_0 => blocks::<F, D, low_bit::Q1_0>(layout),
+        Layout::Q2_0 if in_groups => groups::<F, D, packing::Q2_0, low_bit::Q2_0>(),
+        Layout::Pq2_0 if in_groups => groups::<F, D, packing::Pq2_0, low_bit::Pq2_0>(),
+        Layout::Ptq1_0 if in_groups => groups::<F, D, packing::Ptq1_0, low_bit::Ptq1_0>(),
         Layout::Q2_0 => blocks::<F, D, low_bit::Q2_0>(layout),
         Layout::Pq2_0 => blocks::<F, D, low_bit::Pq2_0>(layout),
+        Layout::Ptq1_0 => blocks::<F, D, low_bit::Ptq1_0>(layout),
         Layout::Q4_0 => blocks::<F, D, plain::Q4_0>(layout),
         Layout::Q4_1 => blocks::<F, D, plain::Q4_1>(layout),
         Layout::Q5_0 => blocks::<F, D, plain::Q5_0>(layout),
@@ -47,6 +56,18 @@ pub(crate) fn matrix_kernels<F: Simd, D: Simd>(layout: Layout) -> MatrixKernels 
             let kernels = MatrixKernels::new::<F>(layout, product, product, ternary::expand);
             MatrixKernels { tall: Some(Tall::new(kernels.gemm, tl::TILES)), ..kernels }
         }
+    }
+}
+
+/// `P` and `B` are one layout, read as groups and as blocks.
+fn groups<F: Simd, D: Simd, P: group::Packing, B: block::Format>() -> MatrixKernels {
+    let kernel = |operation, run: Product| Kernel::new::<D>(P::LAYOUT.name(), operation, run);
+    MatrixKernels {
+        gemv: kernel("gemv_groups", group::gemv::<F, D, P>),
+        gemm: kernel("gemm_groups", group::gemm::<F, D, P>),
+        tall: None,
+        expand: block::expand::<F, B>,
+        gemv_max_tokens: 1,
     }
 }
 

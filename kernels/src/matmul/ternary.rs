@@ -14,7 +14,9 @@ use crate::{Layout, MatrixError, MatrixView, Scratch, Tiling, i2s};
 pub fn single_scale(matrix: &MatrixView) -> Option<f32> {
     let (len, bytes) = match matrix.layout {
         Layout::I2s | Layout::Tl1(_) | Layout::Tl2(_) => return Some(matrix.scale),
-        Layout::Tq1_0 | Layout::Tq2_0 | Layout::Q2_0 | Layout::Pq2_0 => matrix.layout.block()?,
+        Layout::Tq1_0 | Layout::Tq2_0 | Layout::Q2_0 | Layout::Pq2_0 | Layout::Ptq1_0 => {
+            matrix.layout.block()?
+        }
         _ => return None,
     };
     let mut weights = vec![0; len];
@@ -122,6 +124,9 @@ fn weights_of(layout: Layout, byte: usize) -> ByteWeights {
         (Layout::Tq1_0, ..32) => ByteWeights { first: byte, step: 32, count: 5 },
         (Layout::Tq1_0, ..48) => ByteWeights { first: 160 + byte - 32, step: 16, count: 5 },
         (Layout::Tq1_0, _) => ByteWeights { first: 240 + byte - 48, step: 4, count: 4 },
+        (Layout::Ptq1_0, ..16) => ByteWeights { first: byte, step: 16, count: 5 },
+        (Layout::Ptq1_0, ..24) => ByteWeights { first: 80 + byte - 16, step: 8, count: 5 },
+        (Layout::Ptq1_0, _) => ByteWeights { first: 120 + byte - 24, step: 2, count: 4 },
         (Layout::Tq2_0, _) => {
             ByteWeights { first: byte / 32 * 128 + byte % 32, step: 32, count: 4 }
         }
@@ -139,13 +144,15 @@ struct BlockShape {
 
 fn block_shape(layout: Layout) -> BlockShape {
     match (layout, layout.block()) {
-        (Layout::Tq1_0 | Layout::Tq2_0, Some((len, bytes))) => BlockShape { len, bytes, codes: 0 },
+        (Layout::Tq1_0 | Layout::Tq2_0 | Layout::Ptq1_0, Some((len, bytes))) => {
+            BlockShape { len, bytes, codes: 0 }
+        }
         (Layout::Q2_0 | Layout::Pq2_0, Some((len, bytes))) => BlockShape { len, bytes, codes: 2 },
         _ => panic!("{layout} has no ternary blocks"),
     }
 }
 
-/// Writes the weights of one TQ1_0, TQ2_0, Q2_0 or PQ2_0 block, and returns their scale.
+/// Writes the weights of one TQ1_0, TQ2_0, Q2_0, PQ2_0 or PTQ1_0 block, and returns their scale.
 /// The two-bit layouts can also hold the weight +2, which is no trit.
 ///
 /// # Panics
@@ -157,7 +164,9 @@ pub fn read_block(layout: Layout, block: &[u8], weights: &mut [i8]) -> f16 {
         let ByteWeights { first, step, count } = weights_of(layout, index);
         for k in 0..count {
             let code = match layout {
-                Layout::Tq1_0 => ((u16::from(byte.wrapping_mul(3u8.pow(k as u32))) * 3) >> 8) as u8,
+                Layout::Tq1_0 | Layout::Ptq1_0 => {
+                    ((u16::from(byte.wrapping_mul(3u8.pow(k as u32))) * 3) >> 8) as u8
+                }
                 _ => byte >> (2 * k) & 3,
             };
             weights[first + k * step] = code as i8 - 1;
@@ -167,7 +176,7 @@ pub fn read_block(layout: Layout, block: &[u8], weights: &mut [i8]) -> f16 {
     f16::from_le_bytes([block[at], block[at + 1]])
 }
 
-/// Appends `trits` to `out` as TQ1_0, TQ2_0, Q2_0 or PQ2_0 blocks that all have this scale.
+/// Appends `trits` to `out` as TQ1_0, TQ2_0, Q2_0, PQ2_0 or PTQ1_0 blocks with this scale.
 ///
 /// # Panics
 /// For other layouts, or if `trits` is not whole blocks.
@@ -185,7 +194,9 @@ pub fn pack_blocks(layout: Layout, trits: &[i8], scale: f16, out: &mut Vec<u8>) 
             };
             *byte = match layout {
                 // Five digits as a fraction of 256, rounded up so that each can be read back.
-                Layout::Tq1_0 => ((0..5).fold(0, |sum, k| 3 * sum + code(k)) * 256).div_ceil(243),
+                Layout::Tq1_0 | Layout::Ptq1_0 => {
+                    ((0..5).fold(0, |sum, k| 3 * sum + code(k)) * 256).div_ceil(243)
+                }
                 _ => (0..4).fold(0, |sum, k| sum | code(k) << (2 * k)),
             } as u8;
         }

@@ -33,6 +33,7 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
         add_i32(a: Ints, b: Ints) -> Ints = _mm256_add_epi32;
         and(a: Ints, b: Ints) -> Ints = _mm256_and_si256;
         or(a: Ints, b: Ints) -> Ints = _mm256_or_si256;
+        xor(a: Ints, b: Ints) -> Ints = _mm256_xor_si256;
         mul_i32(a: Ints, b: Ints) -> Ints = _mm256_mullo_epi32;
         add_i16(a: Ints, b: Ints) -> Ints = _mm256_add_epi16;
         mul_i16(a: Ints, b: Ints) -> Ints = _mm256_mullo_epi16;
@@ -165,6 +166,24 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
             let bits = _mm_cvtsi32_si128(bits as i32);
             [_mm256_sra_epi32(low, bits), _mm256_sra_epi32(high, bits)]
         }
+    }
+
+    #[inline(always)]
+    fn widening_mul_u8(self, a: Self::Ints, factor: u8) -> [Self::Ints; 2] {
+        let factor = i16::from(factor);
+        let mut low = a;
+        let mut high = a;
+        for i in 0..2 {
+            // SAFETY: `self` proves that the CPU has AVX2.
+            unsafe {
+                let even = _mm256_maddubs_epi16(a[i], _mm256_set1_epi16(factor));
+                let odd = _mm256_maddubs_epi16(a[i], _mm256_set1_epi16(factor << 8));
+                let mask = _mm256_set1_epi16(0xff);
+                low[i] = _mm256_blendv_epi8(_mm256_slli_epi16::<8>(odd), even, mask);
+                high[i] = _mm256_blendv_epi8(odd, _mm256_srli_epi16::<8>(even), mask);
+            }
+        }
+        [low, high]
     }
 
     #[inline(always)]

@@ -31,6 +31,7 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
         add_i32(a: Ints, b: Ints) -> Ints = _mm512_add_epi32;
         and(a: Ints, b: Ints) -> Ints = _mm512_and_si512;
         or(a: Ints, b: Ints) -> Ints = _mm512_or_si512;
+        xor(a: Ints, b: Ints) -> Ints = _mm512_xor_si512;
         mul_i32(a: Ints, b: Ints) -> Ints = _mm512_mullo_epi32;
         add_i16(a: Ints, b: Ints) -> Ints = _mm512_add_epi16;
         mul_i16(a: Ints, b: Ints) -> Ints = _mm512_mullo_epi16;
@@ -154,6 +155,23 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
     fn sar(self, [a]: Self::Ints, bits: u32) -> Self::Ints {
         // SAFETY: `self` proves that the CPU has AVX-512.
         [unsafe { _mm512_sra_epi32(a, _mm_cvtsi32_si128(bits as i32)) }]
+    }
+
+    #[inline(always)]
+    fn widening_mul_u8(self, [a]: Self::Ints, factor: u8) -> [Self::Ints; 2] {
+        /// Takes its bits from the second operand where the first has a 1, or else from the third.
+        const SELECT: i32 = 0xca;
+        let factor = i16::from(factor);
+        // SAFETY: `self` proves that the CPU has AVX-512.
+        unsafe {
+            let even = _mm512_maddubs_epi16(a, _mm512_set1_epi16(factor));
+            let odd = _mm512_maddubs_epi16(a, _mm512_set1_epi16(factor << 8));
+            let mask = _mm512_set1_epi16(0xff);
+            [
+                [_mm512_ternarylogic_epi32::<SELECT>(mask, even, _mm512_slli_epi16::<8>(odd))],
+                [_mm512_ternarylogic_epi32::<SELECT>(mask, _mm512_srli_epi16::<8>(even), odd)],
+            ]
+        }
     }
 
     #[inline(always)]

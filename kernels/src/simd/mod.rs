@@ -64,6 +64,7 @@ pub(crate) trait Simd: Copy + 'static {
     fn add_i32(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn and(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn or(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    fn xor(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn mul_i32(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     /// Shifts each 32-bit lane left.
     fn shl(self, a: Self::Ints, bits: u32) -> Self::Ints;
@@ -88,6 +89,9 @@ pub(crate) trait Simd: Copy + 'static {
     fn sar(self, a: Self::Ints, bits: u32) -> Self::Ints;
     fn add_i16(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn mul_i16(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    /// Multiplies each unsigned byte by `factor`, which is at most 127. It returns the low bytes of
+    /// the products, and their high bytes.
+    fn widening_mul_u8(self, a: Self::Ints, factor: u8) -> [Self::Ints; 2];
     /// Negates each 16-bit lane of `a` whose lane of `flags` has `bit`, from 1 to 15, set.
     fn negate_where(self, a: Self::Ints, flags: Self::Ints, bit: u32) -> Self::Ints;
     /// Stores two tables of 16 × i16 in the order that suits [`Simd::look_up`].
@@ -144,6 +148,26 @@ pub(crate) trait Simd: Copy + 'static {
             sum = sum.wrapping_add(lane);
         }
         sum
+    }
+
+    #[inline(always)]
+    fn is_zero(self, a: Self::Ints) -> bool {
+        let mut bits = 0;
+        for lane in must_cast::<_, [i32; LANES]>(a) {
+            bits |= lane;
+        }
+        bits == 0
+    }
+
+    /// The f16 in the high half of each lane.
+    #[inline(always)]
+    fn high_f16(self, a: Self::Ints) -> Self::Floats {
+        let lanes: [u32; LANES] = must_cast(a);
+        let mut halves = [0; LANES];
+        for lane in 0..LANES {
+            halves[lane] = (lanes[lane] >> 16) as u16;
+        }
+        self.load_f16(&must_cast(halves))
     }
 
     /// Stores the first `to.len()` lanes.

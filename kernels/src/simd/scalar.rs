@@ -113,6 +113,11 @@ impl<const FMA: bool> Simd for Scalar<FMA> {
     }
 
     #[inline(never)]
+    fn xor(self, a: Self::Ints, b: Self::Ints) -> Self::Ints {
+        from_fn(|i| a[i] ^ b[i])
+    }
+
+    #[inline(never)]
     fn mul_i32(self, a: Self::Ints, b: Self::Ints) -> Self::Ints {
         from_fn(|i| a[i].wrapping_mul(b[i]))
     }
@@ -188,6 +193,12 @@ impl<const FMA: bool> Simd for Scalar<FMA> {
         let a: Words = must_cast(a);
         let b: Words = must_cast(b);
         must_cast::<Words, _>(from_fn(|i| a[i].wrapping_mul(b[i])))
+    }
+
+    #[inline(never)]
+    fn widening_mul_u8(self, a: Self::Ints, factor: u8) -> [Self::Ints; 2] {
+        let products = self.to_bytes(a).map(|byte| u16::from(byte) * u16::from(factor));
+        must_cast([0, 8].map(|shift| products.map(|product| (product >> shift) as u8)))
     }
 
     #[inline(never)]

@@ -58,7 +58,8 @@ fn one_and_two_threads_keep_the_measured_plans() {
 
 #[test]
 fn a_long_prefill_keeps_the_tall_kernel_and_every_thread_busy() {
-    let sets = every_isa().flat_map(|kernels| [Layout::I2s, tl2()].map(kernels.matrix));
+    let sets = every_isa()
+        .flat_map(|kernels| [Layout::I2s, tl2()].map(|layout| matrix_kernels(&kernels, layout)));
     for (set, tall) in sets.filter_map(|set| Some((set, set.tall?))) {
         for rows in BITNET_ROWS {
             for threads in [4, 8, 16, 32, 64] {

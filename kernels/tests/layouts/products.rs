@@ -24,7 +24,7 @@ pub(crate) fn scalar_product(
     tokens: &[Vec<f32>],
 ) -> Vec<f32> {
     let scalar = Kernels::new(Isa::Scalar).unwrap();
-    let gemv = matrix_kernels(&scalar, matrix.layout()).gemv;
+    let gemv = scalar.for_matrix(matrix).gemv;
     let inputs = prepare(&scalar, matrix.input_format(), &tokens.concat(), matrix.cols());
     let scratch = &mut Scratch::default();
     inputs
@@ -58,7 +58,7 @@ pub(crate) fn assert_products(
         .unwrap();
     let mut scratch = Scratch::default();
     for kernels in every_isa() {
-        let set = matrix_kernels(&kernels, layout);
+        let set = kernels.for_matrix(&matrix);
         let inputs = prepare(&kernels, matrix.input_format(), &tokens.concat(), cols);
         let runs = counts.clone().map(|count| (set.gemm, count));
         for (kernel, count) in runs.chain([(set.gemv, tokens.len())]) {

@@ -87,7 +87,7 @@ pub(crate) fn dot(a: &[f32], b: &[f32]) -> f64 {
 }
 
 pub(crate) fn matrix_kernels(kernels: &Kernels, layout: Layout) -> MatrixKernels {
-    (kernels.matrix)(layout)
+    (kernels.matrix)(layout, layout.input_format())
 }
 
 /// Scratch that an earlier call has left full of NaN.
@@ -131,7 +131,7 @@ pub(crate) fn multiply(
 #[track_caller]
 pub(crate) fn agreed_product(matrix: &MatrixView, rows: Range<usize>, values: &[f32]) -> Vec<f32> {
     same_on_every_isa(|kernels| {
-        let set = matrix_kernels(kernels, matrix.layout());
+        let set = kernels.for_matrix(matrix);
         let inputs = prepare(kernels, matrix.input_format(), values, matrix.cols());
         let run =
             |product| multiply(&product, matrix, rows.clone(), &inputs, &mut Scratch::default());

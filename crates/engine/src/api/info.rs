@@ -65,7 +65,7 @@ impl LoadedModel {
         let projections = model.weights.projections().map(|(_, weight)| weight);
         let mut ids = BTreeSet::from([kernels.attend.id]);
         for weight in projections.chain([model.weights.head()]) {
-            ids.extend((kernels.matrix)(weight.layout()).products().map(|product| product.id));
+            ids.extend(kernels.for_matrix(weight).products().map(|product| product.id));
         }
         if self.may_screen(1) && Screen::bytes_for(model.weights.head()).is_some() {
             ids.insert(kernels.screen.id);

@@ -128,7 +128,7 @@ impl Pass<'_> {
         if self.rows.is_empty() {
             return;
         }
-        let kernels_of = |linear: &Linear| (self.kernels.matrix)(linear.weight.layout());
+        let kernels_of = |linear: &Linear| self.kernels.for_matrix(&linear.weight);
         let plan = kernels_of(linears[0]).plan(self.rows.len(), width, self.pool.threads());
         let projections = linears
             .map(|linear| Projection { linear, kernel: kernels_of(linear).kernel_for(&plan) });

@@ -71,7 +71,7 @@ impl<'a> Pass<'a> {
     /// Writes each token's row of the embedding.
     pub(super) fn embed(&mut self, embedding: &Weight, out: &mut Aligned<f32>) {
         let Self { spec, entries, rows, .. } = self;
-        let expand = (self.kernels.matrix)(embedding.layout()).expand;
+        let expand = self.kernels.for_matrix(embedding).expand;
         let out = out.resize(rows.len() * spec.width);
         self.pool.chunks(out, spec.width, |index, out, scratch| {
             let row = rows[index];

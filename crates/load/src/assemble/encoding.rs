@@ -37,6 +37,7 @@ pub fn untiled_layout(ty: TensorType) -> Option<Layout> {
         TensorType::Q1_0 => Layout::Q1_0,
         TensorType::Q2_0 => Layout::Q2_0,
         TensorType::PQ2_0 => Layout::Pq2_0,
+        TensorType::PTQ1_0 => Layout::Ptq1_0,
         TensorType::Q4_0 => Layout::Q4_0,
         TensorType::Q4_1 => Layout::Q4_1,
         TensorType::Q5_0 => Layout::Q5_0,

@@ -64,7 +64,7 @@ pub(crate) fn refused<T>(result: Result<T, LoadError>, words: &[&str]) {
 }
 
 pub(crate) fn expand(weight: &Weight) -> Vec<f32> {
-    let kernels = (Kernels::new(Isa::Scalar).unwrap().matrix)(weight.layout());
+    let kernels = Kernels::new(Isa::Scalar).unwrap().for_matrix(weight);
     let mut values = vec![0.0; weight.rows() * weight.cols()];
     (kernels.expand)(&weight.view(), 0..weight.rows(), &mut values, &mut Scratch::default());
     values

@@ -103,7 +103,7 @@ pub(crate) trait Format {
 
 /// The bytes of the 16 rows from `first`. Where the matrix ends sooner, its last rows are copied
 /// to `spare`; the lanes beyond them compute on leftovers, and are never stored.
-pub(super) fn sixteen_rows<'a>(
+pub(crate) fn sixteen_rows<'a>(
     data: &'a [u8],
     stride: usize,
     first: usize,

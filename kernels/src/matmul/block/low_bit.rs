@@ -2,6 +2,7 @@
 
 use super::format::{Codes, Format, Group, QUADS};
 use crate::Layout;
+use crate::matmul::group::{Packing, packing};
 use crate::simd::{Simd, Strided};
 
 /// These codes stay under 4, but a larger bound costs nothing and shares the GEMM of Q4_0.
@@ -185,6 +186,30 @@ impl Format for Pq2_0 {
         let scale = block.f16(s, 0);
         for run in 0..2 {
             two_bit_run(s, block.words(s, 2 + 16 * run), scale, &mut emit);
+        }
+    }
+}
+
+/// The groups of [`packing::Ptq1_0`], in quarters.
+pub(crate) struct Ptq1_0;
+
+impl Format for Ptq1_0 {
+    const LAYOUT: Layout = Layout::Ptq1_0;
+    const OFFSET: i32 = 1;
+    type Scheme = Small;
+
+    #[inline(always)]
+    fn decode<S: Simd>(s: S, bytes: &[u8], stride: usize, mut emit: impl FnMut(Group<S>)) {
+        let mut quarters = [[s.splat_i32(0); QUADS]; 4];
+        let [scale, _] = packing::Ptq1_0::decode(
+            s,
+            bytes,
+            stride,
+            #[inline(always)]
+            |quad, codes| quarters[quad / QUADS][quad % QUADS] = codes,
+        );
+        for &codes in &quarters {
+            emit(Group { codes, ..Group::scaled(s, scale) });
         }
     }
 }

@@ -14,7 +14,7 @@ mod panel;
 pub(crate) mod plain;
 mod scales;
 
-pub(crate) use format::Format;
+pub(crate) use format::{Format, sixteen_rows};
 pub(crate) use gemm::gemm;
 pub(crate) use gemv::gemv;
 pub(crate) use panel::expand;

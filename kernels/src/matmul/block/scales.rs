@@ -13,6 +13,7 @@ pub(crate) fn scale_bytes(layout: Layout) -> Range<usize> {
         F32 | F16 | Bf16 | I2s | Tl1(_) | Tl2(_) => 0..0,
         Q1_0 | Q2_0 | Pq2_0 | Q4_0 | Q5_0 | Q8_0 | Iq4_Nl => 0..2,
         Q4_1 | Q5_1 | Q4_K | Q5_K => 0..4,
+        Ptq1_0 => 26..28,
         Tq1_0 => 52..54,
         Tq2_0 => 64..66,
         Q2_K => 80..84,

@@ -79,7 +79,7 @@ fn all_logits(
     inputs: &[Input],
     out: &mut [f32],
 ) -> Result<KernelId, NotFinite> {
-    let plan = (kernels.matrix)(head.layout()).plan(inputs.len(), head.rows(), pool.threads());
+    let plan = kernels.for_matrix(head).plan(inputs.len(), head.rows(), pool.threads());
     pool.tiles(out, head.rows(), [plan.tile.tokens, plan.tile.rows], |mut tile, scratch| {
         let logits = scratch.floats.resize(tile.rows().len() * tile.cols().len());
         let inputs = &inputs[tile.rows()];
@@ -148,7 +148,7 @@ fn rescore(
     let Some(row_bytes) = head.row_bytes().filter(|_| !candidates.is_empty()) else {
         return Ok(());
     };
-    let kernel = (kernels.matrix)(head.layout()).gemv;
+    let kernel = kernels.for_matrix(head).gemv;
     pool.chunks(candidates, LANES, |_, candidates, scratch| {
         let gathered = scratch.bytes.resize(candidates.len() * row_bytes);
         for (candidate, to) in candidates.iter().zip(gathered.chunks_exact_mut(row_bytes)) {

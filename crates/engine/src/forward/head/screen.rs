@@ -54,7 +54,7 @@ impl Screen {
         let Some(bytes) = Self::bytes_for(head) else { return Ok(None) };
         let cols = head.cols();
         let rotation = Rotation::new(cols);
-        let expand = (kernels.matrix)(head.layout()).expand;
+        let expand = kernels.for_matrix(head).expand;
         let mean = mean_row(kernels, head);
         let gains =
             if spec.final_gains_even_out { vec![1.0; cols] } else { weights.final_norm.clone() };
@@ -149,7 +149,7 @@ impl Screen {
 
 /// The mean of some evenly spaced rows.
 fn mean_row(kernels: &Kernels, head: &Weight) -> Vec<f32> {
-    let expand = (kernels.matrix)(head.layout()).expand;
+    let expand = kernels.for_matrix(head).expand;
     let mut mean = vec![0.0; head.cols()];
     let mut row = vec![0.0; head.cols()];
     let mut scratch = Scratch::default();
