@@ -47,6 +47,15 @@ fn with_one_scale<S: Simd, P: Packing>(
     })
 }
 
+/// How many sums share a group's dot products. With one, each would wait for the one before.
+const fn chains<S: Simd>() -> usize {
+    match (S::HAS_DOT, S::WIDE) {
+        (true, true) => 4,
+        (true, false) => 2,
+        (false, _) => 1,
+    }
+}
+
 /// Multiplies 16 rows, and returns whether each of their groups has one scale.
 fn multiply<S: Simd, P: Packing>(
     weights: &[u8],
@@ -55,8 +64,6 @@ fn multiply<S: Simd, P: Packing>(
     x: &[Int8Group],
     out: &mut [f32],
 ) -> bool {
-    // With one sum, each dot product would wait for the one before.
-    let chains = const { if S::HAS_DOT { 2 + 2 * S::WIDE as usize } else { 1 } };
     S::enter(
         #[inline(always)]
         move |s| {
@@ -71,12 +78,12 @@ fn multiply<S: Simd, P: Packing>(
                     stride,
                     #[inline(always)]
                     |quad, codes| {
-                        let chain = &mut partial[quad % chains];
+                        let chain = &mut partial[quad % const { chains::<S>() }];
                         *chain = s.dot_step(*chain, codes, s.splat_quad(x.quad(quad)));
                     },
                 );
                 let mut dots = s.splat_i32(x.offset);
-                for chain in 0..chains {
+                for chain in 0..chains::<S>() {
                     dots = s.add_i32(dots, s.dot_finish(partial[chain]));
                 }
                 sums = add_scaled(s, sums, dots, scales[0], x.scale);
