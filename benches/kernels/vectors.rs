@@ -47,7 +47,7 @@ pub(crate) fn benchmark(criterion: &mut Criterion) {
     {
         on_every_isa(criterion, &format!("rope_{name}/{WIDTH}"), WIDTH, |bencher, kernels| {
             let mut heads = floats(WIDTH);
-            bencher.iter(|| (kernels.rope)(pairing, black_box(&mut heads), &rotation));
+            bencher.iter(|| (kernels.rope)(pairing, black_box(&mut heads), HEAD_SIZE, &rotation));
         });
     }
 }

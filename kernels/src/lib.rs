@@ -19,6 +19,7 @@ compile_error!("weights are read in place, and model files are little-endian");
 
 pub mod attention;
 mod buffer;
+pub mod delta_net;
 mod elementwise;
 mod kernel;
 mod matmul;

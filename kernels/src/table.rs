@@ -1,6 +1,7 @@
 //! Every kernel, compiled for each instruction set, and the choice of a set at run time.
 
 use crate::attention::{self, Attend, Halves, HeadSize};
+use crate::delta_net::{self, DeltaRule};
 use crate::elementwise::{self, Activation, NotFinite, RopePairing};
 use crate::matmul::{self, Input, InputFormat, Layout, Matrix, MatrixKernels};
 use crate::screen::{self, Probe, Rotation};
@@ -22,8 +23,10 @@ pub struct Kernels {
     pub rms_norm: fn(x: &mut [f32], gains: &[f32], epsilon: f32) -> Result<(), NotFinite>,
     /// Writes `activation(gate) × up`.
     pub gate: fn(activation: Activation, gate: &[f32], up: &[f32], out: &mut [f32]),
-    /// Rotates each of the heads by the angles whose cosines, then sines, are in `rotation`.
-    pub rope: fn(pairing: RopePairing, heads: &mut [f32], rotation: &[f32]),
+    /// Turns the start of each `stride` values, by the cosines and then sines in `rotation`.
+    pub rope: fn(pairing: RopePairing, heads: &mut [f32], stride: usize, rotation: &[f32]),
+    /// Writes the normalized Hadamard transform of each `block` values, after any `signs`.
+    pub hadamard: fn(block: usize, signs: Option<&[f32]>, values: &[f32], out: &mut [f32]),
     /// Checks that queries, keys and values would be finite as f16, as attention needs.
     pub check_f16_range: fn(values: &[f32]) -> Result<(), NotFinite>,
     /// Writes a key and a value into a slot of a page.
@@ -32,6 +35,10 @@ pub struct Kernels {
     pub attend: Kernel<Attend>,
     /// Folds the partials of a later page into the totals.
     pub merge_attention: fn(size: HeadSize, totals: &mut [Column], later: &[Column]),
+    /// Convolves rows of `width` vectors with the `taps`, in place, and applies SiLU.
+    pub convolve: fn(width: usize, taps: &[Column], rows: &mut [Column]),
+    /// Runs tokens through one head of a Gated DeltaNet.
+    pub delta_rule: Kernel<DeltaRule>,
     /// Rotates 16 vectors for the screen, in place.
     pub rotate: fn(rotation: &Rotation, rows: &mut [f32], scratch: &mut Scratch),
     /// Turns 16 centred rows into a panel of the screen.
@@ -81,10 +88,13 @@ impl Kernels {
             rms_norm: elementwise::rms_norm::<F>,
             gate: elementwise::gate::<F>,
             rope: elementwise::rope::<F>,
+            hadamard: elementwise::hadamard::<F>,
             check_f16_range: elementwise::check_f16_range::<F>,
             store_kv: attention::store::<F>,
             attend: Kernel::new::<F>("kv_f16", "attention", attention::attend::<F>),
             merge_attention: attention::merge::<F>,
+            convolve: delta_net::convolve::<F>,
+            delta_rule: Kernel::new::<F>("delta_f32", "recurrence", delta_net::delta_rule::<F>),
             rotate: screen::rotate::<F>,
             build_screen: screen::build::<F>,
             screen: Kernel::new::<D>("head4", "screen", screen::bounds::<D>),

@@ -72,6 +72,26 @@ impl<S> ThreadPool<S> {
         });
     }
 
+    /// Cuts a grid into strips of `cols` columns, and `items` into as many equal parts. Calls `work`
+    /// on each strip with its part.
+    pub fn strips<T: Send, U: Send>(
+        &mut self,
+        grid: &mut [T],
+        [width, cols]: [usize; 2],
+        items: &mut [U],
+        work: impl Fn(Tile<'_, T>, &mut [U], &mut S) + Sync,
+    ) {
+        let len = items.len() / width.div_ceil(cols);
+        let items = &Shared(items.as_mut_ptr());
+        self.tiles(grid, width, [usize::MAX, cols], move |tile, own| {
+            let start = tile.cols.start / cols * len;
+            // SAFETY: `items` is borrowed mutably for the phase, and holds a part for each strip.
+            // No other tile starts at this column, so no other gets this part.
+            let part = unsafe { std::slice::from_raw_parts_mut(items.0.add(start), len) };
+            work(tile, part, own);
+        });
+    }
+
     /// The result of `work` on each item, in order.
     pub fn map<T: Sync, R: Send>(
         &mut self,

@@ -1,9 +1,9 @@
-//! The gate of a feed-forward block.
+//! Gates: a function of one vector, times another.
 
 use super::math::exp;
 use crate::simd::Simd;
 
-/// The function applied to a feed-forward block's gate.
+/// The function applied to a gate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activation {
     /// max(x, 0)².
@@ -13,6 +13,8 @@ pub enum Activation {
     /// GELU in its tanh form, transformers' `gelu_pytorch_tanh`:
     /// x/2 × (1 + tanh(√(2/π) × (x + 0.044715 x³))).
     GeluTanh,
+    /// 1 / (1 + e⁻ˣ).
+    Sigmoid,
 }
 
 /// `out = activation(gate) × up`.
@@ -33,6 +35,11 @@ pub(crate) fn gate<S: Simd>(activation: Activation, gate: &[f32], up: &[f32], ou
                 Activation::Silu => {
                     for ((out, &gate), up) in values {
                         *out = gate / (1.0 + exp(-gate)) * up;
+                    }
+                }
+                Activation::Sigmoid => {
+                    for ((out, &gate), up) in values {
+                        *out = up / (1.0 + exp(-gate));
                     }
                 }
                 Activation::GeluTanh => {

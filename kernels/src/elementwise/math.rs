@@ -1,6 +1,9 @@
-//! Scalar functions with the same bits on every platform.
+//! Small functions with the same bits on every platform.
 //!
 //! They have no branches or tables, so loops over them compile to vector code.
+
+use crate::LANES;
+use crate::simd::Simd;
 
 /// Adding this to a float under 2²² leaves it, rounded half to even, in the low mantissa bits.
 const ROUNDER: f32 = (3 << 22) as f32;
@@ -22,6 +25,24 @@ pub(crate) fn max_magnitude_bits(values: &[f32]) -> u32 {
         max = max.max(value.abs().to_bits());
     }
     max
+}
+
+/// The dot product, summed in 16 lanes.
+#[inline(always)]
+pub(crate) fn dot<S: Simd>(s: S, a: &[f32], b: &[f32]) -> f32 {
+    let (whole_a, rest_a) = a.as_chunks();
+    let (whole_b, rest_b) = b.as_chunks();
+    let mut sums = s.splat(0.0);
+    for (a, b) in whole_a.iter().zip(whole_b) {
+        sums = s.fma(s.load(a), s.load(b), sums);
+    }
+    if !rest_a.is_empty() {
+        let mut tails = [[0.0; LANES]; 2];
+        tails[0][..rest_a.len()].copy_from_slice(rest_a);
+        tails[1][..rest_b.len()].copy_from_slice(rest_b);
+        sums = s.fma(s.load(&tails[0]), s.load(&tails[1]), sums);
+    }
+    s.sum(sums)
 }
 
 /// eˣ to within two units in the last place. It is 0 below -87, so never subnormal, and e⁸⁸ above 88.

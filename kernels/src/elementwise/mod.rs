@@ -1,7 +1,8 @@
-//! Operations on one token's vector: norms, activations and rotary positions.
+//! Operations on one token's vector: norms, activations, rotary positions and Hadamard transforms.
 
 mod activation;
 mod finite;
+mod hadamard;
 pub(crate) mod math;
 mod norm;
 mod rope;
@@ -10,6 +11,7 @@ pub use activation::Activation;
 pub(crate) use activation::gate;
 pub use finite::NotFinite;
 pub(crate) use finite::check_f16_range;
+pub(crate) use hadamard::hadamard;
 pub(crate) use norm::rms_norm;
 pub use rope::RopePairing;
 pub(crate) use rope::rope;

@@ -1,7 +1,8 @@
 //! RMS norm.
 
+use super::math::dot;
+use crate::NotFinite;
 use crate::simd::Simd;
-use crate::{LANES, NotFinite};
 
 /// Scales `x` to a root mean square of 1, then by `gains`.
 pub(crate) fn rms_norm<S: Simd>(
@@ -13,7 +14,7 @@ pub(crate) fn rms_norm<S: Simd>(
     S::enter(
         #[inline(always)]
         |s| {
-            let mean_square = sum_of_squares(s, x) / x.len() as f32;
+            let mean_square = dot(s, x, x) / x.len() as f32;
             let factor = 1.0 / (mean_square + epsilon).sqrt();
             for (x, gain) in x.iter_mut().zip(gains) {
                 *x = *x * factor * gain;
@@ -21,16 +22,4 @@ pub(crate) fn rms_norm<S: Simd>(
             if mean_square.is_finite() && factor.is_finite() { Ok(()) } else { Err(NotFinite) }
         },
     )
-}
-
-#[inline(always)]
-fn sum_of_squares<S: Simd>(s: S, x: &[f32]) -> f32 {
-    let (whole, rest) = x.as_chunks();
-    let mut tail = [0.0; LANES];
-    tail[..rest.len()].copy_from_slice(rest);
-    let mut sums = s.splat(0.0);
-    for chunk in whole {
-        sums = s.fma(s.load(chunk), s.load(chunk), sums);
-    }
-    s.sum(s.fma(s.load(&tail), s.load(&tail), sums))
 }

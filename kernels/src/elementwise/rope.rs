@@ -11,8 +11,14 @@ pub enum RopePairing {
     HalfSplit,
 }
 
-/// Rotates each head in `heads` by the angles whose cosines, then sines, are in `rotation`.
-pub(crate) fn rope<S: Simd>(pairing: RopePairing, heads: &mut [f32], rotation: &[f32]) {
+/// Turns the start of each `stride` values of `heads`, by the angles whose cosines, then sines, are
+/// in `rotation`.
+pub(crate) fn rope<S: Simd>(
+    pairing: RopePairing,
+    heads: &mut [f32],
+    stride: usize,
+    rotation: &[f32],
+) {
     #[inline(always)]
     fn turn(a: &mut f32, b: &mut f32, cos: f32, sin: f32) {
         (*a, *b) = (a.mul_add(cos, -(*b * sin)), a.mul_add(sin, *b * cos));
@@ -22,7 +28,7 @@ pub(crate) fn rope<S: Simd>(pairing: RopePairing, heads: &mut [f32], rotation: &
     S::enter(
         #[inline(always)]
         |_| {
-            for head in heads.chunks_exact_mut(rotation.len()) {
+            for head in heads.chunks_exact_mut(stride) {
                 let angles = cosines.iter().zip(sines);
                 match pairing {
                     RopePairing::Adjacent => {

@@ -3,6 +3,7 @@
 //! These tests also run under emulators, so their shapes are as small as the code paths allow.
 
 mod attention;
+mod delta_net;
 mod matrices;
 mod plans;
 mod quantizing;

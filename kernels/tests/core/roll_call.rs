@@ -4,7 +4,7 @@ use trefoil_kernels::{Isa, Kernels};
 
 use crate::support::*;
 use crate::weights::LAYOUTS;
-use crate::{attention, matrices, screen};
+use crate::{attention, delta_net, matrices, screen};
 
 #[test]
 fn every_kernel_is_checked_and_then_announced() {
@@ -15,9 +15,11 @@ fn every_kernel_is_checked_and_then_announced() {
         }
     }
     attention::check_attention(72, 140, 3, &mut Random(1));
+    delta_net::check_delta_rule(48, 5, 3, &mut Random(1));
     screen::check_bounds(100, 5, 3, 1);
     for kernels in every_isa() {
         announce(kernels.attend.id);
+        announce(kernels.delta_rule.id);
         announce(kernels.screen.id);
     }
 }

@@ -1,4 +1,4 @@
-//! Norms, gates, rotary positions and the f16 range check.
+//! Norms, gates, rotary positions, the Hadamard transform and the f16 range check.
 
 use proptest::prelude::*;
 use trefoil_kernels::{Activation, LANES, NotFinite, RopePairing};
@@ -51,7 +51,7 @@ proptest! {
         let mut random = Random(seed);
         let gate = random.floats(len, deviation);
         let up = random.floats(len, 100.0);
-        for activation in ACTIVATIONS {
+        for activation in ACTIVATIONS.into_iter().chain([Activation::Sigmoid]) {
             let found = same_on_every_isa(|kernels| {
                 let mut out = vec![f32::NAN; len];
                 (kernels.gate)(activation, &gate, &up, &mut out);
@@ -64,6 +64,7 @@ proptest! {
                     Activation::SquaredRelu => Expected::after_roundings(2, gate.max(0.0).powi(2) * up),
                     // Two units in the last place of `exp` are up to four roundings.
                     Activation::Silu => Expected::after_roundings(7, gate / (1.0 + (-gate).exp()) * up),
+                    Activation::Sigmoid => Expected::after_roundings(6, up / (1.0 + (-gate).exp())),
                     Activation::GeluTanh => gated_gelu(gate, up),
                 }
             };
@@ -72,25 +73,26 @@ proptest! {
     }
 
     #[test]
-    fn rope_turns_each_pair(pairs in 1..130usize, heads in 1..5usize, seed: u64) {
+    fn rope_turns_each_pair(pairs in 1..130usize, rest in 0..40usize, heads in 1..5usize, seed: u64) {
         let mut random = Random(seed);
-        let x = random.floats(heads * 2 * pairs, 3.0);
+        let stride = 2 * pairs + rest;
+        let x = random.floats(heads * stride, 3.0);
         let angles = random.floats(pairs, 2.0);
         let rotation: Vec<f32> =
             angles.iter().map(|a| a.cos()).chain(angles.iter().map(|a| a.sin())).collect();
         for pairing in [RopePairing::Adjacent, RopePairing::HalfSplit] {
             let found = same_on_every_isa(|kernels| {
                 let mut x = x.clone();
-                (kernels.rope)(pairing, &mut x, &rotation);
+                (kernels.rope)(pairing, &mut x, stride, &rotation);
                 x
             });
-            let mut expected = vec![Expected { value: f64::NAN, slack: 0.0 }; x.len()];
+            let mut expected: Vec<_> = x.iter().map(|&x| Expected::after_roundings(0, x.into())).collect();
             for (head, pair) in (0..heads).flat_map(|head| (0..pairs).map(move |pair| (head, pair))) {
                 let [i, j] = match pairing {
                     RopePairing::Adjacent => [2 * pair, 2 * pair + 1],
                     RopePairing::HalfSplit => [pair, pairs + pair],
                 }
-                .map(|index| head * 2 * pairs + index);
+                .map(|index| head * stride + index);
                 let [a, b, cos, sin] = [x[i], x[j], rotation[pair], rotation[pairs + pair]].map(f64::from);
                 let slack = 2.0 * ROUNDING * a.hypot(b);
                 expected[i] = Expected { value: a * cos - b * sin, slack };
@@ -98,6 +100,28 @@ proptest! {
             }
             assert_close(&found, &expected);
         }
+    }
+
+    #[test]
+    fn hadamard_matches_its_matrix(power in 4..10u32, blocks in 1..4usize, signed: bool, seed: u64) {
+        let mut random = Random(seed);
+        let block = 1usize << power;
+        let x = random.floats(blocks * block, 3.0);
+        let signs: Vec<_> = x.iter().map(|_| [1.0, -1.0][usize::from(signed) * random.below(2)]).collect();
+        let found = same_on_every_isa(|kernels| {
+            let mut out = vec![f32::NAN; x.len()];
+            (kernels.hadamard)(block, signed.then_some(&signs), &x, &mut out);
+            out
+        });
+        let formula = |i: usize| {
+            let terms = (i / block * block..).take(block).map(|j| {
+                let entry = (-1f64).powi((i & j & (block - 1)).count_ones() as i32);
+                entry * f64::from(x[j] * signs[j]) / (block as f64).sqrt()
+            });
+            let size: f64 = terms.clone().map(f64::abs).sum();
+            Expected { value: terms.sum(), slack: f64::from(power + 3) * ROUNDING * size }
+        };
+        assert_close(&found, &(0..x.len()).map(formula).collect::<Vec<_>>());
     }
 
     #[test]
