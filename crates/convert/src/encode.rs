@@ -46,7 +46,7 @@ pub(crate) fn matrix(
     rounding: &mut Rounding,
     emit: Emit,
 ) -> Result<(), Failure> {
-    let weight = &job.weight.load().map_err(Failure::Damaged)?;
+    let weight = &job.order.arrange_columns(job.weight.load().map_err(Failure::Damaged)?);
     let stored = job.weight.tensor_type();
     match job.layout {
         Layout::I2s | Layout::Tl1(_) | Layout::Tl2(_) => with_one_scale(job, weight, emit),

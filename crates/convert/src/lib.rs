@@ -24,6 +24,7 @@
 mod encode;
 mod error;
 mod keys;
+mod order;
 mod plan;
 mod rows;
 mod target;
@@ -70,6 +71,13 @@ impl Conversion {
         }
         let mut metadata = keys::describe(&own_keys, &checkpoint.sampling, target);
         notes.extend(own_keys.notes);
+        if let Some(hadamard) = &checkpoint.spec.hadamard {
+            hadamard.write_gguf(&mut metadata);
+        }
+        if let count @ 1.. = checkpoint.tensors.iter().filter(|tensor| tensor.skipped).count() {
+            let purpose = "for images or for multi-token prediction";
+            notes.push(format!("The {count} tensors {purpose} were left out."));
+        }
         if let Origin::Gguf(gguf) = &origin {
             keys::carry_over(gguf.metadata(), &mut metadata);
         }

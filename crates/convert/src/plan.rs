@@ -7,11 +7,11 @@ use trefoil_gguf::{TensorInfo, TensorType, Value};
 use trefoil_kernels::{Layout, Tiling, i2s, ternary};
 use trefoil_load::{Checkpoint, LazyWeight};
 use trefoil_model::{
-    BLOCK, Dim, EMBEDDING, FINAL_NORM, HEAD, Kind, Linear, ROPE_DIVISORS, Rope, RopeScaling,
+    BLOCK, EMBEDDING, FINAL_NORM, HEAD, Kind, Linear, Mixer, ROPE_DIVISORS, Role, Rope, RopeScaling,
 };
 
 use crate::error::Failure;
-use crate::rows::Order;
+use crate::order::Order;
 use crate::target::{is_float, is_ternary};
 use crate::{ConvertError, Refusal, Target};
 
@@ -64,16 +64,25 @@ pub(crate) fn entries(
     }
     for (index, (layer, weights)) in spec.layers.iter().zip(&weights.layers).enumerate() {
         for tensor in layer.tensors() {
-            let module = format!("{}.{index}.{}", BLOCK.gguf, tensor.names.gguf);
-            let order = match changes_pairing && tensor.role.is_rotated() {
-                true => Order::Interleaved { head_size: spec.size(layer, Dim::HeadSize) },
-                false => Order::Same,
+            let module = format!("{}.{index}.{}", BLOCK.gguf, family.names(tensor).gguf);
+            let role = tensor.role;
+            let order = match layer.mixer {
+                Mixer::Attention(attention) if changes_pairing && role.meets_rope() => {
+                    Order::Interleaved { head_size: attention.head_size }
+                }
+                Mixer::Attention(_) => Order::Same,
+                Mixer::DeltaNet(net) => Order::of_value_heads(net, role),
             };
             match tensor.kind {
                 Kind::Norm(_) => {
-                    plan.vector(format!("{module}.weight"), &weights.norms[&tensor.role], order);
+                    plan.vector(format!("{module}.weight"), &weights.norms[&role], order);
                 }
-                Kind::Projection { .. } => plan.linear(&module, &weights[tensor.role], order)?,
+                Kind::Vector(_) => plan.vector(module, &weights.vectors[&role], order),
+                Kind::Filter(channels) => {
+                    let channels = spec.size(layer, channels);
+                    plan.filter(&module, &weights.vectors[&role], channels, order);
+                }
+                Kind::Projection { .. } => plan.linear(&module, role, &weights[role], order)?,
             }
         }
     }
@@ -110,7 +119,18 @@ struct Planner<'a> {
 impl Planner<'_> {
     fn vector(&mut self, name: String, values: &[f32], order: Order) {
         let values: Vec<_> = (0..values.len()).map(|row| values[order.source(row)]).collect();
-        let info = TensorInfo::new(name, TensorType::F32, [values.len()]);
+        self.floats(TensorInfo::new(name, TensorType::F32, [values.len()]), values);
+    }
+
+    /// In memory it has a row for each tap, and in a file one for each channel.
+    fn filter(&mut self, module: &str, values: &[f32], channels: usize, order: Order) {
+        let taps = values.len() / channels;
+        let taps_of = |channel| values[order.source(channel)..].iter().step_by(channels).copied();
+        let info = TensorInfo::new(format!("{module}.weight"), TensorType::F32, [taps, channels]);
+        self.floats(info, (0..channels).flat_map(taps_of).collect());
+    }
+
+    fn floats(&mut self, info: TensorInfo, values: Vec<f32>) {
         let bytes = size_of_val(&values[..]);
         self.entries.push(Entry { info, bytes, content: Content::Vector(values) });
     }
@@ -124,10 +144,16 @@ impl Planner<'_> {
     fn linear(
         &mut self,
         module: &str,
-        Linear { weight, bias }: &Linear<LazyWeight>,
+        role: Role,
+        Linear { weight, bias, .. }: &Linear<LazyWeight>,
         order: Order,
     ) -> Result<(), ConvertError> {
-        self.matrix(format!("{module}.weight"), weight, self.target.tensor_type(), order)?;
+        if matches!(order, Order::TiledColumns(_)) && !is_float(weight.tensor_type()) {
+            let part = "ternary columns in another order of value heads";
+            return Err(ConvertError::Inexpressible { model: self.model.to_owned(), part });
+        }
+        let ty = if role.is_small() { weight.tensor_type() } else { self.target.tensor_type() };
+        self.matrix(format!("{module}.weight"), weight, ty, order)?;
         if let Some(bias) = bias {
             self.vector(format!("{module}.bias"), bias, order);
         }

@@ -10,25 +10,6 @@ use crate::Refusal;
 /// The weights that share a scale in a [`TernaryRow`]: the smallest block of any target.
 pub(crate) const GROUP: usize = 32;
 
-/// The order of the output's rows.
-#[derive(Clone, Copy)]
-pub(crate) enum Order {
-    Same,
-    /// The two halves of each head take turns, so that RoPE's pairs become neighbours.
-    Interleaved {
-        head_size: usize,
-    },
-}
-
-impl Order {
-    /// The input's row that becomes this one.
-    pub(crate) fn source(self, row: usize) -> usize {
-        let Self::Interleaved { head_size } = self else { return row };
-        let within = row % head_size;
-        row - within + within % 2 * (head_size / 2) + within / 2
-    }
-}
-
 /// A row as trits, with a scale for each [`GROUP`]. A two-bit source may also have +2.
 pub(crate) struct TernaryRow {
     /// Its number in the input.

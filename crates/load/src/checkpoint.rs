@@ -51,6 +51,8 @@ pub struct TensorSummary {
     pub shape: Vec<usize>,
     /// Its size in the file.
     pub bytes: usize,
+    /// Whether it is of a part that is not run: for images, or for multi-token prediction.
+    pub skipped: bool,
 }
 
 /// A model whose keys and shapes are checked. Its matrices and its tokenizer are not yet read.

@@ -44,7 +44,7 @@ impl SamplingDefaults {
 
     /// BitNet b1.58 2B-4T has defaults, which its GGUF file leaves out.
     pub(crate) fn or_known(self, spec: &ModelSpec, vocabulary: usize) -> Self {
-        let shape = (spec.layers.len(), spec.width, spec.first_layer().1.width, vocabulary);
+        let shape = (spec.layers.len(), spec.width, spec.first_parts().1.width, vocabulary);
         if self == Self::default()
             && spec.architecture.starts_with("bitnet")
             && shape == (30, 2560, 6912, 128_256)

@@ -10,7 +10,7 @@ use crate::formats::sizes::Sizes;
 use crate::formats::write::GgufWriter;
 use crate::keys::Keys;
 use crate::spec::ModelSpec;
-use crate::tensors::{Names, OptionalTensors, Role, TensorSpec};
+use crate::tensors::{BLOCK, Names, OptionalTensors, Role, TensorSpec};
 
 /// All that sets one family of models apart. Each starts from `Family::PLAIN`.
 #[derive(Debug)]
@@ -25,9 +25,13 @@ pub struct Family {
     pub(crate) activation: Activation,
     /// See [`crate::LayerSpec::extra_norms`].
     pub(crate) extra_norms: &'static [Role],
+    /// Names that replace those in [`crate::TENSORS`].
+    pub(crate) renamed: &'static [(Role, Names)],
 
     /// The pairing for which a GGUF file's Q and K are ordered. Safetensors are always half-split.
     pub gguf_pairing: RopePairing,
+    /// Whether its GGUF files may have a [`crate::Hadamard`] rotation.
+    pub may_be_rotated: bool,
     /// Takes the keys that it implements. Any other that may matter then stops the load.
     pub(crate) from_gguf: fn(&mut GgufReader) -> Result<ModelSpec, SpecError>,
     /// Writes what `from_gguf` reads beyond the usual keys.
@@ -39,9 +43,7 @@ pub struct Family {
     pub(crate) config_defaults: &'static [(&'static str, f64)],
     /// The keys that transformers reads for this family alone, and that we do not implement.
     pub(crate) unimplemented: &'static [Unimplemented],
-    /// Safetensors names that replace those in [`crate::TENSORS`].
-    pub(crate) renamed: &'static [(Role, &'static [&'static str])],
-    /// Whether safetensors hold each norm's gain minus one.
+    /// Whether safetensors hold each norm's gain minus one, but for [`Role::DeltaNorm`].
     pub stores_gains_minus_one: bool,
     /// The multimodal model whose text part this family is, if there is one.
     pub wrapper: Option<Wrapper>,
@@ -53,7 +55,7 @@ pub struct Wrapper {
     pub(crate) model_type: &'static str,
     /// The starts of the language model's tensor names, each with what it stands for.
     pub(crate) prefixes: &'static [(&'static str, &'static str)],
-    /// The modules that text never goes through.
+    /// The modules that are not run: those for images, and those that guess later tokens.
     pub(crate) skipped: &'static [&'static str],
 }
 
@@ -83,6 +85,16 @@ pub struct Description {
     pub optional: OptionalTensors,
 }
 
+impl Description {
+    /// Whether a GGUF tensor belongs to a block that only guesses later tokens.
+    pub fn is_in_mtp_block(&self, name: &str) -> bool {
+        let index = name.strip_prefix(BLOCK.gguf).and_then(|rest| rest.split('.').nth(1));
+        let layers = self.spec.layers.len();
+        let blocks = layers..layers + self.sizes.mtp_blocks;
+        index.and_then(|index| index.parse().ok()).is_some_and(|index| blocks.contains(&index))
+    }
+}
+
 impl Family {
     /// Llama's layer, with the usual keys and names, but with half-split pairing in GGUF.
     pub(crate) const PLAIN: Self = Self {
@@ -92,6 +104,7 @@ impl Family {
         activation: Activation::Silu,
         extra_norms: &[],
         gguf_pairing: RopePairing::HalfSplit,
+        may_be_rotated: false,
         from_gguf: GgufReader::plain_spec,
         to_gguf: |_, _| {},
         from_config: ConfigReader::plain_spec,
@@ -104,10 +117,8 @@ impl Family {
 
     /// What this family calls a tensor.
     pub fn names(&self, tensor: &TensorSpec) -> Names {
-        match self.renamed.iter().find(|(role, _)| *role == tensor.role) {
-            Some(&(_, safetensors)) => Names { safetensors, ..tensor.names },
-            None => tensor.names,
-        }
+        let renamed = self.renamed.iter().find(|(role, _)| *role == tensor.role);
+        renamed.map_or(tensor.names, |&(_, names)| names)
     }
 
     /// Reads the keys of a GGUF file that start with its architecture's name. `rope_divisors`

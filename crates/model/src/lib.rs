@@ -10,9 +10,11 @@
 #![forbid(unsafe_code)]
 
 mod arch;
+mod delta_net;
 mod error;
 mod family;
 mod formats;
+mod hadamard;
 mod keys;
 mod rope;
 mod spec;
@@ -20,15 +22,17 @@ mod tensors;
 mod weights;
 
 pub use arch::{family_of_config, family_of_gguf};
+pub use delta_net::{DeltaNet, HeadOrder};
 pub use error::{SpecError, printable, quoted};
 pub use family::{Description, Family, Wrapper};
 pub use formats::sizes::{MAX_LAYERS, Size, Sizes};
 pub use formats::write::GgufWriter;
+pub use hadamard::Hadamard;
 pub use keys::{Keys, MAX_DIMENSION, all_strings, equals};
 pub use rope::{Rope, RopeScaling, Yarn};
 pub use spec::{Attention, Ffn, GatedFfn, LayerSpec, Mixer, ModelSpec};
 pub use tensors::{
-    BLOCK, Dim, EMBEDDING, FINAL_NORM, HEAD, Kind, Names, OptionalTensors, Presence, ROPE_DIVISORS,
-    Role, TENSORS, TensorSpec,
+    BLOCK, Dim, EMBEDDING, FINAL_NORM, FUSED, HEAD, Kind, Names, OptionalTensors, Presence,
+    ROPE_DIVISORS, Role, TENSORS, TensorSpec,
 };
 pub use weights::{LayerWeights, Linear, Weight, Weights};

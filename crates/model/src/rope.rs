@@ -14,7 +14,8 @@ pub(crate) const DEFAULT_BASE: f64 = 10_000.0;
 pub struct Rope {
     /// Which values rotate together.
     pub pairing: RopePairing,
-    /// For each of a head's pairs, the radians that it turns from one position to the next.
+    /// For each pair, the radians that it turns from one position to the next. The pairs are the
+    /// start of a head, and usually all of it.
     pub frequencies: Vec<f64>,
     /// A factor on every cosine and sine: 1, but for YaRN.
     pub magnitude: f64,

@@ -2,8 +2,10 @@
 
 use trefoil_kernels::{Activation, InputFormat};
 
+use crate::delta_net::DeltaNet;
+use crate::hadamard::Hadamard;
 use crate::rope::Rope;
-use crate::tensors::{Dim, Role, TENSORS, TensorSpec};
+use crate::tensors::{Dim, Role, Scope, TENSORS, TensorSpec};
 
 /// A model's shape and arithmetic.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,7 +29,9 @@ pub struct ModelSpec {
     pub block_input: InputFormat,
     /// The rotary position embeddings that layers choose from. Full attention has the first.
     pub ropes: Vec<Rope>,
-    /// The layers: at least one.
+    /// The rotation of activations that some of its matrices were trained for.
+    pub hadamard: Option<Hadamard>,
+    /// The layers. At least one has attention.
     pub layers: Vec<LayerSpec>,
 }
 
@@ -47,6 +51,8 @@ pub struct LayerSpec {
 pub enum Mixer {
     /// Causal, grouped-query attention.
     Attention(Attention),
+    /// A recurrent layer, whose memory does not grow.
+    DeltaNet(DeltaNet),
 }
 
 /// The half of a layer that works on each token alone.
@@ -71,6 +77,8 @@ pub struct Attention {
     pub rope: usize,
     /// Multiplies each query-key product before the softmax.
     pub score_scale: f32,
+    /// Whether a gate follows each head's query. Its sigmoid multiplies the head's result.
+    pub is_gated: bool,
 }
 
 /// One layer's gated feed-forward network.
@@ -88,9 +96,19 @@ impl Attention {
         1.0 / size.sqrt()
     }
 
+    /// The values from one head's query to the next one's.
+    pub fn query_stride(&self) -> usize {
+        if self.is_gated { 2 * self.head_size } else { self.head_size }
+    }
+
+    /// The values in one token's queries, with any gates.
+    pub fn query_width(&self) -> usize {
+        self.heads.saturating_mul(self.query_stride())
+    }
+
     /// The values in one token's queries, keys and values together.
     pub fn qkv_width(&self) -> usize {
-        (self.heads + 2 * self.kv_heads) * self.head_size
+        self.query_width() + 2 * self.kv_heads * self.head_size
     }
 
     /// The earliest position that the token at `position` sees.
@@ -102,37 +120,66 @@ impl Attention {
 impl LayerSpec {
     /// Its rows of [`TENSORS`].
     pub fn tensors(&self) -> impl Iterator<Item = &'static TensorSpec> {
-        TENSORS.iter().filter(|tensor| !tensor.is_extra || self.extra_norms.contains(&tensor.role))
+        TENSORS.iter().filter(|tensor| match tensor.scope {
+            Scope::EveryLayer => true,
+            Scope::Extra => self.extra_norms.contains(&tensor.role),
+            Scope::Attention => self.attention().is_some(),
+            Scope::DeltaNet => self.delta_net().is_some(),
+        })
+    }
+
+    /// Its mixer, if that is attention.
+    pub fn attention(&self) -> Option<&Attention> {
+        if let Mixer::Attention(attention) = &self.mixer { Some(attention) } else { None }
+    }
+
+    /// Its mixer, if that is a DeltaNet.
+    pub fn delta_net(&self) -> Option<&DeltaNet> {
+        if let Mixer::DeltaNet(net) = &self.mixer { Some(net) } else { None }
     }
 }
 
 impl ModelSpec {
     /// The length of one side of a tensor in `layer`. One too large to hold matches no tensor.
     pub fn size(&self, layer: &LayerSpec, dim: Dim) -> usize {
-        let Mixer::Attention(attention) = layer.mixer;
         let Ffn::Gated(ffn) = layer.ffn;
-        match dim {
-            Dim::Width => self.width,
-            Dim::Queries => attention.heads.saturating_mul(attention.head_size),
-            Dim::Keys => attention.kv_heads.saturating_mul(attention.head_size),
-            Dim::HeadSize => attention.head_size,
-            Dim::Ffn => ffn.width,
+        match (dim, layer.mixer) {
+            (Dim::Width, _) => self.width,
+            (Dim::Ffn, _) => ffn.width,
+            (Dim::Queries, Mixer::Attention(it)) => it.query_width(),
+            (Dim::Keys, Mixer::Attention(it)) => it.kv_heads.saturating_mul(it.head_size),
+            (Dim::Heads, Mixer::Attention(it)) => it.heads.saturating_mul(it.head_size),
+            (Dim::HeadSize, Mixer::Attention(it)) => it.head_size,
+            (Dim::Channels, Mixer::DeltaNet(it)) => it.channels(),
+            (Dim::Values, Mixer::DeltaNet(it)) => it.value_width(),
+            (Dim::ValueHeads, Mixer::DeltaNet(it)) => it.value_heads,
+            (Dim::StateSize, Mixer::DeltaNet(it)) => it.head_size,
+            (Dim::Taps, Mixer::DeltaNet(it)) => it.taps,
+            _ => unreachable!("a layer has only its own mixer's tensors"),
         }
     }
 
-    /// Each layer's attention.
+    /// The attention of each layer that has it.
     pub fn attentions(&self) -> impl Iterator<Item = &Attention> {
-        self.layers.iter().map(|LayerSpec { mixer: Mixer::Attention(attention), .. }| attention)
+        self.layers.iter().filter_map(LayerSpec::attention)
     }
 
     pub(crate) fn attentions_mut(&mut self) -> impl Iterator<Item = &mut Attention> {
-        self.layers.iter_mut().map(|LayerSpec { mixer: Mixer::Attention(attention), .. }| attention)
+        self.layers.iter_mut().filter_map(|layer| match &mut layer.mixer {
+            Mixer::Attention(attention) => Some(attention),
+            Mixer::DeltaNet(_) => None,
+        })
     }
 
-    /// The first layer's parts, whose sizes stand for the model's where only one set is stated.
-    pub fn first_layer(&self) -> (&Attention, &GatedFfn) {
-        let LayerSpec { mixer: Mixer::Attention(attention), ffn: Ffn::Gated(ffn), .. } =
-            &self.layers[0];
-        (attention, ffn)
+    /// The first attention and the first feed-forward network, whose sizes stand for the model's
+    /// where only one set is stated.
+    pub fn first_parts(&self) -> (&Attention, &GatedFfn) {
+        let Ffn::Gated(ffn) = &self.layers[0].ffn;
+        (self.attentions().next().expect("a model has attention"), ffn)
+    }
+
+    /// The rotation of the head's input, if it has one.
+    pub fn head_rotation(&self) -> Option<&Hadamard> {
+        self.hadamard.as_ref().filter(|hadamard| hadamard.rotates_head())
     }
 }

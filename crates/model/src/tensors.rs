@@ -23,7 +23,7 @@ pub const ROPE_DIVISORS: &str = "rope_freqs.weight";
 /// A tensor's part in a layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
-    /// Norms attention's input.
+    /// Norms the mixer's input.
     AttentionNorm,
     /// Projects the queries.
     Query,
@@ -41,6 +41,24 @@ pub enum Role {
     Output,
     /// Norms the result of `Output`, before it joins the residual stream.
     PostAttentionNorm,
+    /// Projects a DeltaNet's queries, keys and values.
+    DeltaQkv,
+    /// Projects, for each value head, how strongly a token is written.
+    Beta,
+    /// Projects, for each value head, the time step by which its memory decays.
+    Alpha,
+    /// Projects the gate on a DeltaNet's result.
+    DeltaGate,
+    /// Mixes each of `DeltaQkv`'s outputs with those of the tokens just before.
+    Convolution,
+    /// Added to `Alpha`'s outputs.
+    StepBias,
+    /// The logarithm of each value head's decay in a time step of 1.
+    DecayRate,
+    /// Norms each value head's result.
+    DeltaNorm,
+    /// Projects the value heads' results back to the model's width.
+    DeltaOutput,
     /// Norms the feed-forward network's input.
     FfnNorm,
     /// Projects the values that go through the activation.
@@ -60,12 +78,24 @@ pub enum Role {
 pub enum Dim {
     /// The residual stream.
     Width,
-    /// All query heads.
+    /// All query heads, with any gates.
     Queries,
     /// All key heads, or all value heads.
     Keys,
+    /// The results of all attention heads.
+    Heads,
     /// One attention head.
     HeadSize,
+    /// A DeltaNet's queries, keys and values together.
+    Channels,
+    /// A DeltaNet's values.
+    Values,
+    /// One number for each of its value heads.
+    ValueHeads,
+    /// One of its heads.
+    StateSize,
+    /// The tokens that its convolution sees.
+    Taps,
     /// The inside of the feed-forward network.
     Ffn,
 }
@@ -75,6 +105,10 @@ pub enum Dim {
 pub enum Kind {
     /// The gains of an RMS norm.
     Norm(Dim),
+    /// Other floats. Their names are whole, with no `.weight` to add.
+    Vector(Dim),
+    /// [`Dim::Taps`] floats for each channel. In memory, they are one row for each tap.
+    Filter(Dim),
     /// A matrix, which may have a bias.
     Projection {
         /// Its outputs.
@@ -93,63 +127,91 @@ pub struct TensorSpec {
     pub names: Names,
     /// What it is.
     pub kind: Kind,
-    /// Whether a layer has it only if [`crate::LayerSpec::extra_norms`] says so.
-    pub(crate) is_extra: bool,
+    pub(crate) scope: Scope,
 }
 
-type Aliases = &'static [&'static str];
-
-const fn norm(role: Role, gguf: &'static str, safetensors: Aliases, len: Dim) -> TensorSpec {
-    TensorSpec { role, names: Names { gguf, safetensors }, kind: Kind::Norm(len), is_extra: false }
+/// The layers that have a tensor.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Scope {
+    EveryLayer,
+    /// Those whose [`crate::LayerSpec::extra_norms`] say so.
+    Extra,
+    Attention,
+    DeltaNet,
 }
 
-const fn extra(role: Role, gguf: &'static str, safetensors: Aliases, len: Dim) -> TensorSpec {
-    TensorSpec { is_extra: true, ..norm(role, gguf, safetensors, len) }
-}
-
-const fn matrix(
+const fn row(
+    scope: Scope,
     role: Role,
     gguf: &'static str,
-    safetensors: Aliases,
-    [rows, cols]: [Dim; 2],
+    safetensors: &'static [&'static str],
+    kind: Kind,
 ) -> TensorSpec {
-    let kind = Kind::Projection { rows, cols };
-    TensorSpec { role, names: Names { gguf, safetensors }, kind, is_extra: false }
+    TensorSpec { role, names: Names { gguf, safetensors }, kind, scope }
+}
+
+const fn matrix(rows: Dim, cols: Dim) -> Kind {
+    Kind::Projection { rows, cols }
 }
 
 /// Every tensor that a layer can have, in the order in which `convert` writes them.
 #[rustfmt::skip]
 pub const TENSORS: &[TensorSpec] = {
-    use {Dim::*, Role::*};
+    use {Dim::*, Kind::*, Role::*, Scope::*};
     &[
-        norm(AttentionNorm,      "attn_norm",           &["input_layernorm"],            Width),
-        extra(QueryNorm,         "attn_q_norm",         &["self_attn.q_norm"],       HeadSize),
-        extra(KeyNorm,           "attn_k_norm",         &["self_attn.k_norm"],       HeadSize),
-        extra(AttentionSubNorm,  "attn_sub_norm",       &["self_attn.attn_sub_norm",
-                                                          "self_attn.inner_attn_ln"],    Queries),
-        extra(PostAttentionNorm, "post_attention_norm", &["post_attention_layernorm"],   Width),
-        norm(FfnNorm,            "ffn_norm",            &["post_attention_layernorm"],   Width),
-        extra(FfnSubNorm,        "ffn_sub_norm",        &["mlp.ffn_sub_norm",
-                                                          "mlp.ffn_layernorm"],          Ffn),
-        extra(PostFfnNorm,       "post_ffw_norm",       &["post_feedforward_layernorm"], Width),
-        matrix(Query,            "attn_q",              &["self_attn.q_proj"],  [Queries, Width]),
-        matrix(Key,              "attn_k",              &["self_attn.k_proj"],  [Keys, Width]),
-        matrix(Value,            "attn_v",              &["self_attn.v_proj"],  [Keys, Width]),
-        matrix(Output,           "attn_output",         &["self_attn.o_proj"],  [Width, Queries]),
-        matrix(Gate,             "ffn_gate",            &["mlp.gate_proj"],     [Ffn, Width]),
-        matrix(Up,               "ffn_up",              &["mlp.up_proj"],       [Ffn, Width]),
-        matrix(Down,             "ffn_down",            &["mlp.down_proj"],     [Width, Ffn]),
+        row(EveryLayer, AttentionNorm,     "attn_norm",           &["input_layernorm"],            Norm(Width)),
+        row(Extra,      QueryNorm,         "attn_q_norm",         &["self_attn.q_norm"],           Norm(HeadSize)),
+        row(Extra,      KeyNorm,           "attn_k_norm",         &["self_attn.k_norm"],           Norm(HeadSize)),
+        row(Extra,      AttentionSubNorm,  "attn_sub_norm",       &["self_attn.attn_sub_norm",
+                                                                    "self_attn.inner_attn_ln"],    Norm(Heads)),
+        row(Extra,      PostAttentionNorm, "post_attention_norm", &["post_attention_layernorm"],   Norm(Width)),
+        row(EveryLayer, FfnNorm,           "ffn_norm",            &["post_attention_layernorm"],   Norm(Width)),
+        row(Extra,      FfnSubNorm,        "ffn_sub_norm",        &["mlp.ffn_sub_norm",
+                                                                    "mlp.ffn_layernorm"],          Norm(Ffn)),
+        row(Extra,      PostFfnNorm,       "post_ffw_norm",       &["post_feedforward_layernorm"], Norm(Width)),
+
+        row(Attention,  Query,             "attn_q",              &["self_attn.q_proj"],           matrix(Queries, Width)),
+        row(Attention,  Key,               "attn_k",              &["self_attn.k_proj"],           matrix(Keys, Width)),
+        row(Attention,  Value,             "attn_v",              &["self_attn.v_proj"],           matrix(Keys, Width)),
+        row(Attention,  Output,            "attn_output",         &["self_attn.o_proj"],           matrix(Width, Heads)),
+
+        row(DeltaNet,   DeltaQkv,          "attn_qkv",            &["linear_attn.in_proj_qkv"],    matrix(Channels, Width)),
+        row(DeltaNet,   Beta,              "ssm_beta",            &["linear_attn.in_proj_b"],      matrix(ValueHeads, Width)),
+        row(DeltaNet,   Alpha,             "ssm_alpha",           &["linear_attn.in_proj_a"],      matrix(ValueHeads, Width)),
+        row(DeltaNet,   DeltaGate,         "attn_gate",           &["linear_attn.in_proj_z"],      matrix(Values, Width)),
+        row(DeltaNet,   Convolution,       "ssm_conv1d",          &["linear_attn.conv1d"],         Filter(Channels)),
+        row(DeltaNet,   StepBias,          "ssm_dt.bias",         &["linear_attn.dt_bias"],        Vector(ValueHeads)),
+        row(DeltaNet,   DecayRate,         "ssm_a",               &["linear_attn.A_log"],          Vector(ValueHeads)),
+        row(DeltaNet,   DeltaNorm,         "ssm_norm",            &["linear_attn.norm"],           Norm(StateSize)),
+        row(DeltaNet,   DeltaOutput,       "ssm_out",             &["linear_attn.out_proj"],       matrix(Width, Values)),
+
+        row(EveryLayer, Gate,              "ffn_gate",            &["mlp.gate_proj"],              matrix(Ffn, Width)),
+        row(EveryLayer, Up,                "ffn_up",              &["mlp.up_proj"],                matrix(Ffn, Width)),
+        row(EveryLayer, Down,              "ffn_down",            &["mlp.down_proj"],              matrix(Width, Ffn)),
     ]
 };
 
+/// The GGUF tensors that hold the rows of several projections, one after another.
+pub const FUSED: [(&str, &[Role]); 3] = [
+    ("attn_qkv", &[Role::Query, Role::Key, Role::Value]),
+    ("attn_qkv_gate", &[Role::DeltaQkv, Role::DeltaGate]),
+    ("ssm_beta_alpha", &[Role::Beta, Role::Alpha]),
+];
+
 impl Role {
-    /// Whether it runs before the layer's keys and values are stored, and so for every token.
-    pub fn is_qkv(self) -> bool {
-        matches!(self, Self::Query | Self::Key | Self::Value)
+    /// Whether it projects the mixer's input. Later tokens need its result, so every token gets it.
+    pub fn feeds_mixer(self) -> bool {
+        use Role::*;
+        matches!(self, Query | Key | Value | DeltaQkv | Beta | Alpha | DeltaGate)
+    }
+
+    /// Whether it is too small to be worth quantizing: it gives one number a head.
+    pub fn is_small(self) -> bool {
+        matches!(self, Self::Beta | Self::Alpha)
     }
 
     /// Whether RoPE turns its outputs, so that their order depends on the pairing.
-    pub fn is_rotated(self) -> bool {
+    pub fn meets_rope(self) -> bool {
         matches!(self, Self::Query | Self::Key | Self::QueryNorm | Self::KeyNorm)
     }
 }
@@ -185,9 +247,10 @@ impl OptionalTensors {
     /// Whether the projection with this role has a bias.
     pub fn bias(&self, role: Role) -> Presence {
         match role {
-            _ if role.is_qkv() => self.qkv_bias,
+            Role::Query | Role::Key | Role::Value => self.qkv_bias,
             Role::Output => self.output_bias,
-            _ => self.ffn_bias,
+            Role::Gate | Role::Up | Role::Down => self.ffn_bias,
+            _ => Presence::Absent,
         }
     }
 }

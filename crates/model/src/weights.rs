@@ -6,6 +6,7 @@ use std::ops::Index;
 use bytes::Bytes;
 use trefoil_kernels::{InputFormat, Matrix};
 
+use crate::spec::ModelSpec;
 use crate::tensors::Role;
 
 /// A matrix that shares its file's mapping, unless it had to be repacked.
@@ -18,6 +19,8 @@ pub struct Linear<W = Weight> {
     pub weight: W,
     /// Added to the outputs.
     pub bias: Option<Vec<f32>>,
+    /// Whether its input goes through [`ModelSpec::hadamard`] first.
+    pub is_rotated: bool,
 }
 
 /// The tensors that a [`crate::LayerSpec`] lists. Indexing by role gives a projection.
@@ -25,6 +28,8 @@ pub struct Linear<W = Weight> {
 pub struct LayerWeights<W = Weight> {
     /// Each norm's gains.
     pub norms: BTreeMap<Role, Vec<f32>>,
+    /// The other floats.
+    pub vectors: BTreeMap<Role, Vec<f32>>,
     /// The projections.
     pub projections: BTreeMap<Role, Linear<W>>,
 }
@@ -93,26 +98,42 @@ impl<W> Weights<W> {
     pub fn map<V>(self, mut replace: impl FnMut(W) -> V) -> Weights<V> {
         let embedding = replace(self.embedding);
         let own_head = self.own_head.map(&mut replace);
-        let layers = self.layers.into_iter().map(|LayerWeights { norms, projections }| {
-            let projections = projections.into_iter().map(|(role, Linear { weight, bias })| {
-                (role, Linear { weight: replace(weight), bias })
+        let layers = self.layers.into_iter().map(|LayerWeights { norms, vectors, projections }| {
+            let projections = projections.into_iter().map(|(role, linear)| {
+                let Linear { weight, bias, is_rotated } = linear;
+                (role, Linear { weight: replace(weight), bias, is_rotated })
             });
-            LayerWeights { norms, projections: projections.collect() }
+            LayerWeights { norms, vectors, projections: projections.collect() }
         });
         Weights { embedding, layers: layers.collect(), final_norm: self.final_norm, own_head }
     }
 }
 
 impl Weights {
-    /// Has every projection of a block type take its activations in this format.
+    /// Decides how the activations are rounded for each matrix of a block type.
     ///
     /// # Panics
-    /// If it is no format for block types.
-    pub fn use_block_input(&mut self, format: InputFormat) {
-        for (_, weight) in self.projections_mut() {
+    /// If the spec's `block_input` is no format for block types.
+    pub fn choose_input_formats(&mut self, spec: &ModelSpec) {
+        let linears = self.layers.iter_mut().flat_map(|layer| layer.projections.values_mut());
+        for Linear { weight, is_rotated, .. } in linears {
             if weight.input_format() == InputFormat::Int8Blocks {
-                *weight = weight.clone().with_input_format(format).expect("a format of blocks");
+                let chosen = weight.clone().with_input_format(spec.block_input);
+                *weight = chosen.expect("a format of blocks");
+            }
+            if *is_rotated {
+                prefer_groups(weight);
             }
         }
+        if spec.head_rotation().is_some() {
+            prefer_groups(self.own_head.as_mut().unwrap_or(&mut self.embedding));
+        }
+    }
+}
+
+/// Rotated activations have no outliers, so one scale serves 128 of them, which is faster.
+fn prefer_groups(weight: &mut Weight) {
+    if let Ok(grouped) = weight.clone().with_input_format(InputFormat::Int8Groups) {
+        *weight = grouped;
     }
 }

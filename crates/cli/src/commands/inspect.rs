@@ -46,6 +46,10 @@ pub(super) fn run(args: Args) -> Result<()> {
     }
 
     let mut lines = summary(&info, model.chat_template().is_some());
+    if let count @ 1.. = info.tensors.iter().filter(|tensor| tensor.skipped).count() {
+        let note = format!("{count} tensors, for images or for multi-token prediction");
+        lines.push(row("skipped", &note));
+    }
     lines.extend(sha256.map(|sha256| row("sha256", sha256)));
     let metadata = info.metadata.iter().map(|(key, value)| format!("{key} = {}", brief(value)));
     section(&mut lines, "Repairs", info.repairs.iter().cloned());
@@ -90,6 +94,7 @@ fn brief(value: &Value) -> String {
     }
 }
 
-fn tensor(TensorInfo { name, type_name, shape, bytes, .. }: &TensorInfo) -> String {
-    format!("{name:48} {type_name:8} {:16} {bytes:>11} bytes", json!(shape).to_string())
+fn tensor(TensorInfo { name, type_name, shape, bytes, skipped, .. }: &TensorInfo) -> String {
+    let note = if *skipped { ", skipped" } else { "" };
+    format!("{name:48} {type_name:8} {:16} {bytes:>11} bytes{note}", json!(shape).to_string())
 }

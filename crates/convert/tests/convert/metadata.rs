@@ -36,7 +36,7 @@ fn a_squared_relu_model_is_never_labelled_bitnet() {
     {
         let spec = convert(&source, Target::Tq2_0).load().spec;
         assert_eq!(spec.architecture, "bitnet-b1.58");
-        assert_eq!(spec.first_layer().1.activation, Activation::SquaredRelu);
+        assert_eq!(spec.first_parts().1.activation, Activation::SquaredRelu);
     }
     let mut silu = draft("tiny/relu2-i2_s.gguf");
     silu.metadata.set("bitnet-b1.58.hidden_activation", "silu");

@@ -3,8 +3,8 @@
 use std::fs;
 
 use trefoil_convert::Target;
-use trefoil_gguf::{Gguf, TensorType};
-use trefoil_load::Source;
+use trefoil_gguf::{Gguf, Tensor, TensorType};
+use trefoil_load::{Source, float_decoder, untiled_layout};
 use trefoil_model::{ModelSpec, Rope};
 
 use crate::support::*;
@@ -67,6 +67,32 @@ fn gemma_converts_to_the_tensors_that_llama_cpp_writes_and_keeps_its_spec() {
             assert!(!converted.notes.concat().contains("llama.cpp"));
         }
     }
+}
+
+#[test]
+fn qwen35_converts_to_the_tensors_that_llama_cpp_writes() {
+    let expected = load(&source("hybrid/qwen35-unfused.gguf"));
+    let files = Gguf::open(fixture("hybrid/qwen35-unfused.gguf")).unwrap();
+    for name in ["qwen35-hf", "qwen35.gguf", "qwen35-fused-qkv.gguf"] {
+        let converted = convert(&source(&format!("hybrid/{name}")), Target::F16);
+        assert!(converted.notes.concat().contains("multi-token prediction were left out"));
+        assert_same_spec(&converted.load().spec, &expected.spec, name);
+        for found in converted.gguf().tensors() {
+            let expected = files.tensor(&found.name).unwrap();
+            assert_eq!(found.shape, expected.shape, "{name}: {}", found.name);
+            for (found, expected) in floats(found).into_iter().zip(floats(expected)) {
+                // Two programs' `exp` may differ in the last places.
+                assert!((found - expected).abs() <= 1e-6 * expected.abs(), "{name}");
+            }
+        }
+    }
+}
+
+fn floats(tensor: &Tensor) -> Vec<f32> {
+    let decode = untiled_layout(tensor.ty).and_then(float_decoder).unwrap();
+    let mut values = vec![0.0; tensor.shape.iter().product()];
+    decode(&tensor.data, 0, &mut values);
+    values
 }
 
 #[test]

@@ -100,6 +100,6 @@ pub(crate) fn load_all<S>(
     let loaded: Result<Vec<_>, _> = pool.map(&lazy, |weight| weight.load()).collect();
     let mut loaded = loaded?.into_iter();
     let mut weights = weights.map(|_| loaded.next().expect("each matrix was loaded"));
-    weights.use_block_input(spec.block_input);
+    weights.choose_input_formats(spec);
     Ok(weights)
 }

@@ -10,10 +10,10 @@ mod ternary;
 use safetensors::Dtype;
 use trefoil_gguf::{SCALE_TRAILER_BYTES, TensorType};
 use trefoil_kernels::ternary::tl_scale_offset;
-use trefoil_kernels::{Layout, MatrixError, i2s};
+use trefoil_kernels::{Layout, MatrixError, exp, i2s};
 use trefoil_model::{
-    Description, EMBEDDING, FINAL_NORM, HEAD, Kind, LayerSpec, LayerWeights, Linear, Names,
-    Presence, Size, Weights,
+    BLOCK, Description, Dim, EMBEDDING, FINAL_NORM, FUSED, HEAD, Kind, LayerSpec, LayerWeights,
+    Linear, Names, Presence, Role, Size, Weights,
 };
 
 use self::encoding::{Encoding, untiled_layout};
@@ -91,21 +91,63 @@ impl Assembler<'_> {
         let Description { family, spec, sizes, optional } = self.model;
         let size = |dim| Size { value: spec.size(layer, dim), origin: sizes.origin(dim) };
         self.unused.enter_layer(index, &sizes.layers)?;
-        let mut weights = LayerWeights { norms: [].into(), projections: [].into() };
+        if let Storage::Gguf(_) = self.storage {
+            self.unfuse(layer, size)?;
+        }
+        let mut weights =
+            LayerWeights { norms: [].into(), vectors: [].into(), projections: [].into() };
         for tensor in layer.tensors() {
             let names = family.names(tensor);
+            let role = tensor.role;
             match tensor.kind {
                 Kind::Norm(len) => {
-                    weights.norms.insert(tensor.role, self.norm(names, &size(len))?);
+                    let gains = match role {
+                        Role::DeltaNorm => self.unused.require(names, "weight")?.vector(&size(len)),
+                        _ => self.norm(names, &size(len)),
+                    };
+                    weights.norms.insert(role, gains?);
+                }
+                Kind::Vector(len) => {
+                    weights.vectors.insert(role, self.vector(role, names, &size(len))?);
+                }
+                Kind::Filter(channels) => {
+                    let filter = self.unused.require(names, "weight")?;
+                    weights.vectors.insert(role, filter.taps(&size(channels), &size(Dim::Taps))?);
                 }
                 Kind::Projection { rows, cols } => {
-                    let bias = optional.bias(tensor.role);
-                    let linear = self.linear(names, &size(rows), &size(cols), bias)?;
-                    weights.projections.insert(tensor.role, linear);
+                    let bias = optional.bias(role);
+                    let mut linear = self.linear(names, &size(rows), &size(cols), bias)?;
+                    let name = format!("{}.{index}.{}.weight", BLOCK.gguf, names.gguf);
+                    linear.is_rotated = spec.hadamard.as_ref().is_some_and(|it| it.rotates(&name));
+                    weights.projections.insert(role, linear);
                 }
             }
         }
         Ok(weights)
+    }
+
+    /// Cuts any of the layer's [`FUSED`] tensors into the projections that it holds.
+    fn unfuse(&mut self, layer: &LayerSpec, size: impl Fn(Dim) -> Size) -> Result<(), Problem> {
+        for (fused, roles) in FUSED {
+            let parts = roles.iter().map(|&role| {
+                let tensor = layer.tensors().find(|tensor| tensor.role == role)?;
+                let Kind::Projection { rows, .. } = tensor.kind else { return None };
+                Some((self.model.family.names(tensor).gguf, size(rows)))
+            });
+            if let Some(parts) = parts.collect::<Option<Vec<_>>>() {
+                self.unused.split(fused, &parts)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn vector(&mut self, role: Role, names: Names, len: &Size) -> Result<Vec<f32>, Problem> {
+        let mut values = self.unused.require_whole(names)?.vector(len)?;
+        // Safetensors hold the logarithm of the rate's size. A GGUF file's converter undid that.
+        if role == Role::DecayRate && !matches!(self.storage, Storage::Gguf(_)) {
+            values.iter_mut().for_each(|value| *value = -exp(*value));
+        }
+        Ok(values)
     }
 
     fn norm(&mut self, names: Names, len: &Size) -> Result<Vec<f32>, Problem> {
@@ -149,7 +191,8 @@ impl Assembler<'_> {
             }
         };
         let bias = self.unused.take(names, "bias", bias)?;
-        Ok(Linear { weight, bias: bias.map(|bias| bias.vector(rows)).transpose()? })
+        let bias = bias.map(|bias| bias.vector(rows)).transpose()?;
+        Ok(Linear { weight, bias, is_rotated: false })
     }
 
     /// A matrix in the layout that its type names.

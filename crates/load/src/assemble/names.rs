@@ -56,8 +56,17 @@ impl Unused {
 
     /// Takes a module's `weight`, `bias` or other `part`.
     pub(super) fn require(&mut self, names: Names, part: &str) -> Result<Stored, Problem> {
+        self.remove(names, &format!(".{part}"))
+    }
+
+    /// Takes a tensor that is no part of a module.
+    pub(super) fn require_whole(&mut self, names: Names) -> Result<Stored, Problem> {
+        self.remove(names, "")
+    }
+
+    fn remove(&mut self, names: Names, ending: &str) -> Result<Stored, Problem> {
         let modules = if self.is_gguf { &[names.gguf] } else { names.safetensors };
-        let full_name = |module: &str| format!("{}{module}.{part}", self.prefix);
+        let full_name = |module: &str| format!("{}{module}{ending}", self.prefix);
         let found = modules.iter().find_map(|module| self.by_name.remove(&full_name(module)));
         found.ok_or_else(|| Problem::MissingTensor(full_name(modules[0])))
     }
@@ -73,6 +82,18 @@ impl Unused {
             Presence::Optional => Ok(self.require(names, part).ok()),
             Presence::Absent => Ok(None),
         }
+    }
+
+    /// If the module `fused` stands in for these others, gives each of them its rows.
+    pub(super) fn split(&mut self, fused: &str, parts: &[(&str, Size)]) -> Result<(), Problem> {
+        let full_name = |module: &str| format!("{}{module}.weight", self.prefix);
+        if !parts.iter().any(|(module, _)| self.by_name.contains_key(&full_name(module)))
+            && let Some(tensor) = self.by_name.remove(&full_name(fused))
+        {
+            let pieces = tensor.split_rows(parts.iter().map(|(_, rows)| rows))?;
+            self.by_name.extend(parts.iter().map(|(module, _)| full_name(module)).zip(pieces));
+        }
+        Ok(())
     }
 
     /// Refuses any tensor that is left.

@@ -53,6 +53,40 @@ impl Stored {
         self.finite_values(found)
     }
 
+    /// The values of a convolution's filter, with one row for each tap.
+    pub(crate) fn taps(mut self, channels: &Size, taps: &Size) -> Result<Vec<f32>, Problem> {
+        // PyTorch also says how many channels each one reads.
+        if let [_, 1, _] = self.shape[..] {
+            self.shape.remove(1);
+        }
+        let [rows, cols] = self.dimensions()?;
+        self.expect(rows, "channels", channels)?;
+        self.expect(cols, "taps", taps)?;
+        let values = self.finite_values(rows * cols)?;
+        Ok((0..values.len()).map(|index| values[index % rows * cols + index / rows]).collect())
+    }
+
+    /// Cuts a matrix into runs of rows, which share its bytes.
+    pub(crate) fn split_rows<'a>(
+        mut self,
+        parts: impl Iterator<Item = &'a Size> + Clone,
+    ) -> Result<Vec<Self>, Problem> {
+        let [rows, cols] = self.dimensions()?;
+        let origins: Vec<_> = parts.clone().map(|part| part.origin.as_str()).collect();
+        let value = parts.clone().fold(0, |sum: usize, part| sum.saturating_add(part.value));
+        self.expect(rows, "rows", &Size { value, origin: origins.join(" + ") })?;
+        if !matches!(self.encoding, Encoding::Typed(ty) if ty.block().is_some()) {
+            return Err(self.wrong_type("one whose rows can be cut apart, as it is fused"));
+        }
+        let row_bytes = self.data.len() / rows;
+        let pieces = parts.map(|part| Self {
+            data: self.data.split_to(part.value * row_bytes),
+            shape: vec![part.value, cols],
+            ..self.clone()
+        });
+        Ok(pieces.collect())
+    }
+
     /// The value of a tensor that has only one.
     pub(crate) fn scalar(&self) -> Result<f32, Problem> {
         if self.shape.iter().any(|&size| size != 1) {

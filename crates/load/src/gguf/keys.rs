@@ -2,7 +2,9 @@
 
 use serde_json::Value as Json;
 use trefoil_gguf::{Metadata, Value};
-use trefoil_model::{Description, Keys, MAX_LAYERS, ROPE_DIVISORS, Size, Sizes, family_of_gguf};
+use trefoil_model::{
+    Description, Hadamard, Keys, MAX_LAYERS, ROPE_DIVISORS, Size, Sizes, family_of_gguf,
+};
 
 use crate::assemble::stored::Stored;
 use crate::error::Problem;
@@ -11,9 +13,11 @@ use crate::sampling::SamplingDefaults;
 
 /// In a summary, a longer array is only described.
 const MAX_LISTED_ITEMS: usize = 16;
+/// The longest list of a rotation: its signs. The largest Bonsai 2 has 28,672.
+const MAX_ROTATION_ITEMS: usize = 1 << 17;
 
 /// The starts of keys that leave the logits alone: descriptions, and the notes of quantizers,
-/// trainers and publishers. Any other unknown key may change them, as `prism.hadamard.*` does.
+/// trainers and publishers. Any other unknown key may change them.
 const HARMLESS_PREFIXES: [&str; 8] = [
     "general.",
     "tokenizer.",
@@ -32,8 +36,12 @@ pub(super) fn read(
     tensors: &mut Vec<Stored>,
 ) -> Result<(Description, SamplingDefaults), Problem> {
     let mut keys = Keys::new(metadata.iter().map(|(key, value)| {
-        // A family may read a list with an item for each layer.
-        let most_items = if is_harmless(key) { MAX_LISTED_ITEMS } else { MAX_LAYERS };
+        let most_items = match key {
+            _ if is_harmless(key) => MAX_LISTED_ITEMS,
+            _ if key.starts_with(Hadamard::PREFIX) => MAX_ROTATION_ITEMS,
+            // A family may read a list with an item for each layer.
+            _ => MAX_LAYERS,
+        };
         (key.to_owned(), json(value, most_items))
     }));
     let kind = keys.string("general.type")?;
@@ -47,12 +55,17 @@ pub(super) fn read(
     let sampling = &mut keys.section("general.sampling.");
     let sampling = SamplingDefaults::read(sampling, "temp", "penalty_repeat")?;
     let mut own = keys.section(&format!("{name}."));
+    let rotation = family.may_be_rotated.then(|| keys.section(Hadamard::PREFIX));
     keys.finish(|key, _| is_harmless(key))?;
 
     if let Some(activation) = claims.missing_activation {
         own.default_to("hidden_activation", activation);
     }
-    Ok((family.read_gguf(name, own, |sizes| take_rope_divisors(tensors, sizes))?, sampling))
+    let mut model = family.read_gguf(name, own, |sizes| take_rope_divisors(tensors, sizes))?;
+    if let Some(rotation) = rotation.filter(|keys| keys.iter().next().is_some()) {
+        model.read_rotation(rotation, &tensors.iter().map(|it| it.name.as_str()).collect())?;
+    }
+    Ok((model, sampling))
 }
 
 fn is_harmless(key: &str) -> bool {

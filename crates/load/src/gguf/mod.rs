@@ -5,7 +5,7 @@ mod keys;
 use std::path::PathBuf;
 
 use trefoil_gguf::{Gguf, Tensor};
-use trefoil_model::{ModelSpec, Weights};
+use trefoil_model::{Description, ModelSpec, Weights};
 
 use crate::assemble::encoding::Encoding;
 use crate::assemble::lazy::LazyWeight;
@@ -36,12 +36,14 @@ impl GgufFile {
         let repairs = claims.repair();
         let mut tensors: Vec<_> = gguf.tensors().iter().map(stored).collect();
         let (model, sampling) = keys::read(gguf.metadata(), &claims, &mut tensors).at(name)?;
+        tensors.retain(|tensor| !model.is_in_mtp_block(&tensor.name));
         let tilings = Tilings::find(gguf, name, options)?;
         let weights = assemble(&model, Storage::Gguf(&tilings), tensors).at(name)?;
 
         let parts = gguf.parts().iter().cloned();
         let parts = parts.map(|part| (part.path.unwrap_or_else(|| name.clone()), part.bytes));
         let opened = Opened {
+            tensors: gguf.tensors().iter().map(|tensor| summary(tensor, &model)).collect(),
             family: model.family,
             spec: model.spec,
             weights,
@@ -49,7 +51,6 @@ impl GgufFile {
             repairs,
             files: parts.chain(tilings.file).collect(),
             metadata: keys::summary(gguf.metadata()),
-            tensors: gguf.tensors().iter().map(summary).collect(),
         };
         let read_text = || text::gguf::text(gguf.metadata(), name, &claims, options);
         opened.finish(name, read_text, read_weights)
@@ -71,11 +72,12 @@ fn stored(tensor: &Tensor) -> Stored {
     }
 }
 
-fn summary(tensor: &Tensor) -> TensorSummary {
+fn summary(tensor: &Tensor, model: &Description) -> TensorSummary {
     TensorSummary {
         name: tensor.name.clone(),
         type_name: tensor.ty.name().to_owned(),
         shape: tensor.shape.clone(),
         bytes: tensor.data.len(),
+        skipped: model.is_in_mtp_block(&tensor.name),
     }
 }

@@ -6,7 +6,7 @@ mod shards;
 use std::path::Path;
 
 use trefoil_gguf::MAX_TENSORS;
-use trefoil_model::{ModelSpec, SpecError, Weights, family_of_config};
+use trefoil_model::{Family, ModelSpec, SpecError, Weights, family_of_config};
 
 pub(crate) use self::shards::has_weights;
 use crate::assemble::assemble;
@@ -45,7 +45,7 @@ pub(crate) fn load<W>(
         files.push((path, bytes));
         Problem::limit("tensors", tensors.len(), MAX_TENSORS as usize).at(folder)?;
     }
-    let summaries = tensors.iter().map(summary).collect();
+    let summaries = tensors.iter().map(|tensor| summary(tensor, family)).collect();
     // Old checkpoints saved RoPE's frequencies. transformers too works them out afresh.
     tensors.retain(|tensor| !tensor.name.ends_with(".rotary_emb.inv_freq"));
 
@@ -91,11 +91,12 @@ fn sampling(path: &Path) -> Result<SamplingDefaults, LoadError> {
     Ok(sampling)
 }
 
-fn summary(tensor: &Stored) -> TensorSummary {
+fn summary(tensor: &Stored, family: &Family) -> TensorSummary {
     TensorSummary {
         name: tensor.name.clone(),
         type_name: tensor.encoding.to_string(),
         shape: tensor.shape.clone(),
         bytes: tensor.data.len(),
+        skipped: family.wrapper.as_ref().is_some_and(|it| it.text_name(&tensor.name).is_none()),
     }
 }

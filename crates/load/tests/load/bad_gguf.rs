@@ -98,7 +98,7 @@ fn no_value_of_any_key_does_harm() {
 #[test]
 fn keys_that_change_the_output_stop_the_load() {
     let keys: [(&str, Value); 9] = [
-        ("prism.hadamard.block_size", 128u32.into()),
+        ("prism.not_invented_yet", 128u32.into()),
         ("llama.attention.sliding_window", 255u32.into()),
         ("llama.attention.causal", false.into()),
         ("llama.expert_count", 8u32.into()),

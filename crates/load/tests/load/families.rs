@@ -40,8 +40,8 @@ fn a_gemma_of_62_layers_scales_its_scores_by_width_over_heads() {
             }));
         }
     });
-    assert_eq!(deep.unwrap().spec.first_layer().0.score_scale, 1.0 / (32f32 / 4.0).sqrt());
-    assert_eq!(load_fixture(GEMMA).spec.first_layer().0.score_scale, 1.0 / 16f32.sqrt());
+    assert_eq!(deep.unwrap().spec.first_parts().0.score_scale, 1.0 / (32f32 / 4.0).sqrt());
+    assert_eq!(load_fixture(GEMMA).spec.first_parts().0.score_scale, 1.0 / 16f32.sqrt());
 }
 
 #[test]

@@ -52,7 +52,7 @@ fn a_tiling_must_divide_the_shape() {
 #[test]
 fn the_tiny_model_is_as_documented() {
     let model = load_fixture("tiny/relu2-i2_s.gguf");
-    let (&Attention { heads, kv_heads, head_size, .. }, ffn) = model.spec.first_layer();
+    let (&Attention { heads, kv_heads, head_size, .. }, ffn) = model.spec.first_parts();
     assert_eq!([model.spec.layers.len(), model.spec.width, ffn.width], [4, 256, 768]);
     assert_eq!([heads, kv_heads, head_size], [4, 2, 64]);
     assert_eq!((model.spec.context, model.spec.norm_epsilon), (512, 1e-5));
@@ -75,7 +75,7 @@ fn the_tiny_model_is_as_documented() {
 
 /// Orders a half-split matrix's rows for adjacent pairing, as llama.cpp's converter does.
 fn interleave(values: &[f32], spec: &ModelSpec) -> Vec<f32> {
-    let size = spec.first_layer().0.head_size;
+    let size = spec.first_parts().0.head_size;
     let rows: Vec<_> = values.chunks(spec.width).collect();
     let source = |row: usize| row / size * size + row % size / 2 + row % 2 * (size / 2);
     (0..rows.len()).flat_map(|row| rows[source(row)]).copied().collect()
@@ -151,7 +151,7 @@ fn architectures_have_their_own_parts() {
         let Checkpoint { spec, weights, .. } = load_fixture(name);
         let layer = &weights.layers[1];
         assert_eq!(
-            (spec.architecture, spec.first_layer().1.activation),
+            (spec.architecture, spec.first_parts().1.activation),
             (architecture, activation)
         );
         let found = [

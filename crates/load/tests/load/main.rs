@@ -6,8 +6,10 @@ mod families;
 mod fixtures;
 mod folders;
 mod gguf;
+mod qwen35;
 mod repairs;
 mod rope;
+mod rotation;
 mod support;
 #[cfg(unix)]
 mod unreadable;

@@ -46,7 +46,7 @@ fn both_published_revisions_get_all_five() {
         );
         let Checkpoint { spec, text, weights, .. } = model;
         assert_eq!(spec.architecture, architecture);
-        assert_eq!(spec.first_layer().1.activation, Activation::SquaredRelu);
+        assert_eq!(spec.first_parts().1.activation, Activation::SquaredRelu);
         assert_eq!(spec.ropes[0].pairing, RopePairing::HalfSplit);
         assert_eq!(text.template.as_deref(), Some(BITNET_TEMPLATE));
         assert_eq!(text.stop_tokens, [1, 2]);
@@ -69,7 +69,7 @@ fn what_a_file_says_well_is_kept() {
     });
     let model = model.unwrap();
     assert_eq!(items(&model), ["RoPE pairing"]);
-    assert_eq!(model.spec.first_layer().1.activation, Activation::Silu);
+    assert_eq!(model.spec.first_parts().1.activation, Activation::Silu);
     assert_eq!(model.text.template.as_deref(), Some("Human: {{ messages }}"));
     assert_eq!(items(&load_fixture("tiny/silu-i2_s.gguf")), ["stop tokens"]);
 }
@@ -88,7 +88,7 @@ fn the_1bitllm_vocabulary_means_silu() {
             *draft.tensor_mut("token_embd.weight").unwrap() =
                 Tensor::new("token_embd.weight", TensorType::Q1_0, [256, count], zeros);
         });
-        assert_eq!(model.unwrap().spec.first_layer().1.activation, activation);
+        assert_eq!(model.unwrap().spec.first_parts().1.activation, activation);
     }
 }
 

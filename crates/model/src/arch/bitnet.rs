@@ -39,7 +39,7 @@ fn from_config(config: &mut ConfigReader) -> Result<ModelSpec, SpecError> {
         config.keys.default_to("rope_theta", base);
     }
     let mut spec = llama::from_config(config)?;
-    if spec.first_layer().1.activation == Activation::SquaredRelu {
+    if spec.first_parts().1.activation == Activation::SquaredRelu {
         spec.architecture = WITH_SQUARED_RELU;
     }
     Ok(spec)
@@ -47,7 +47,7 @@ fn from_config(config: &mut ConfigReader) -> Result<ModelSpec, SpecError> {
 
 /// llama.cpp runs `bitnet` with SiLU whatever the keys say, and refuses the other names.
 fn to_gguf(spec: &ModelSpec, gguf: &mut GgufWriter) {
-    if spec.first_layer().1.activation == Activation::Silu {
+    if spec.first_parts().1.activation == Activation::Silu {
         gguf.architecture = WITH_SILU;
     } else if gguf.architecture == WITH_SILU {
         gguf.architecture = WITH_SQUARED_RELU;

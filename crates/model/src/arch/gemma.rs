@@ -8,11 +8,12 @@ use crate::error::SpecError;
 use crate::family::{Family, Wrapper};
 use crate::formats::config::ConfigReader;
 use crate::formats::gguf::GgufReader;
+use crate::formats::pattern::{all_but_every, as_flag, each_layer};
 use crate::formats::write::GgufWriter;
 use crate::keys::{Keys, equals};
 use crate::rope::{DEFAULT_BASE, Rope, RopeScaling};
 use crate::spec::{Attention, ModelSpec};
-use crate::tensors::Role;
+use crate::tensors::{Names, Role};
 
 /// Unless a key says otherwise, every sixth layer has full attention.
 const PERIOD: usize = 6;
@@ -46,7 +47,10 @@ pub(super) const GEMMA3: Family = Family {
         ("final_logit_softcapping", None),
         ("use_bidirectional_attention", Some(0.0)),
     ],
-    renamed: &[(Role::FfnNorm, &["pre_feedforward_layernorm"])],
+    renamed: &[(
+        Role::FfnNorm,
+        Names { gguf: "ffn_norm", safetensors: &["pre_feedforward_layernorm"] },
+    )],
     stores_gains_minus_one: true,
     wrapper: Some(Wrapper {
         model_type: "gemma3",
@@ -124,9 +128,7 @@ fn from_gguf(gguf: &mut GgufReader) -> Result<ModelSpec, SpecError> {
         gguf.keys.take_as("attention.sliding_window_pattern", &wanted, |value| {
             match value.as_u64() {
                 Some(period) => Some(all_but_every(period.try_into().ok()?, count)),
-                None => {
-                    each_layer(value, count, |it| it.as_bool().or(it.as_u64().map(|it| it != 0)))
-                }
+                None => each_layer(value, count, as_flag),
             }
         })?;
     let layers = listed.unwrap_or_else(|| all_but_every(PERIOD, count));
@@ -155,7 +157,7 @@ fn to_gguf(spec: &ModelSpec, gguf: &mut GgufWriter) {
             gguf.set("attention.sliding_window_pattern", layers.into());
         }
     }
-    let score_scale = spec.first_layer().0.score_scale;
+    let score_scale = spec.first_parts().0.score_scale;
     if score_scale != implied_score_scale(spec) {
         gguf.set("attention.scale", score_scale.into());
         let note =
@@ -166,18 +168,8 @@ fn to_gguf(spec: &ModelSpec, gguf: &mut GgufWriter) {
 
 /// llama.cpp's converter drops `query_pre_attn_scalar`. This is what the published models have.
 fn implied_score_scale(spec: &ModelSpec) -> f32 {
-    let (attention, _) = spec.first_layer();
+    let (attention, _) = spec.first_parts();
     let is_27b = spec.layers.len() == LAYERS_OF_27B;
     let scalar = if is_27b { (spec.width / attention.heads).max(1) } else { attention.head_size };
     Attention::scale_for(scalar as f32)
-}
-
-/// Whether each of `count` layers slides, if all do but the last of each period.
-fn all_but_every(period: usize, count: usize) -> Vec<bool> {
-    (1..=count).map(|number| !number.is_multiple_of(period)).collect()
-}
-
-/// A list that has one item for each of `count` layers.
-fn each_layer(list: &Value, count: usize, slides: fn(&Value) -> Option<bool>) -> Option<Vec<bool>> {
-    list.as_array().filter(|items| items.len() == count)?.iter().map(slides).collect()
 }

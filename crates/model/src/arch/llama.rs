@@ -13,6 +13,7 @@ pub(super) const LLAMA: Family = Family {
     gguf_names: &["llama"],
     model_types: &["llama"],
     gguf_pairing: RopePairing::Adjacent,
+    may_be_rotated: true,
     from_config,
     ..Family::PLAIN
 };

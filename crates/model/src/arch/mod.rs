@@ -5,6 +5,7 @@ mod gemma;
 mod llama;
 mod mistral;
 mod qwen;
+mod qwen35;
 
 use crate::error::SpecError;
 use crate::family::Family;
@@ -17,6 +18,7 @@ const FAMILIES: &[&Family] = &[
     &mistral::MISTRAL,
     &qwen::QWEN2,
     &qwen::QWEN3,
+    &qwen35::QWEN35,
 ];
 
 /// The family that a GGUF file's `general.architecture` names, with that name.

@@ -26,6 +26,7 @@ pub(super) const QWEN3: Family = Family {
     gguf_names: &["qwen3"],
     model_types: &["qwen3"],
     extra_norms: &[Role::QueryNorm, Role::KeyNorm],
+    may_be_rotated: true,
     from_config: |config| {
         config.read_attention_bias()?;
         from_config(config)

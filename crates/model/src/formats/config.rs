@@ -65,8 +65,21 @@ impl ConfigReader {
 
     /// Layers that are all alike, with the activation and the RoPE that the usual keys give.
     pub(crate) fn plain_spec(&mut self) -> Result<ModelSpec, SpecError> {
+        let objects = self.rope_objects()?;
+        self.plain_spec_with(objects)
+    }
+
+    /// Takes the objects that may describe the RoPE.
+    pub(crate) fn rope_objects(&mut self) -> Result<[Option<Keys>; 2], SpecError> {
+        Ok([self.keys.object("rope_parameters")?, self.keys.object("rope_scaling")?])
+    }
+
+    /// As [`Self::plain_spec`], for a family that has taken keys of its own from those objects.
+    pub(crate) fn plain_spec_with(
+        &mut self,
+        mut objects: [Option<Keys>; 2],
+    ) -> Result<ModelSpec, SpecError> {
         let base = self.keys.positive("rope_theta")?.unwrap_or(DEFAULT_BASE);
-        let mut objects = [self.keys.object("rope_parameters")?, self.keys.object("rope_scaling")?];
         // Stated beside the other keys, it overrides what is stated with the scaling.
         if let Some(context) = self.keys.count_or_zero(ORIGINAL_CONTEXT)? {
             for keys in objects.iter_mut().flatten() {
@@ -108,7 +121,7 @@ impl ConfigReader {
                 }
             }
         }
-        Rope::new(RopePairing::HalfSplit, base, scaling, self.sizes.head_size.value)
+        Rope::new(RopePairing::HalfSplit, base, scaling, self.sizes.rope_size)
     }
 
     /// Takes the key that gives all four of attention's projections a bias.

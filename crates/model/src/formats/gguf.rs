@@ -72,7 +72,7 @@ impl GgufReader {
             head: Presence::Optional,
         };
         let mut reader = Self { blueprint, pairing, keys, sizes, optional, rope_divisors: None };
-        reader.take_head_sizes(&["attention.value_length", "rope.dimension_count"])?;
+        reader.take_head_sizes(&["attention.value_length"])?;
         Ok(reader)
     }
 
@@ -89,6 +89,7 @@ impl GgufReader {
 
     /// Layers that are all alike, with the activation and the RoPE that the usual keys give.
     pub(crate) fn plain_spec(&mut self) -> Result<ModelSpec, SpecError> {
+        self.take_head_sizes(&["rope.dimension_count"])?;
         self.blueprint.read_activation(&mut self.keys, "hidden_activation")?;
         let scaling = match (rope_scaling(&mut self.keys, &self.sizes)?, self.rope_divisors.take())
         {
@@ -107,7 +108,7 @@ impl GgufReader {
     /// Takes a RoPE's base.
     pub(crate) fn rope(&mut self, base_key: &str, scaling: RopeScaling) -> Result<Rope, SpecError> {
         let base = self.keys.positive(base_key)?.unwrap_or(DEFAULT_BASE);
-        Rope::new(self.pairing, base, scaling, self.sizes.head_size.value)
+        Rope::new(self.pairing, base, scaling, self.sizes.rope_size)
     }
 
     /// Refuses any key that is left, unless it is known to change nothing.

@@ -2,6 +2,8 @@
 
 pub(crate) mod config;
 pub(crate) mod gguf;
+mod hadamard;
+pub(crate) mod pattern;
 pub(crate) mod plain;
 pub(crate) mod sizes;
 pub(crate) mod write;

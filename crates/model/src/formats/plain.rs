@@ -48,6 +48,7 @@ impl Blueprint {
             window: None,
             rope: 0,
             score_scale: Attention::scale_for(sizes.head_size.value as f32),
+            is_gated: false,
         };
         let layer = LayerSpec {
             mixer: Mixer::Attention(attention),
@@ -63,6 +64,7 @@ impl Blueprint {
             final_gains_even_out: false,
             block_input: InputFormat::Int8Blocks,
             ropes: vec![rope],
+            hadamard: None,
             layers: vec![layer; sizes.layers.value],
         }
     }
@@ -70,7 +72,7 @@ impl Blueprint {
 
 pub(super) fn activation_name(activation: Activation) -> &'static str {
     let row = ACTIVATIONS.iter().find(|(_, known)| *known == activation);
-    row.expect("every activation has a name").0
+    row.expect("a feed-forward network's activation has a name").0
 }
 
 /// Whether a sliding window of this size hides nothing within the context.

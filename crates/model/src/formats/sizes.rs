@@ -1,5 +1,6 @@
 //! A model's sizes, each with the key that gave it, so that a mismatch can name its source.
 
+use crate::delta_net::DeltaNetSizes;
 use crate::error::SpecError;
 use crate::keys::Keys;
 use crate::tensors::Dim;
@@ -31,11 +32,11 @@ pub struct Size {
 }
 
 impl Size {
-    fn read(keys: &mut Keys, key: &str) -> Result<Option<Self>, SpecError> {
+    pub(crate) fn read(keys: &mut Keys, key: &str) -> Result<Option<Self>, SpecError> {
         Ok(keys.count(key)?.map(|value| Self { value, origin: keys.full_name(key) }))
     }
 
-    fn divided_by(&self, other: &Self) -> Result<Self, SpecError> {
+    pub(crate) fn divided_by(&self, other: &Self) -> Result<Self, SpecError> {
         if !self.value.is_multiple_of(other.value) {
             return Err(SpecError::Inconsistent(format!(
                 "{} is {}, which is no multiple of {}, {}",
@@ -58,6 +59,12 @@ pub struct Sizes {
     pub(crate) kv_heads: Size,
     /// The values in a head.
     pub head_size: Size,
+    /// How many of those RoPE turns.
+    pub(crate) rope_size: usize,
+    /// Those of the recurrent layers, if there are any.
+    pub(crate) delta_net: Option<DeltaNetSizes>,
+    /// The blocks after the layers, for multi-token prediction (MTP). They are not run.
+    pub(crate) mtp_blocks: usize,
     /// `None` leaves it to the embedding.
     pub vocabulary: Option<Size>,
     pub(crate) context: usize,
@@ -93,11 +100,26 @@ impl Sizes {
             ffn_width: keys.require(names.ffn_width, Size::read)?,
             heads,
             kv_heads,
+            rope_size: head_size.value,
             head_size,
+            delta_net: None,
+            mtp_blocks: 0,
             vocabulary: Size::read(keys, "vocab_size")?,
             context: keys.require(names.context, Keys::count)?,
             norm_epsilon: keys.require(names.norm_epsilon, Keys::positive)? as f32,
         })
+    }
+
+    /// Has RoPE turn only the first `size` values of each head.
+    pub(crate) fn limit_rope(&mut self, Size { value, origin }: Size) -> Result<(), SpecError> {
+        let head_size = self.head_size.value;
+        if value == 0 || !value.is_multiple_of(2) || value > head_size {
+            return Err(SpecError::Inconsistent(format!(
+                "{origin} is {value}, but must be even, and from 2 to the head size, {head_size}"
+            )));
+        }
+        self.rope_size = value;
+        Ok(())
     }
 
     /// The key or formula that one side of a tensor comes from.
@@ -106,10 +128,17 @@ impl Sizes {
             |heads: &Size| format!("{} x {}", heads.origin, self.head_size.origin);
         match dim {
             Dim::Width => self.width.origin.clone(),
-            Dim::Queries => times_head_size(&self.heads),
+            // Only the families with recurrent layers gate their attention.
+            Dim::Queries if self.delta_net.is_some() => {
+                format!("2 x {}", times_head_size(&self.heads))
+            }
+            Dim::Queries | Dim::Heads => times_head_size(&self.heads),
             Dim::Keys => times_head_size(&self.kv_heads),
             Dim::HeadSize => self.head_size.origin.clone(),
             Dim::Ffn => self.ffn_width.origin.clone(),
+            Dim::Channels | Dim::Values | Dim::ValueHeads | Dim::StateSize | Dim::Taps => {
+                self.delta_net.as_ref().map(|sizes| sizes.origin(dim)).unwrap_or_default()
+            }
         }
     }
 }

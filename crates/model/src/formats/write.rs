@@ -24,7 +24,7 @@ impl GgufWriter {
         let architecture = blueprint.architecture;
         let mut writer =
             Self { architecture, keys: Metadata::default(), notes: Vec::new(), lacks: None };
-        let (attention, ffn) = spec.first_layer();
+        let (attention, ffn) = spec.first_parts();
         let sizes = [
             ("block_count", spec.layers.len()),
             ("context_length", spec.context),
@@ -35,7 +35,7 @@ impl GgufWriter {
             ("attention.head_count_kv", attention.kv_heads),
             ("attention.key_length", attention.head_size),
             ("attention.value_length", attention.head_size),
-            ("rope.dimension_count", attention.head_size),
+            ("rope.dimension_count", 2 * spec.ropes[0].frequencies.len()),
         ];
         for (key, size) in sizes {
             writer.set(key, (size as u32).into());
