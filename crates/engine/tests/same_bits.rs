@@ -10,6 +10,7 @@ const TINY: &[u8] = include_bytes!("../../../fixtures/tiny/relu2-i2_s.gguf");
 const TINY_IDS: &str = include_str!("../../../fixtures/tiny/tokens.txt");
 const QWEN3: &[u8] = include_bytes!("../../../fixtures/random/yarn.gguf");
 const QWEN3_IDS: &str = include_str!("../../../fixtures/random/tokens.txt");
+const BONSAI: &[u8] = include_bytes!("../../../fixtures/bonsai2/ptq1_0.gguf");
 
 fn load(gguf: &'static [u8], isa: Isa) -> Model {
     let mut options = ModelOptions::default();
@@ -40,10 +41,15 @@ fn logits_have_their_recorded_digests_on_every_isa() {
         let found = [
             digest(&load(TINY, isa), &ids(TINY_IDS, 40)),
             digest(&load(QWEN3, isa), &ids(QWEN3_IDS, 40)),
+            digest(&load(BONSAI, isa), &ids(TINY_IDS, 20)),
         ];
         assert_eq!(
             found,
-            ["03630e3df813d9d7cb0b623bca040f9c", "9d2e1bb719120855cd4c7c5a99b5a32c"],
+            [
+                "03630e3df813d9d7cb0b623bca040f9c",
+                "9d2e1bb719120855cd4c7c5a99b5a32c",
+                "BONSAIDIGEST"
+            ],
             "{isa}"
         );
     }

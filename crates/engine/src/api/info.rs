@@ -56,6 +56,9 @@ pub struct TensorInfo {
     pub shape: Vec<usize>,
     /// Its size in the file.
     pub bytes: usize,
+    /// Whether it is of a part that is not run: for images, or for multi-token prediction.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub skipped: bool,
 }
 
 impl LoadedModel {
@@ -64,16 +67,24 @@ impl LoadedModel {
         let kernels = &self.kernels;
         let projections = model.weights.projections().map(|(_, weight)| weight);
         let mut ids = BTreeSet::from([kernels.attend.id]);
+        if model.spec.layers.iter().any(|layer| layer.delta_net().is_some()) {
+            ids.insert(kernels.delta_rule.id);
+        }
         for weight in projections.chain([model.weights.head()]) {
             ids.extend(kernels.for_matrix(weight).products().map(|product| product.id));
         }
         if self.may_screen(1) && Screen::bytes_for(model.weights.head()).is_some() {
             ids.insert(kernels.screen.id);
         }
-        let tensors =
-            model.tensors.iter().cloned().map(|TensorSummary { name, type_name, shape, bytes }| {
-                TensorInfo { name, type_name, shape, bytes }
-            });
+        let tensors = model.tensors.iter().cloned().map(
+            |TensorSummary { name, type_name, shape, bytes, skipped }| TensorInfo {
+                name,
+                type_name,
+                shape,
+                bytes,
+                skipped,
+            },
+        );
         Info {
             path: self.name.clone(),
             architecture: model.spec.architecture.to_owned(),

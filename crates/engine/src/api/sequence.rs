@@ -80,6 +80,10 @@ impl Sequence {
             loaded.run(&mut loaded.executor(), slice::from_mut(entry), false, &|| false)?;
             entry.commit_all();
         }
+        if ids.len() > 1 {
+            // The end of a prompt is where a caller is likeliest to truncate.
+            entry.state.add_rewind_point(self.ids.len() + ids.len());
+        }
         for (span, logit_rows) in batches(ids.len(), first, batch) {
             self.logits.resize(0);
             entry.plan(&ids[span.clone()], logit_rows);
@@ -100,8 +104,9 @@ impl Sequence {
 
     /// Forgets all but the first `len` tokens.
     ///
-    /// A model with a sliding window keeps only its recent past. After going back over 128
-    /// tokens, the next step may therefore take as long as a prefill. Its result is the same.
+    /// A model with a sliding window or recurrent layers does not keep all its past. It returns at
+    /// once to the end of a recent prefill, or to where it was truncated before. From elsewhere,
+    /// the next step may take as long as a prefill. Its result is the same.
     pub fn truncate(&mut self, len: usize) {
         if len < self.ids.len() {
             self.ids.truncate(len);

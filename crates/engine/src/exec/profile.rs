@@ -10,16 +10,18 @@ pub(crate) enum Stage {
     Project,
     StoreKv,
     Attend,
+    Recur,
     Head,
     Pick,
 }
 
-const NAMES: [&str; 7] = [
+const NAMES: [&str; 8] = [
     "embedding",
     "norms and quantizing",
     "projections",
     "RoPE and cache writes",
     "attention",
+    "recurrence",
     "head",
     "rescoring and picking",
 ];

@@ -29,9 +29,9 @@ pub(crate) struct Row {
 #[derive(Default)]
 pub(crate) struct Activations {
     pub(crate) residual: Aligned<f32>,
-    /// Query heads, then key heads, then value heads.
+    /// Query heads, then key heads, then value heads; and any gates.
     pub(crate) qkv: Aligned<f32>,
-    /// The inside of attention, or of the feed-forward network.
+    /// The inside of the mixer, or of the feed-forward network.
     pub(crate) hidden: Aligned<f32>,
 }
 
@@ -42,8 +42,10 @@ pub(crate) struct Buffers {
     pub(crate) rows: Vec<Row>,
     /// Each row, quantized for the projections that come next.
     pub(crate) inputs: Vec<Input>,
+    /// The same after the model's Hadamard rotation.
+    pub(crate) rotated_inputs: Vec<Input>,
     /// For each of the model's RoPEs, each row's cosines and then sines.
-    pub(crate) rotations: Vec<Aligned<f32>>,
+    pub(crate) angles: Vec<Aligned<f32>>,
     /// Attention's results for single pages, before they are merged.
     pub(crate) partials: Aligned<Column>,
     /// A projection's results, while they wait for a norm.

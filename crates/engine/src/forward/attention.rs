@@ -9,7 +9,7 @@ use std::ops::{Range, RangeInclusive};
 use trefoil_kernels::attention::{
     HeadSize, MAX_TILE_TOKENS, PAGE, QUERIES_PER_CALL, Query, finish,
 };
-use trefoil_kernels::{Aligned, Column, Kernels, Scratch};
+use trefoil_kernels::{Activation, Aligned, Column, Kernels, Scratch};
 use trefoil_model::Attention;
 
 use super::batch::BatchEntry;
@@ -24,7 +24,7 @@ const MIN_ROWS_TO_SHARE: usize = 8;
 impl Pass<'_> {
     /// Writes the rows' keys and values into their sequences' caches.
     pub(super) fn store_kv(&mut self, layer: usize, attention: &Attention, qkv: &[f32]) {
-        let Attention { heads, kv_heads, head_size, .. } = *attention;
+        let Attention { kv_heads, head_size, .. } = *attention;
         let store = self.kernels.store_kv;
         let width = attention.qkv_width();
         let page_len = HeadSize(head_size).page_len();
@@ -37,7 +37,8 @@ impl Pass<'_> {
             self.pool.chunks(pages, tile_heads * page_len, |tile, pages, _| {
                 for (head, page) in (tile * tile_heads..).zip(pages.chunks_exact_mut(page_len)) {
                     for row in rows {
-                        let key = &qkv[row.index * width + (heads + head) * head_size..];
+                        let key =
+                            &qkv[row.index * width + attention.query_width() + head * head_size..];
                         let value = &key[kv_heads * head_size..];
                         store(page, row.position % PAGE, &key[..head_size], &value[..head_size]);
                     }
@@ -66,6 +67,21 @@ impl Pass<'_> {
 
         let seen = |row: &Row| row.position + 1 - attention.first_visible(row.position);
         self.count(self.kernels.attend.id, |row| 2 * width * seen(row));
+        self.profile.charge(Stage::Attend);
+    }
+
+    /// Multiplies each head's result by the sigmoid of the gate that follows its query.
+    pub(super) fn gate_heads(&mut self, attention: &Attention, qkv: &[f32], out: &mut [f32]) {
+        let size = attention.head_size;
+        let gate = self.kernels.gate;
+        self.pool.chunks(out, attention.heads * size, |row, out, scratch| {
+            let queries = qkv[row * attention.qkv_width()..].chunks(attention.query_stride());
+            for (out, query) in out.chunks_exact_mut(size).zip(queries) {
+                let result = scratch.floats.resize(size);
+                result.copy_from_slice(out);
+                gate(Activation::Sigmoid, &query[size..], result, out);
+            }
+        });
         self.profile.charge(Stage::Attend);
     }
 }
@@ -199,8 +215,8 @@ impl Queries<'_> {
                 let head = kv_head * group + number % group;
                 let position = self.rows[row].position;
                 let first_slot = self.attention.first_visible(position).saturating_sub(page * PAGE);
-                query.values =
-                    &self.qkv[row * self.attention.qkv_width() + head * head_size..][..head_size];
+                let start = row * self.attention.qkv_width() + head * self.attention.query_stride();
+                query.values = &self.qkv[start..][..head_size];
                 query.visible = first_slot..(position + 1 - page * PAGE).min(PAGE);
             }
             let out = &mut out[first * self.size().partial_len()..];

@@ -14,14 +14,23 @@ use crate::exec::profile::Stage;
 use crate::exec::scratch::ThreadScratch;
 
 /// A projection with the kernel that serves it in this pass.
-struct Projection<'a> {
+struct Projection<'a, 'b> {
     linear: &'a Linear,
     kernel: Kernel<Product>,
+    /// One for each row of the batch.
+    inputs: &'b [Input],
 }
 
-impl Projection<'_> {
-    /// Writes some of the projection's outputs, for each input.
-    fn run(&self, outputs: Range<usize>, inputs: &[Input], out: &mut [f32], scratch: &mut Scratch) {
+impl Projection<'_, '_> {
+    /// Writes some of the projection's outputs, for each of the batch's `rows`.
+    fn run(
+        &self,
+        rows: Range<usize>,
+        outputs: Range<usize>,
+        out: &mut [f32],
+        scratch: &mut Scratch,
+    ) {
+        let inputs = &self.inputs[rows];
         self.kernel.multiply(&self.linear.weight.view(), outputs.clone(), inputs, out, scratch);
         if let Some(bias) = &self.linear.bias {
             out.chunks_exact_mut(outputs.len()).for_each(|out| add(out, &bias[outputs.clone()]));
@@ -42,16 +51,16 @@ impl Pass<'_> {
     ) {
         let width = linears.iter().map(|linear| linear.weight.rows()).sum();
         let out = out.resize(self.rows.len() * width);
-        self.in_tiles(linears, out, width, |projections, inputs, tile, scratch| {
+        self.in_tiles(linears, out, width, |projections, tile, scratch| {
             // A tile may reach across from one projection's columns into the next one's.
             let mut start = 0;
             for projection in projections {
                 let end = start + projection.linear.weight.rows();
                 let cols = tile.cols().start.max(start)..tile.cols().end.min(end);
                 if !cols.is_empty() {
-                    let values = scratch.floats.resize(inputs.len() * cols.len());
+                    let values = scratch.floats.resize(tile.rows().len() * cols.len());
                     let outputs = cols.start - start..cols.end - start;
-                    projection.run(outputs, inputs, values, &mut scratch.kernel);
+                    projection.run(tile.rows(), outputs, values, &mut scratch.kernel);
                     let skip = cols.start - tile.cols().start;
                     for (row, values) in tile.rows().zip(values.chunks_exact(cols.len())) {
                         tile.row_mut(row)[skip..][..cols.len()].copy_from_slice(values);
@@ -77,19 +86,14 @@ impl Pass<'_> {
             *self.branch = branch;
             return result;
         }
-        self.in_tiles(
-            [linear],
-            out,
-            linear.weight.rows(),
-            |[projection], inputs, tile, scratch| {
-                let cols = tile.cols();
-                let values = scratch.floats.resize(inputs.len() * cols.len());
-                projection.run(cols.clone(), inputs, values, &mut scratch.kernel);
-                for (row, values) in tile.rows().zip(values.chunks_exact(cols.len())) {
-                    add(tile.row_mut(row), values);
-                }
-            },
-        );
+        self.in_tiles([linear], out, linear.weight.rows(), |[projection], tile, scratch| {
+            let cols = tile.cols();
+            let values = scratch.floats.resize(tile.rows().len() * cols.len());
+            projection.run(tile.rows(), cols.clone(), values, &mut scratch.kernel);
+            for (row, values) in tile.rows().zip(values.chunks_exact(cols.len())) {
+                add(tile.row_mut(row), values);
+            }
+        });
         Ok(())
     }
 
@@ -104,12 +108,12 @@ impl Pass<'_> {
         let combine = self.kernels.gate;
         let width = gate.weight.rows();
         let out = out.resize(self.rows.len() * width);
-        self.in_tiles([gate, up], out, width, |[gate, up], inputs, tile, scratch| {
+        self.in_tiles([gate, up], out, width, |[gate, up], tile, scratch| {
             let cols = tile.cols();
-            let len = inputs.len() * cols.len();
+            let len = tile.rows().len() * cols.len();
             let (gates, ups) = scratch.floats.resize(2 * len).split_at_mut(len);
-            gate.run(cols.clone(), inputs, gates, &mut scratch.kernel);
-            up.run(cols.clone(), inputs, ups, &mut scratch.kernel);
+            gate.run(tile.rows(), cols.clone(), gates, &mut scratch.kernel);
+            up.run(tile.rows(), cols.clone(), ups, &mut scratch.kernel);
             let pairs = gates.chunks_exact(cols.len()).zip(ups.chunks_exact(cols.len()));
             for (row, (gates, ups)) in tile.rows().zip(pairs) {
                 combine(activation, gates, ups, tile.row_mut(row));
@@ -123,21 +127,23 @@ impl Pass<'_> {
         linears: [&Linear; N],
         out: &mut [f32],
         width: usize,
-        work: impl Fn(&[Projection; N], &[Input], &mut Tile<f32>, &mut ThreadScratch) + Sync,
+        work: impl Fn(&[Projection; N], &mut Tile<f32>, &mut ThreadScratch) + Sync,
     ) {
         if self.rows.is_empty() {
             return;
         }
         let kernels_of = |linear: &Linear| self.kernels.for_matrix(&linear.weight);
         let plan = kernels_of(linears[0]).plan(self.rows.len(), width, self.pool.threads());
-        let projections = linears
-            .map(|linear| Projection { linear, kernel: kernels_of(linear).kernel_for(&plan) });
-        let inputs = &*self.inputs;
+        let projections = linears.map(|linear| Projection {
+            linear,
+            kernel: kernels_of(linear).kernel_for(&plan),
+            inputs: if linear.is_rotated { self.rotated_inputs } else { self.inputs },
+        });
         self.pool.tiles(out, width, [plan.tile.tokens, plan.tile.rows], |mut tile, scratch| {
-            work(&projections, &inputs[tile.rows()], &mut tile, scratch)
+            work(&projections, &mut tile, scratch)
         });
 
-        for Projection { linear, kernel } in projections {
+        for (linear, kernel) in projections.map(|it| (it.linear, it.kernel)) {
             self.count(kernel.id, |_| linear.weight.rows() * linear.weight.cols());
         }
         self.profile.charge(Stage::Project);

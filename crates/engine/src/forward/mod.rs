@@ -2,6 +2,7 @@
 
 mod attention;
 pub(crate) mod batch;
+mod delta_net;
 pub(crate) mod head;
 mod linear;
 mod norm;
@@ -10,7 +11,7 @@ mod rope;
 
 use trefoil_kernels::NotFinite;
 use trefoil_model::Role::*;
-use trefoil_model::{Attention, Ffn, GatedFfn, LayerWeights, Mixer, ModelSpec, Weights};
+use trefoil_model::{Attention, DeltaNet, Ffn, GatedFfn, LayerWeights, Mixer, ModelSpec, Weights};
 
 use self::batch::BatchEntry;
 use self::pass::Pass;
@@ -59,6 +60,7 @@ fn run_layer(
     let spec = &pass.spec.layers[index];
     match &spec.mixer {
         Mixer::Attention(attention) => self_attention(pass, x, index, attention, layer)?,
+        Mixer::DeltaNet(net) => delta_net(pass, x, index, net, layer)?,
     }
     match &spec.ffn {
         Ffn::Gated(ffn) => gated_ffn(pass, x, ffn, layer),
@@ -80,11 +82,33 @@ fn self_attention(
     pass.store_kv(index, attention, &x.qkv);
     if index + 1 == pass.spec.layers.len() {
         // From a row that wants no logits, later tokens need only the keys and values.
-        pass.keep_logit_rows(x, attention);
+        pass.keep_logit_rows([&mut x.residual, &mut x.qkv]);
     }
     pass.attend(index, attention, &x.qkv, &mut x.hidden);
+    if attention.is_gated {
+        pass.gate_heads(attention, &x.qkv, &mut x.hidden);
+    }
     pass.norm_and_quantize(&x.hidden, layer.norm(AttentionSubNorm), [&layer[Output]])?;
     pass.project_and_add(&layer[Output], layer.norm(PostAttentionNorm), &mut x.residual)
+}
+
+/// `residual += output(norm(delta_rule(convolve(qkv), beta, alpha)) × silu(gate))`
+fn delta_net(
+    pass: &mut Pass,
+    x: &mut Activations,
+    index: usize,
+    net: &DeltaNet,
+    layer: &LayerWeights,
+) -> Result<(), NotFinite> {
+    let projections = [DeltaQkv, Beta, Alpha, DeltaGate].map(|role| &layer[role]);
+    pass.norm_and_quantize(&x.residual, layer.norm(AttentionNorm), projections)?;
+    pass.project(projections, &mut x.qkv);
+    pass.recur(index, net, layer, &x.qkv, &mut x.hidden)?;
+    if index + 1 == pass.spec.layers.len() {
+        pass.keep_logit_rows([&mut x.residual, &mut x.hidden]);
+    }
+    pass.norm_and_quantize(&x.hidden, None, [&layer[DeltaOutput]])?;
+    pass.project_and_add(&layer[DeltaOutput], None, &mut x.residual)
 }
 
 /// `residual += down(activation(gate) × up)`

@@ -1,7 +1,7 @@
-//! RMS norms, and the quantizing of a projection's input that follows most of them.
+//! RMS norms, and the rotating and quantizing of a projection's input that follow most of them.
 
 use trefoil_kernels::{Input, InputFormat, Kernels, NotFinite};
-use trefoil_model::Linear;
+use trefoil_model::{Hadamard, Linear};
 
 use super::pass::Pass;
 use crate::exec::profile::Stage;
@@ -16,7 +16,7 @@ pub(super) struct Norm<'a> {
 
 impl Pass<'_> {
     /// Makes `values`, after a norm if there is one, the input of the next projections. Those that
-    /// take the same format share one quantizing.
+    /// are rotated share the rotation, and those that take the same format share the quantizing.
     pub(super) fn norm_and_quantize<const N: usize>(
         &mut self,
         values: &[f32],
@@ -24,11 +24,18 @@ impl Pass<'_> {
         consumers: [&Linear; N],
     ) -> Result<(), NotFinite> {
         let norm = gains.map(|gains| Norm { gains, epsilon: self.spec.norm_epsilon });
-        let formats = consumers.map(|linear| linear.weight.input_format());
-        let inputs = &mut self.inputs[..self.rows.len()];
-        let result = quantize(self.kernels, self.pool, values, norm, &formats, inputs);
+        for (is_rotated, inputs) in [(false, &mut *self.inputs), (true, &mut *self.rotated_inputs)]
+        {
+            let consumers = consumers.iter().filter(|linear| linear.is_rotated == is_rotated);
+            if consumers.clone().next().is_some() {
+                let hadamard = self.spec.hadamard.as_ref().filter(|_| is_rotated);
+                let formats = consumers.map(|linear| linear.weight.input_format());
+                let inputs = &mut inputs[..self.rows.len()];
+                quantize(self.kernels, self.pool, values, norm, hadamard, formats, inputs)?;
+            }
+        }
         self.profile.charge(Stage::Normalize);
-        result
+        Ok(())
     }
 
     pub(super) fn norm_in_place(
@@ -64,13 +71,15 @@ impl Pass<'_> {
     }
 }
 
-/// Prepares one input from each row of `values`, in each of the formats.
+/// Prepares one input from each row of `values`, in each of the formats, after any norm and then
+/// any rotation.
 pub(super) fn quantize(
     kernels: &Kernels,
     pool: &mut Pool,
     values: &[f32],
     norm: Option<Norm>,
-    formats: &[InputFormat],
+    hadamard: Option<&Hadamard>,
+    formats: impl Iterator<Item = InputFormat> + Clone + Sync,
     inputs: &mut [Input],
 ) -> Result<(), NotFinite> {
     let Some(width) = values.len().checked_div(inputs.len()) else { return Ok(()) };
@@ -79,15 +88,19 @@ pub(super) fn quantize(
     pool.chunks(inputs, tile_rows, |tile, inputs, scratch| {
         let rows = values[tile * tile_rows * width..].chunks(width);
         for (input, mut row) in inputs.iter_mut().zip(rows) {
+            let (normed, rotated) = scratch.floats.resize(2 * width).split_at_mut(width);
             if let Some(Norm { gains, epsilon }) = norm {
-                let normed = scratch.floats.resize(width);
                 normed.copy_from_slice(row);
                 finite.note((kernels.rms_norm)(normed, gains, epsilon));
                 row = normed;
             }
-            for (index, format) in formats.iter().enumerate() {
-                if !formats[..index].contains(format) {
-                    finite.note((kernels.prepare)(row, *format, input));
+            if let Some(hadamard) = hadamard {
+                (kernels.hadamard)(hadamard.block, hadamard.signs(width), row, rotated);
+                row = rotated;
+            }
+            for (index, format) in formats.clone().enumerate() {
+                if !formats.clone().take(index).any(|earlier| earlier == format) {
+                    finite.note((kernels.prepare)(row, format, input));
                 }
             }
         }

@@ -1,7 +1,7 @@
 //! A batch on its way through the model. The files beside this one add its steps.
 
 use trefoil_kernels::{Aligned, Column, Input, KernelId, Kernels};
-use trefoil_model::{Attention, ModelSpec, Weight};
+use trefoil_model::{ModelSpec, Weight};
 
 use super::batch::BatchEntry;
 use crate::exec::profile::{Profile, Stage};
@@ -19,7 +19,9 @@ pub(super) struct Pass<'a> {
     pub(super) rows: &'a mut Vec<Row>,
     /// What `norm_and_quantize` last prepared, for the projections that follow it.
     pub(super) inputs: &'a mut [Input],
-    pub(super) rotations: &'a mut [Aligned<f32>],
+    /// The same after the model's Hadamard rotation, for those that take it.
+    pub(super) rotated_inputs: &'a mut [Input],
+    pub(super) angles: &'a mut [Aligned<f32>],
     pub(super) partials: &'a mut Aligned<Column>,
     pub(super) branch: &'a mut Aligned<f32>,
 }
@@ -32,7 +34,8 @@ impl<'a> Pass<'a> {
         entries: &'a mut [BatchEntry],
     ) -> Result<(Self, &'a mut Activations)> {
         let Executor { kernels, pool, profile, buffers, .. } = executor;
-        let Buffers { activations, rows, inputs, rotations, partials, branch } = buffers;
+        let Buffers { activations, rows, inputs, rotated_inputs, angles, partials, branch } =
+            buffers;
         profile.start();
         rows.clear();
         for (number, entry) in entries.iter_mut().enumerate() {
@@ -51,7 +54,8 @@ impl<'a> Pass<'a> {
             }
         }
         let inputs = first_of(inputs, rows.len());
-        let rotations = first_of(rotations, spec.ropes.len());
+        let rotated_inputs = first_of(rotated_inputs, rows.len());
+        let angles = first_of(angles, spec.ropes.len());
         let mut pass = Self {
             spec,
             entries,
@@ -60,34 +64,45 @@ impl<'a> Pass<'a> {
             profile,
             rows,
             inputs,
-            rotations,
+            rotated_inputs,
+            angles,
             partials,
             branch,
         };
-        pass.compute_rotations();
+        pass.compute_angles();
         Ok((pass, activations))
     }
 
     /// Writes each token's row of the embedding.
     pub(super) fn embed(&mut self, embedding: &Weight, out: &mut Aligned<f32>) {
-        let Self { spec, entries, rows, .. } = self;
-        let expand = self.kernels.for_matrix(embedding).expand;
+        let Self { spec, entries, rows, kernels, .. } = self;
+        let hadamard = spec.hadamard.as_ref().filter(|hadamard| hadamard.rotates_embedding);
+        let expand = kernels.for_matrix(embedding).expand;
         let out = out.resize(rows.len() * spec.width);
         self.pool.chunks(out, spec.width, |index, out, scratch| {
             let row = rows[index];
             let entry = &entries[row.entry];
             let id = entry.tokens[row.position - entry.state.len()] as usize;
             expand(&embedding.view(), id..id + 1, out, &mut scratch.kernel);
+            if let Some(hadamard) = hadamard {
+                // The rotation is undone, so here the signs come last.
+                let stored = scratch.floats.resize(spec.width);
+                stored.copy_from_slice(out);
+                (kernels.hadamard)(hadamard.block, None, stored, out);
+                let signs = hadamard.signs(spec.width).unwrap_or_default();
+                out.iter_mut().zip(signs).for_each(|(value, sign)| *value *= sign);
+            }
             out.iter_mut().for_each(|value| *value *= spec.embedding_scale);
         });
         self.profile.charge(Stage::Embed);
     }
 
-    /// Drops the rows that want no logits from the batch.
-    pub(super) fn keep_logit_rows(&mut self, x: &mut Activations, attention: &Attention) {
+    /// Drops the rows that want no logits from the batch, and from these grids.
+    pub(super) fn keep_logit_rows(&mut self, grids: [&mut Aligned<f32>; 2]) {
+        let height = self.rows.len().max(1);
         self.rows.retain(|row| row.wants_logits);
-        let grids = [(&mut x.residual, self.spec.width), (&mut x.qkv, attention.qkv_width())];
-        for (grid, width) in grids {
+        for grid in grids {
+            let width = grid.len() / height;
             for (to, row) in self.rows.iter().enumerate() {
                 grid.copy_within(row.index * width..(row.index + 1) * width, to * width);
             }

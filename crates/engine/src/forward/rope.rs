@@ -8,12 +8,12 @@ use crate::exec::{FiniteCheck, rows_per_tile};
 
 impl Pass<'_> {
     /// Works out each row's angles once, for all the layers that share a RoPE.
-    pub(super) fn compute_rotations(&mut self) {
+    pub(super) fn compute_angles(&mut self) {
         let rows = &self.rows[..];
-        for (rope, rotations) in self.spec.ropes.iter().zip(&mut *self.rotations) {
+        for (rope, angles) in self.spec.ropes.iter().zip(&mut *self.angles) {
             let len = 2 * rope.frequencies.len();
-            self.pool.chunks(rotations.resize(rows.len() * len), len, |row, rotation, _| {
-                write_rotation(rope, rows[row].position, rotation);
+            self.pool.chunks(angles.resize(rows.len() * len), len, |row, angles, _| {
+                write_angles(rope, rows[row].position, angles);
             });
         }
     }
@@ -26,23 +26,31 @@ impl Pass<'_> {
         key_norm: Option<&[f32]>,
         qkv: &mut [f32],
     ) -> Result<(), NotFinite> {
-        let Attention { heads, kv_heads, head_size, rope, .. } = *attention;
+        let Attention { kv_heads, head_size, rope, .. } = *attention;
         let Self { spec, kernels, .. } = *self;
-        let rotations = &self.rotations[rope];
+        let all_angles = &self.angles[rope];
+        let rope = &spec.ropes[rope];
+        let turned = 2 * rope.frequencies.len();
         let finite = FiniteCheck::default();
         let width = attention.qkv_width();
         let shape = [rows_per_tile(self.rows.len(), self.pool), width];
         self.pool.tiles(qkv, width, shape, |mut tile, _| {
             for index in tile.rows() {
                 let row = tile.row_mut(index);
-                let queries_and_keys = &mut row[..(heads + kv_heads) * head_size];
-                for (number, head) in queries_and_keys.chunks_exact_mut(head_size).enumerate() {
-                    if let Some(gains) = if number < heads { query_norm } else { key_norm } {
-                        finite.note((kernels.rms_norm)(head, gains, spec.norm_epsilon));
+                let (queries, rest) = row.split_at_mut(attention.query_width());
+                let keys = &mut rest[..kv_heads * head_size];
+                for (heads, stride, gains) in
+                    [(queries, attention.query_stride(), query_norm), (keys, head_size, key_norm)]
+                {
+                    if let Some(gains) = gains {
+                        for head in heads.chunks_exact_mut(stride) {
+                            let head = &mut head[..head_size];
+                            finite.note((kernels.rms_norm)(head, gains, spec.norm_epsilon));
+                        }
                     }
+                    let angles = &all_angles[index * turned..][..turned];
+                    (kernels.rope)(rope.pairing, heads, stride, angles);
                 }
-                let rotation = &rotations[index * head_size..][..head_size];
-                (kernels.rope)(spec.ropes[rope].pairing, queries_and_keys, rotation);
                 finite.note((kernels.check_f16_range)(row));
             }
         });
@@ -51,8 +59,8 @@ impl Pass<'_> {
 }
 
 /// Writes the cosines, then the sines. They are `libm`'s: platforms' own differ in the last bit.
-fn write_rotation(rope: &Rope, position: usize, rotation: &mut [f32]) {
-    let (cosines, sines) = rotation.split_at_mut(rope.frequencies.len());
+fn write_angles(rope: &Rope, position: usize, angles: &mut [f32]) {
+    let (cosines, sines) = angles.split_at_mut(rope.frequencies.len());
     for (pair, frequency) in rope.frequencies.iter().enumerate() {
         let (sine, cosine) = libm::sincos(position as f64 * frequency);
         cosines[pair] = (cosine * rope.magnitude) as f32;

@@ -4,7 +4,7 @@ use trefoil_kernels::attention::PAGE;
 use trefoil_load::Checkpoint;
 
 use crate::forward::head::Screen;
-use crate::state::{KvLayout, SequenceState};
+use crate::state::StateLayout;
 use crate::types::{Error, ModelOptions, Result};
 
 /// How a model's memory is divided.
@@ -21,12 +21,12 @@ impl Budget {
     /// `available` is what there was before the model was loaded.
     pub(crate) fn new(
         model: &Checkpoint,
-        layout: &KvLayout,
+        layout: &StateLayout,
         options: &ModelOptions,
         available: usize,
     ) -> Result<Self> {
         let trained = model.spec.context;
-        let bytes_for = |len| SequenceState::bytes_for(layout, len);
+        let bytes_for = |len| layout.bytes_for(len);
         if let Some(context) = options.context.filter(|context| !(1..=trained).contains(context)) {
             let problem = format!("must be from 1 to this model's {trained}, not {context}");
             return Err(Error::invalid("context", problem));

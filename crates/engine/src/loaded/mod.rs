@@ -6,11 +6,11 @@ mod repack;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use trefoil_kernels::{InputFormat, Isa, Kernels, SMALL_BATCH_TOKENS};
 use trefoil_load::{Checkpoint, LoadOptions, Source};
-use trefoil_model::Weights;
+use trefoil_model::{Linear, Weights};
 use trefoil_text::ChatTemplate;
 use trefoil_threads::ThreadPool;
 
@@ -22,7 +22,7 @@ use crate::forward::batch::BatchEntry;
 use crate::forward::head::{self, Screen};
 use crate::forward::{Outcome, forward};
 use crate::sample::constraint::{Compiler, Constrainer};
-use crate::state::{KvLayout, SequenceState};
+use crate::state::{SequenceState, StateLayout};
 use crate::types::fingerprint::Fingerprint;
 use crate::types::sync::{get_or_try_init, lock};
 use crate::types::{Constraint, Error, ModelOptions, Result, Shape, TernaryKernel};
@@ -39,7 +39,7 @@ pub(crate) struct LoadedModel {
     /// The weights as the file has them, if the `kernel` option changed the logits. A
     /// receipt that was made without that option replays with these.
     pub(crate) stored_weights: Option<Weights>,
-    kv_layout: Arc<KvLayout>,
+    state_layout: StateLayout,
     executor: Mutex<Executor>,
     /// Held while waiting for `executor`, so that a busy scheduler cannot starve a `Sequence`.
     turnstile: Mutex<()>,
@@ -76,8 +76,8 @@ impl LoadedModel {
             check_quantized(&checkpoint.weights)?;
         }
         let longest_pass = options.batch.get().max(SMALL_BATCH_TOKENS);
-        let kv_layout = Arc::new(KvLayout::new(&checkpoint.spec, longest_pass));
-        let budget = Budget::new(&checkpoint, &kv_layout, options, available)?;
+        let state_layout = StateLayout::new(&checkpoint.spec, longest_pass);
+        let budget = Budget::new(&checkpoint, &state_layout, options, available)?;
 
         let name = match source {
             Source::Path(path) => path.display().to_string(),
@@ -93,7 +93,7 @@ impl LoadedModel {
             threads: threads.get(),
             budget,
             stored_weights,
-            kv_layout,
+            state_layout,
             executor: Mutex::new(Executor::new(kernels, pool)),
             turnstile: Mutex::new(()),
             screen: OnceLock::new(),
@@ -121,7 +121,7 @@ impl LoadedModel {
         let outcome = forward(spec, weights, executor, entries, abandoned)?;
         if outcome == Outcome::Done {
             let screen = self.screen.get().filter(|_| may_screen).and_then(Option::as_ref);
-            head::score(weights, screen, executor, entries)?;
+            head::score(spec, weights, screen, executor, entries)?;
         }
         Ok(outcome)
     }
@@ -138,12 +138,12 @@ impl LoadedModel {
     }
 
     pub(crate) fn new_state(&self) -> SequenceState {
-        SequenceState::new(&self.kv_layout)
+        SequenceState::new(&self.state_layout)
     }
 
     /// The most memory that one sequence's state takes on its way to `len` tokens.
     pub(crate) fn state_bytes(&self, len: usize) -> usize {
-        SequenceState::bytes_for(&self.kv_layout, len)
+        self.state_layout.bytes_for(len)
     }
 
     pub(crate) fn shape(&self) -> Shape {
@@ -185,8 +185,12 @@ impl LoadedModel {
 }
 
 fn check_quantized(weights: &Weights) -> Result<()> {
-    match weights.projections().find(|(_, weight)| weight.input_format() == InputFormat::Floats) {
-        Some((layer, weight)) => Err(Error::NotQuantized { layer, layout: weight.layout().name() }),
-        None => Ok(()),
+    for (layer, weights) in weights.layers.iter().enumerate() {
+        for (role, Linear { weight, .. }) in &weights.projections {
+            if weight.input_format() == InputFormat::Floats && !role.is_small() {
+                return Err(Error::NotQuantized { layer, layout: weight.layout().name() });
+            }
+        }
     }
+    Ok(())
 }

@@ -3,7 +3,7 @@
 use trefoil_kernels::InputFormat;
 use trefoil_model::Weights;
 
-use crate::types::receipt::{AttentionCost, LayerCost, LayerRun, Products};
+use crate::types::receipt::{AttentionCost, LayerCost, LayerRun, MixerCost, Products};
 use crate::types::{Shape, TernaryKernel};
 
 /// Every layer was Llama's block, with full attention.
@@ -18,7 +18,10 @@ pub(super) fn layers(shape: &Shape) -> Vec<LayerRun> {
     let cost = LayerCost {
         qkv: Products { calls: 3, macs: query.saturating_add(keys_and_values) },
         rest: Products { calls: 4, macs: query.saturating_add(product(&[3, width, ffn_width])) },
-        attention: AttentionCost { macs: product(&[2, heads, head_size]), window: None },
+        mixer: MixerCost::Attention(AttentionCost {
+            macs: product(&[2, heads, head_size]),
+            window: None,
+        }),
     };
     vec![LayerRun { count: layers as u64, cost }]
 }

@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::slice;
 
-use trefoil_load::Text;
+use trefoil_load::{Checkpoint, Text};
 use trefoil_model::Weights;
 
 use super::failure::{Failure, Stop, require};
@@ -83,7 +83,8 @@ struct Replay<'a> {
 impl Replay<'_> {
     fn score(&mut self, executor: &mut Executor, screen: Option<&Screen>) -> Result<()> {
         let entries = slice::from_mut(&mut self.entry);
-        head::score(&self.loaded.checkpoint.weights, screen, executor, entries)
+        let Checkpoint { spec, weights, .. } = &self.loaded.checkpoint;
+        head::score(spec, weights, screen, executor, entries)
     }
 
     fn draw(&mut self, executor: &mut Executor, row: usize, history: &[u32]) -> Result<u32> {

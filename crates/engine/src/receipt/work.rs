@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::failure::{Failure, require};
 use crate::types::FinishReason;
-use crate::types::receipt::{Document, KernelWork, LayerCost};
+use crate::types::receipt::{AttentionCost, Document, KernelWork, LayerCost};
 
 /// Keeps the time that a check takes in proportion to the receipt. Real models have one or two.
 const MAX_WINDOWS: usize = 64;
@@ -32,7 +32,7 @@ pub(super) fn check(receipt: &Document) -> Result<(), Failure> {
         odd.map_or("", |id| id)
     );
     for KernelWork { kernel, calls, macs } in &receipt.work {
-        let known = [PRODUCTS, ATTENTION, SCREEN]
+        let known = [PRODUCTS, ATTENTION, RECURRENCE, SCREEN]
             .concat()
             .iter()
             .any(|operation| kernel.contains(operation));
@@ -53,6 +53,7 @@ pub(super) fn check(receipt: &Document) -> Result<(), Failure> {
 
 const PRODUCTS: &[&str] = &["_gemv_", "_gemm_"];
 const ATTENTION: &[&str] = &["_attention_"];
+const RECURRENCE: &[&str] = &["_recurrence_"];
 const SCREEN: &[&str] = &["_screen_"];
 
 fn total(receipt: &Document, operations: &[&str], field: fn(&KernelWork) -> u64) -> Count {
@@ -216,8 +217,10 @@ impl Layers {
     fn of(receipt: &Document) -> Result<Self, Failure> {
         let runs = receipt.model.layers.iter().filter(|run| run.count > 0);
         let mut inner: Vec<_> = runs.map(|run| (run.cost, count(run.count))).collect();
-        let is_free =
-            |cost: &LayerCost| [cost.qkv.macs, cost.rest.macs, cost.attention.macs].contains(&0);
+        let is_free = |cost: &LayerCost| {
+            let mixer = cost.attention().map(|cost| cost.macs).or(cost.recurrence());
+            [cost.qkv.macs, cost.rest.macs].contains(&0) || mixer == Some(0)
+        };
         require!(
             !inner.iter().any(|(cost, _)| is_free(cost)),
             "layer_costs",
@@ -241,6 +244,11 @@ impl Layers {
     /// The sum of a quantity over all layers but the last.
     fn inner_sum(&self, quantity: impl Fn(&LayerCost) -> Count) -> Count {
         self.inner.iter().map(|(cost, layers)| quantity(cost) * *layers).sum()
+    }
+
+    /// The same over all layers.
+    fn sum(&self, quantity: impl Fn(&LayerCost) -> Count) -> Count {
+        self.inner_sum(&quantity) + quantity(&self.last)
     }
 }
 
@@ -266,10 +274,12 @@ fn check_macs(receipt: &Document, layers: &Layers) -> Result<(), Failure> {
     let head_rows = count(head.full) + count(head.rescored);
     compare("the matrix kernels", PRODUCTS, projections + head_rows * width)?;
     compare("the head's screen", SCREEN, count(head.screened) * width)?;
+    let by_row = layers.sum(|cost| count(cost.recurrence().unwrap_or(0)));
+    compare("the recurrence", RECURRENCE, count(rows.computed) * by_row)?;
 
     let mut by_drafts = BTreeMap::from([(None, count(rows.drafted_in_vain.attended_positions))]);
-    for (cost, _) in &layers.inner {
-        let window = cost.attention.window;
+    for AttentionCost { window, .. } in layers.inner.iter().filter_map(|(cost, _)| cost.attention())
+    {
         by_drafts.entry(window).or_insert_with(|| seen_by_drafts(receipt, window));
         require!(
             by_drafts.len() <= MAX_WINDOWS,
@@ -279,8 +289,8 @@ fn check_macs(receipt: &Document, layers: &Layers) -> Result<(), Failure> {
     }
     let end = positions(receipt);
     let attention_from = |first: Count, cost: &LayerCost| {
-        let window = cost.attention.window;
-        (seen(first..end, window) + by_drafts[&window]) * count(cost.attention.macs)
+        let Some(AttentionCost { macs, window }) = cost.attention() else { return count(0) };
+        (seen(first..end, window) + by_drafts[&window]) * count(macs)
     };
     let needed = layers.inner_sum(|cost| attention_from(count(rows.cached), cost))
         + attention_from(count(receipt.prompt_ids.len() - 1), last);
@@ -296,9 +306,12 @@ fn check_calls(receipt: &Document, layers: &Layers) -> Result<(), Failure> {
     // A pass that wants logits finishes the last layer, and calls the head or its screen once.
     let scored_pass = count(last.rest.calls) + count(1);
     let products = all * every_pass + scored * scored_pass + count(receipt.passes.rescoring);
+    let attends = |cost: &LayerCost| count(cost.attention().is_some());
+    let recurs = |cost: &LayerCost| count(cost.recurrence().is_some());
     for (what, operations, needed) in [
         ("the matrix kernels", &[PRODUCTS, SCREEN].concat()[..], products),
-        ("attention", ATTENTION, all * layers.inner_sum(|_| count(1)) + scored),
+        ("attention", ATTENTION, all * layers.inner_sum(attends) + scored * attends(last)),
+        ("the recurrence", RECURRENCE, all * layers.sum(recurs)),
     ] {
         let found = total(receipt, operations, |entry| entry.calls);
         require!(

@@ -120,6 +120,7 @@ impl Job {
 
     /// Feeds the next pass at most `limit` tokens of the prompt.
     pub(super) fn plan_prefill(&self, entry: &mut BatchEntry, limit: usize) {
+        let limit = limit.min(entry.state.longest_pass());
         let rest = &self.ids[entry.state.len()..];
         entry.plan(&rest[..rest.len().min(limit)], usize::from(rest.len() <= limit));
     }

@@ -179,7 +179,7 @@ impl Scheduler {
         if landed < shared_len {
             state.add_rewind_point(shared_len);
         }
-        state.add_rewind_point(prompt.len());
+        state.add_prompt_end(job.ids.len());
         state
     }
 
@@ -192,7 +192,7 @@ impl Scheduler {
             let shared = common_prefix(&other.ids, prompt);
             let wanted = cached + MIN_PREFIX_TO_WAIT_FOR;
             if !other.is_decoding() && entry.state.len() < wanted && wanted <= shared {
-                // Otherwise a window could slide past that point before the waiting job's turn.
+                // Otherwise a window or a memory could move past that point before the waiting job's turn.
                 entry.state.add_rewind_point(shared);
                 waits = true;
             }

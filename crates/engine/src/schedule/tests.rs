@@ -15,6 +15,8 @@ use crate::types::{Error, Event, Finish, FinishReason, ModelOptions, Prompt, Req
 const TINY: &str = "tiny/relu2-i2_s.gguf";
 /// It has layers with a sliding window.
 const GEMMA: &str = "windowed/gemma3.gguf";
+/// It has recurrent layers.
+const QWEN35: &str = "hybrid/qwen35.gguf";
 
 type Reply = flume::Receiver<Result<Event>>;
 
@@ -80,7 +82,7 @@ fn sampled(prompt: &[u32], seed: u64, tokens: usize) -> Request {
 
 #[test]
 fn a_shared_prefix_is_computed_once_even_when_its_requests_arrive_together() {
-    for fixture in [TINY, GEMMA] {
+    for fixture in [TINY, GEMMA, QWEN35] {
         let mut model = Stepped::new(fixture, |_| {});
         let replies = [1, 2, 3].map(|seed| model.submit(sampled(&text(0, 400), seed, 4)).unwrap());
         model.drain();
@@ -138,39 +140,45 @@ fn cancelling_abandons_a_pass_that_has_been_planned() {
 }
 
 #[test]
-fn a_window_keeps_the_pages_that_remembered_prefixes_need() {
-    let mut model = Stepped::new(GEMMA, |_| {});
-    let mut cached = |prompt: &[u32]| model.run(sampled(prompt, 0, 300)).usage.cached_tokens;
-    let after_system_prompt = |seed| [text(0, 300), text(seed, 400)].concat();
-    assert_eq!(cached(&after_system_prompt(1)), 0);
-    // Its reply has long since moved the window on.
-    assert_eq!(cached(&after_system_prompt(1)), 699);
-    // Nothing had said that the system prompt ends there, until now.
-    assert_eq!(cached(&after_system_prompt(2)), 0);
-    assert_eq!(cached(&after_system_prompt(3)), 300);
+fn a_model_that_forgets_keeps_what_remembered_prefixes_need() {
+    for fixture in [GEMMA, QWEN35] {
+        let mut model = Stepped::new(fixture, |_| {});
+        let mut cached = |prompt: &[u32]| model.run(sampled(prompt, 0, 300)).usage.cached_tokens;
+        let after_system_prompt = |seed| [text(0, 300), text(seed, 400)].concat();
+        assert_eq!(cached(&after_system_prompt(1)), 0);
+        // Its reply has long since moved the window on.
+        assert_eq!(cached(&after_system_prompt(1)), 699);
+        // Nothing had said that the system prompt ends there, until now.
+        assert_eq!(cached(&after_system_prompt(2)), 0);
+        assert_eq!(cached(&after_system_prompt(3)), 300);
+    }
 }
 
 #[test]
-fn a_job_that_waits_for_a_shared_start_gets_all_of_it_despite_a_window() {
-    for shared in [60, 270, 530] {
-        // One pass takes the window far past the shared start.
-        let mut model = Stepped::new(GEMMA, |options| options.batch = NonZeroUsize::MAX);
-        let request = |seed| sampled(&[text(0, shared), vec![seed; 400]].concat(), 0, 1);
-        let replies = [5, 6].map(|seed| model.submit(request(seed)).unwrap());
-        model.drain();
-        assert_eq!(replies.map(|reply| finish(&reply).usage.cached_tokens), [0, shared]);
+fn a_job_that_waits_for_a_shared_start_gets_all_of_it_though_the_model_forgets() {
+    for fixture in [GEMMA, QWEN35] {
+        for shared in [60, 270, 530] {
+            // One pass takes the window far past the shared start.
+            let mut model = Stepped::new(fixture, |options| options.batch = NonZeroUsize::MAX);
+            let request = |seed| sampled(&[text(0, shared), vec![seed; 400]].concat(), 0, 1);
+            let replies = [5, 6].map(|seed| model.submit(request(seed)).unwrap());
+            model.drain();
+            assert_eq!(replies.map(|reply| finish(&reply).usage.cached_tokens), [0, shared]);
+        }
     }
 }
 
 #[test]
 fn a_long_conversation_leaves_another_its_prefix() {
-    let mut model = Stepped::new(GEMMA, |_| {});
-    model.run(sampled(&text(1, 200), 0, 1));
-    for turn in 1..=40 {
-        let cached = model.run(sampled(&text(0, 25 * turn), 0, 1)).usage.cached_tokens;
-        assert_eq!(cached, 25 * (turn - 1));
+    for fixture in [GEMMA, QWEN35] {
+        let mut model = Stepped::new(fixture, |_| {});
+        model.run(sampled(&text(1, 200), 0, 1));
+        for turn in 1..=40 {
+            let cached = model.run(sampled(&text(0, 25 * turn), 0, 1)).usage.cached_tokens;
+            assert_eq!(cached, 25 * (turn - 1));
+        }
+        assert_eq!(model.run(sampled(&text(1, 210), 0, 1)).usage.cached_tokens, 200);
     }
-    assert_eq!(model.run(sampled(&text(1, 210), 0, 1)).usage.cached_tokens, 200);
 }
 
 /// A seeded source of choices.
@@ -196,9 +204,9 @@ fn random_request(dice: &mut Dice) -> Request {
 fn whatever_happens_around_it_a_request_gets_the_reply_that_it_gets_alone() {
     // Cached tokens, guessed tokens, cancelled requests, refused requests.
     let mut seen = [0; 4];
-    for seed in 0..24 {
+    for seed in 0..40 {
         let dice = &mut Dice(seed);
-        let fixture = [GEMMA, GEMMA, TINY][seed as usize % 3];
+        let fixture = [GEMMA, QWEN35, GEMMA, QWEN35, TINY][seed as usize % 5];
         let one_context = Stepped::new(fixture, |_| {}).loaded.state_bytes(512);
         let mut model = Stepped::new(fixture, |options| {
             options.context = Some(512);

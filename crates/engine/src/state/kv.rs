@@ -17,9 +17,9 @@ use crate::types::Result;
 const SLACK: usize = PAGE;
 
 /// Where each of a model's layers has its keys and values.
-pub(crate) struct KvLayout {
+pub(super) struct KvLayout {
     groups: Vec<Group>,
-    /// For each layer, its group and its part of that group's pages.
+    /// For each layer, its group and its part of that group's pages: none if it is recurrent.
     layers: Vec<(usize, Range<usize>)>,
     /// The most tokens in one pass.
     batch: usize,
@@ -43,10 +43,14 @@ impl Group {
 }
 
 impl KvLayout {
-    pub(crate) fn new(spec: &ModelSpec, batch: usize) -> Self {
+    pub(super) fn new(spec: &ModelSpec, batch: usize) -> Self {
         let mut groups: Vec<Group> = Vec::new();
         let mut layers = Vec::new();
-        for attention in spec.attentions() {
+        for layer in &spec.layers {
+            let Some(attention) = layer.attention() else {
+                layers.push((0, 0..0));
+                continue;
+            };
             let found = groups.iter().position(|group| group.window == attention.window);
             let index = found.unwrap_or_else(|| {
                 groups.push(Group { window: attention.window, page_len: 0 });

@@ -6,16 +6,42 @@
 //! feeds the rest again.
 
 mod kv;
+mod recurrent;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
-pub(crate) use self::kv::{KvCache, KvLayout};
+use trefoil_model::ModelSpec;
+
+use self::kv::{KvCache, KvLayout};
+pub(crate) use self::recurrent::{LayerMemory, QUEUE_LEN, Queue};
+use self::recurrent::{Recurrent, RecurrentLayout};
 use crate::types::Result;
 
 /// The most positions, besides its end, that a sequence stays able to return to.
 const MAX_REWIND_POINTS: usize = 3;
+
+/// Where a model's layers keep their parts of any [`SequenceState`].
+pub(crate) struct StateLayout {
+    kv: Arc<KvLayout>,
+    recurrent: Arc<RecurrentLayout>,
+}
+
+impl StateLayout {
+    /// `batch` is the most tokens in one pass.
+    pub(crate) fn new(spec: &ModelSpec, batch: usize) -> Self {
+        let kv = Arc::new(KvLayout::new(spec, batch));
+        Self { kv, recurrent: Arc::new(RecurrentLayout::new(spec)) }
+    }
+
+    /// The most memory that a state takes on its way to `len` tokens.
+    pub(crate) fn bytes_for(&self, len: usize) -> usize {
+        // One for each rewind point, and one each for the start and the end of a pass.
+        let memories = (MAX_REWIND_POINTS + 2) * self.recurrent.memory_bytes;
+        self.kv.bytes_for(len, MAX_REWIND_POINTS).saturating_add(memories)
+    }
+}
 
 /// The tokens that have been through the model, and what its layers keep of them.
 ///
@@ -26,21 +52,22 @@ pub(crate) struct SequenceState {
     /// The lengths that a rewind must be able to reach, ascending. Some may still lie ahead.
     rewind_points: Vec<usize>,
     pub(crate) kv: KvCache,
+    pub(crate) recurrent: Recurrent,
 }
 
 impl SequenceState {
-    pub(crate) fn new(layout: &Arc<KvLayout>) -> Self {
-        Self { ids: Vec::new(), rewind_points: Vec::new(), kv: KvCache::new(layout) }
-    }
-
-    /// The most memory that a state takes on its way to `len` tokens.
-    pub(crate) fn bytes_for(layout: &KvLayout, len: usize) -> usize {
-        layout.bytes_for(len, MAX_REWIND_POINTS)
+    pub(crate) fn new(layout: &StateLayout) -> Self {
+        Self {
+            ids: Vec::new(),
+            rewind_points: Vec::new(),
+            kv: KvCache::new(&layout.kv),
+            recurrent: Recurrent::new(&layout.recurrent),
+        }
     }
 
     /// The memory that it holds now, shared or not.
     pub(crate) fn bytes(&self) -> usize {
-        self.kv.bytes()
+        self.kv.bytes() + self.recurrent.bytes()
     }
 
     pub(crate) fn ids(&self) -> &[u32] {
@@ -51,16 +78,34 @@ impl SequenceState {
         self.ids.len()
     }
 
+    /// The most tokens that the next pass may have, if no rewind point is to be lost in it.
+    pub(crate) fn longest_pass(&self) -> usize {
+        let ahead = self.rewind_points.iter().find(|&&point| point > self.len());
+        let ahead = ahead.filter(|_| self.recurrent.is_used());
+        ahead.map_or(usize::MAX, |point| point + QUEUE_LEN - self.len())
+    }
+
     /// Makes room for a pass of `count` tokens.
     pub(crate) fn reserve(&mut self, count: usize) -> Result<()> {
         self.ids.reserve(count);
-        self.kv.make_writable(self.len()..self.len() + count)
+        let positions = self.len()..self.len() + count;
+        self.kv.make_writable(positions.clone())?;
+        self.recurrent.make_writable(positions, &self.rewind_points)
     }
 
-    /// Keeps the first tokens of the latest pass, which are `accepted`, and discards the others.
+    /// Keeps the first tokens of the latest pass, which are `accepted`, and discards the others:
+    /// either all, or at most [`QUEUE_LEN`].
     pub(crate) fn commit(&mut self, accepted: &[u32]) {
-        self.ids.extend_from_slice(accepted);
+        if !accepted.is_empty() {
+            self.ids.extend_from_slice(accepted);
+            self.recurrent.commit(self.len());
+        }
+        self.release();
+    }
+
+    fn release(&mut self) {
         self.kv.release(self.ids.len(), &self.rewind_points);
+        self.recurrent.release(self.ids.len(), &self.rewind_points);
     }
 
     /// Asks that a rewind can land on `len` exactly. It is too late for one that lies behind.
@@ -73,26 +118,43 @@ impl SequenceState {
         }
     }
 
+    /// Asks for a way back into a prompt of `len` tokens, whose last is always computed again.
+    ///
+    /// A chat's next turn may leave it a little earlier: Qwen's template ends a prompt in `<think>`,
+    /// and drops that from the history. A recurrent memory serves every length in its queue.
+    pub(crate) fn add_prompt_end(&mut self, len: usize) {
+        let back = if self.recurrent.is_used() { QUEUE_LEN } else { 1 };
+        self.add_rewind_point(len.saturating_sub(back).max(self.len()).max(1));
+    }
+
+    /// The greatest length, up to `len`, from which every layer can go on.
+    fn resume_point(&self, len: usize) -> usize {
+        match self.recurrent.resume_point(self.kv.resume_point(len)) {
+            landed if landed == len => len,
+            earlier => self.resume_point(earlier),
+        }
+    }
+
     /// Goes back to `len` tokens, or to the nearest length below that it can. Returns that length.
     #[must_use = "the tokens from there to `len` must be fed again"]
     pub(crate) fn rewind(&mut self, len: usize) -> usize {
-        let landed = self.kv.resume_point(len.min(self.len()));
+        let landed = self.resume_point(len.min(self.len()));
         self.ids.truncate(landed);
         self.rewind_points.retain(|&point| point <= landed);
-        self.kv.release(landed, &self.rewind_points);
+        self.release();
         landed
     }
 
     /// How many of `ids` a copy of this state would not have to compute again.
     pub(crate) fn usable_prefix(&self, ids: &[u32]) -> usize {
-        self.kv.resume_point(common_prefix(&self.ids, ids))
+        self.resume_point(common_prefix(&self.ids, ids))
     }
 
     /// Whether this state can return to the end and the rewind points of `other`.
     pub(crate) fn covers(&self, other: &Self) -> bool {
         let reached = other.rewind_points.iter().copied().filter(|&len| len < other.len());
         self.ids.starts_with(&other.ids)
-            && reached.chain([other.len()]).all(|len| self.kv.resume_point(len) == len)
+            && reached.chain([other.len()]).all(|len| self.resume_point(len) == len)
     }
 }
 

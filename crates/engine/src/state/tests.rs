@@ -1,14 +1,18 @@
-//! Which pages a sequence keeps, and where it can return to.
+//! Which pages and memories a sequence keeps, and where it can return to.
 
 use trefoil_load::{LoadOptions, Source};
 
 use super::*;
 
-/// One of the Gemma fixture's kinds of layer has a window, which is shorter than a page.
-fn layout(batch: usize) -> Arc<KvLayout> {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/windowed/gemma3.gguf");
+/// One of its kinds of layer has a window, which is shorter than a page.
+const GEMMA: &str = "windowed/gemma3.gguf";
+const QWEN35: &str = "hybrid/qwen35.gguf";
+
+/// For passes of 100 tokens.
+fn layout(fixture: &str) -> StateLayout {
+    let path = format!("{}/../../fixtures/{fixture}", env!("CARGO_MANIFEST_DIR"));
     let checkpoint = trefoil_load::load(&Source::Path(path.into()), &LoadOptions::default());
-    Arc::new(KvLayout::new(&checkpoint.unwrap().spec, batch))
+    StateLayout::new(&checkpoint.unwrap().spec, 100)
 }
 
 /// Appends tokens in passes of 100, and returns the most memory that was held.
@@ -25,20 +29,20 @@ fn grow(state: &mut SequenceState, len: usize) -> usize {
 
 #[test]
 fn pages_behind_a_window_are_freed_and_the_budget_holds() {
-    let layout = layout(100);
+    let layout = layout(GEMMA);
     let mut state = SequenceState::new(&layout);
     grow(&mut state, 1);
     let one_page_of_each = state.bytes();
     [250, 1270, 3330].into_iter().for_each(|len| state.add_rewind_point(len));
     let most = grow(&mut state, 100 * 128);
-    assert!(most <= SequenceState::bytes_for(&layout, state.len()));
+    assert!(most <= layout.bytes_for(state.len()));
     // One layer in seven has full attention.
-    assert!(SequenceState::bytes_for(&layout, state.len()) < 30 * one_page_of_each);
+    assert!(layout.bytes_for(state.len()) < 30 * one_page_of_each);
 }
 
 #[test]
 fn a_rewind_lands_on_its_aim_nearby_or_at_a_rewind_point_and_else_falls_short() {
-    let mut state = SequenceState::new(&layout(100));
+    let mut state = SequenceState::new(&layout(GEMMA));
     state.add_rewind_point(700);
     grow(&mut state, 2000);
     let rewound = |len| state.clone().rewind(len);
@@ -50,11 +54,26 @@ fn a_rewind_lands_on_its_aim_nearby_or_at_a_rewind_point_and_else_falls_short() 
 
 #[test]
 fn a_pass_changes_nothing_but_for_the_tokens_that_are_committed() {
-    let mut state = SequenceState::new(&layout(100));
+    let mut state = SequenceState::new(&layout(GEMMA));
     grow(&mut state, 120);
     let before = state.bytes();
     state.reserve(12).unwrap();
     assert_eq!((state.len(), state.bytes()), (120, 2 * before));
     state.commit(&[1, 2]);
     assert_eq!((&state.ids()[119..], state.bytes()), (&[7, 1, 2][..], before));
+}
+
+#[test]
+fn a_recurrent_state_takes_memory_only_as_it_is_used_and_the_budget_holds() {
+    let layout = layout(QWEN35);
+    let mut state = SequenceState::new(&layout);
+    [250, 1270, 3330].into_iter().for_each(|len| state.add_rewind_point(len));
+    assert_eq!(state.bytes(), 0);
+    let mut most = 0;
+    for len in [250, 1270, 3330, 4000] {
+        most = grow(&mut state, len);
+    }
+    assert_eq!(most, layout.bytes_for(4000));
+    let rewound = |len| state.clone().rewind(len);
+    assert_eq!([4000, 3988, 3987, 1270, 1269, 237].map(rewound), [4000, 3988, 3330, 1270, 1269, 0]);
 }

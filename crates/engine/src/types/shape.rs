@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use trefoil_model::{Attention, ModelSpec};
 
-/// A model's sizes. Where its layers differ, these are the first layer's.
+/// A model's sizes. Where its layers differ, these are of the first that has the part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Shape {
@@ -25,7 +25,7 @@ pub struct Shape {
 
 impl Shape {
     pub(crate) fn of(spec: &ModelSpec, vocabulary: usize) -> Self {
-        let (&Attention { heads, kv_heads, head_size, .. }, ffn) = spec.first_layer();
+        let (&Attention { heads, kv_heads, head_size, .. }, ffn) = spec.first_parts();
         let layers = spec.layers.len();
         Self {
             layers,

@@ -28,13 +28,18 @@ static ALLOCATOR: Counting = Counting;
 
 #[test]
 fn steps_within_a_page_allocate_nothing() {
-    let mut sequence = load(TINY, |options| options.threads = Some(non_zero(1))).sequence();
-    sequence.prefill(&[300; 130]).unwrap();
-    sequence.step(300).unwrap();
-    let before = ALLOCATIONS.get();
-    assert!(before > 0);
-    for id in 0..100 {
-        sequence.step(id).unwrap();
+    for name in [TINY, BONSAI] {
+        let mut sequence = load(name, |options| options.threads = Some(non_zero(1))).sequence();
+        sequence.prefill(&[300; 130]).unwrap();
+        // A recurrent memory is copied once, when the prompt's end leaves its queue.
+        for id in 0..13 {
+            sequence.step(id).unwrap();
+        }
+        let before = ALLOCATIONS.get();
+        assert!(before > 0);
+        for id in 0..100 {
+            sequence.step(id).unwrap();
+        }
+        assert_eq!(ALLOCATIONS.get(), before, "{name}");
     }
-    assert_eq!(ALLOCATIONS.get(), before);
 }

@@ -1,12 +1,14 @@
 //! Agreement with other engines. `fixtures/README.md` says how their logits were recorded.
 
 use trefoil::{Model, measure};
+use trefoil_convert::{Conversion, Target};
+use trefoil_load::Source;
 
 use crate::support::*;
 
 /// The lowest and the mean cosine between each position's logits and the recorded ones.
 fn cosines(model: &Model, folder: &str, reference: &str) -> (f64, f64) {
-    let ids = read_ids(&format!("{folder}/tokens.txt"));
+    let ids = read_ids(&format!("{}/tokens.txt", folder.replace("bonsai2", "tiny")));
     let bytes = std::fs::read(fixture(&format!("{folder}/{reference}.f32"))).unwrap();
     let recorded: Vec<_> = bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
     let ours = logits(model, &ids);
@@ -77,6 +79,37 @@ fn models_with_windows_agree_with_transformers() {
     ] {
         assert_agrees("windowed", file, &format!("{name}.transformers"), FLOAT);
     }
+}
+
+#[test]
+fn qwen35_agrees_with_transformers_from_a_folder_and_from_each_form_of_gguf() {
+    for file in ["qwen35-hf", "qwen35.gguf", "qwen35-fused-qkv.gguf", "qwen35-unfused.gguf"] {
+        assert_agrees("hybrid", file, "qwen35.transformers", FLOAT);
+    }
+}
+
+#[test]
+fn bonsai_2_agrees_with_llama_cpp_and_its_three_types_with_each_other() {
+    let ids = read_ids("tiny/tokens.txt");
+    let expected = logits(&load(BONSAI, |_| {}), &ids);
+    for file in ["q2_0.gguf", "pq2_0.gguf", "ptq1_0.gguf"] {
+        assert_agrees("bonsai2", file, "llama-cpp", (0.995, 0.999));
+        let found = logits(&load(&format!("bonsai2/{file}"), |_| {}), &ids);
+        assert!(bits(&found) == bits(&expected), "{file}");
+    }
+}
+
+/// Rounding to int8 would hide a mistake as large as a wrong RoPE base.
+#[test]
+fn bonsai_2_in_floats_agrees_closely() {
+    let source = Source::Path(fixture(BONSAI));
+    let mut file = Vec::new();
+    let conversion = Conversion::new(&source, &Default::default(), Target::F16).unwrap();
+    conversion.write(&mut file, |_| {}).unwrap();
+    let model = options(|_| {}).load_bytes("f16", file).unwrap();
+    let (lowest, mean) = cosines(&model, "bonsai2", "llama-cpp");
+    println!("f16: lowest cosine {lowest:.6}, mean {mean:.6}");
+    assert!(lowest >= FLOAT.0 && mean >= FLOAT.1, "{lowest}, {mean}");
 }
 
 #[test]

@@ -7,6 +7,9 @@ use trefoil_gguf::{Draft, Gguf};
 pub(crate) const TINY: &str = "tiny/relu2-i2_s.gguf";
 /// Six of its seven layers have a window of 21 positions.
 pub(crate) const GEMMA: &str = "windowed/gemma3.gguf";
+/// Six of its eight layers are recurrent.
+pub(crate) const QWEN35: &str = "hybrid/qwen35.gguf";
+pub(crate) const BONSAI: &str = "bonsai2/pq2_0.gguf";
 pub(crate) const OPENING: &str = "It is a truth universally acknowledged, that";
 
 pub(crate) fn fixture(name: &str) -> PathBuf {

@@ -1,4 +1,4 @@
-//! Sliding windows free old pages, and that changes no result.
+//! Sliding windows and recurrent layers forget the past, and that changes no result.
 
 use trefoil::{Isa, Prompt, Request};
 
@@ -14,7 +14,7 @@ fn long_text() -> Vec<u32> {
 #[test]
 fn no_isa_thread_count_or_batch_changes_a_bit() {
     let ids = long_text();
-    for name in [GEMMA, LONG_WINDOW, "windowed/mistral-hf"] {
+    for name in [GEMMA, LONG_WINDOW, "windowed/mistral-hf", QWEN35] {
         let expected = logits(&load(name, |options| options.batch = non_zero(1)), &ids);
         let setups = [(1, 256), (2, 7), (3, 127), (5, 1), (9, 33), (2, 700)];
         for (isa, (threads, batch)) in
@@ -36,7 +36,7 @@ fn no_isa_thread_count_or_batch_changes_a_bit() {
 #[test]
 fn a_sequence_can_be_cut_to_any_length() {
     let ids = long_text();
-    for name in [GEMMA, LONG_WINDOW] {
+    for name in [GEMMA, LONG_WINDOW, QWEN35] {
         let model = load(name, |_| {});
         let expected = logits(&model, &ids);
         let mut sequence = model.sequence();
@@ -54,17 +54,19 @@ fn a_sequence_can_be_cut_to_any_length() {
 #[test]
 fn a_sequence_that_was_cut_back_far_still_generates_and_survives_a_cancelled_request() {
     let ids = long_text();
-    let model = load(GEMMA, |_| {});
-    let mut sequence = model.sequence();
-    sequence.prefill(&ids).unwrap();
-    sequence.truncate(200);
+    for name in [GEMMA, QWEN35] {
+        let model = load(name, |_| {});
+        let mut sequence = model.sequence();
+        sequence.prefill(&ids).unwrap();
+        sequence.truncate(200);
 
-    let cancelled = Request::new(Prompt::Ids(vec![5]));
-    cancelled.canceller.cancel();
-    sequence.generate(cancelled, |_| {}).unwrap();
-    assert_eq!(sequence.ids(), &ids[..200]);
+        let cancelled = Request::new(Prompt::Ids(vec![5]));
+        cancelled.canceller.cancel();
+        sequence.generate(cancelled, |_| {}).unwrap();
+        assert_eq!(sequence.ids(), &ids[..200]);
 
-    let found = sequence.generate(sampled(&ids[..210], 1, 9), |_| {}).unwrap();
-    assert_eq!(found.token_ids, run(&load(GEMMA, |_| {}), sampled(&ids[..210], 1, 9)).token_ids);
-    assert!(sequence.ids().starts_with(&ids[..210]));
+        let found = sequence.generate(sampled(&ids[..210], 1, 9), |_| {}).unwrap();
+        assert_eq!(found.token_ids, run(&load(name, |_| {}), sampled(&ids[..210], 1, 9)).token_ids);
+        assert!(sequence.ids().starts_with(&ids[..210]));
+    }
 }

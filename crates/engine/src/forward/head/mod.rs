@@ -7,7 +7,7 @@
 mod screen;
 
 use trefoil_kernels::{Input, KernelId, Kernels, LANES, Matrix, NotFinite};
-use trefoil_model::{Weight, Weights};
+use trefoil_model::{ModelSpec, Weight, Weights};
 
 pub(crate) use self::screen::Screen;
 use super::batch::BatchEntry;
@@ -34,6 +34,7 @@ fn check_finite(candidates: &[Candidate]) -> Result<()> {
 
 /// Scores every token for each logit row of the latest pass: with bounds, if given a screen.
 pub(crate) fn score(
+    spec: &ModelSpec,
     weights: &Weights,
     screen: Option<&Screen>,
     executor: &mut Executor,
@@ -47,7 +48,9 @@ pub(crate) fn score(
         return Ok(());
     }
     let inputs = first_of(&mut scores.inputs, count);
-    quantize(kernels, pool, states, None, &[head.input_format()], inputs).map_err(not_finite)?;
+    let format = std::iter::once(head.input_format());
+    quantize(kernels, pool, states, None, spec.head_rotation(), format, inputs)
+        .map_err(not_finite)?;
 
     scores.screened = screen.is_some();
     scores.stride = if scores.screened { head.rows().next_multiple_of(LANES) } else { head.rows() };

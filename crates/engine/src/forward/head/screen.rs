@@ -26,7 +26,7 @@ const VECTOR: usize = 4 * LANES;
 pub(crate) struct Screen {
     rotation: Rotation,
     mean: Vec<f32>,
-    /// g: all ones, for a model whose state is the more even with its gains than without.
+    /// g: all ones, for a model whose state is the more even with its gains, or is rotated.
     gains: Vec<f32>,
     panels: MmapMut,
 }
@@ -56,8 +56,8 @@ impl Screen {
         let rotation = Rotation::new(cols);
         let expand = kernels.for_matrix(head).expand;
         let mean = mean_row(kernels, head);
-        let gains =
-            if spec.final_gains_even_out { vec![1.0; cols] } else { weights.final_norm.clone() };
+        let is_even = spec.final_gains_even_out || spec.head_rotation().is_some();
+        let gains = if is_even { vec![1.0; cols] } else { weights.final_norm.clone() };
 
         let mut panels = memory::fresh(bytes)?;
         pool.chunks(panels.as_chunks_mut().0, rotation.panel_len(), |index, panel, scratch| {

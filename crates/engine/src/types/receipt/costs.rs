@@ -14,11 +14,22 @@ pub(crate) struct LayerRun {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct LayerCost {
-    /// The projections before the keys and values are stored.
+    /// The projections before the keys and values are stored, or the recurrence runs.
     pub(crate) qkv: Products,
     /// The others. In the last layer, only rows that want logits reach these, or attention.
     pub(crate) rest: Products,
-    pub(crate) attention: AttentionCost,
+    #[serde(flatten)]
+    pub(crate) mixer: MixerCost,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum MixerCost {
+    Attention(AttentionCost),
+    /// For each row, in the last layer too.
+    Recurrence {
+        macs: u64,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -51,17 +62,28 @@ impl LayerCost {
         let mut rest = Products::default();
         for tensor in layer.tensors() {
             if let Kind::Projection { rows, cols } = tensor.kind {
-                let products = if tensor.role.is_qkv() { &mut qkv } else { &mut rest };
+                let products = if tensor.role.feeds_mixer() { &mut qkv } else { &mut rest };
                 products.calls += 1;
                 products.macs += (spec.size(layer, rows) * spec.size(layer, cols)) as u64;
             }
         }
-        let Mixer::Attention(attention) = layer.mixer;
-        let attention = AttentionCost {
-            // Once for the scores, and once for the weighted values.
-            macs: 2 * (attention.heads * attention.head_size) as u64,
-            window: attention.window.map(|window| window as u64),
+        let mixer = match layer.mixer {
+            Mixer::Attention(attention) => MixerCost::Attention(AttentionCost {
+                // Once for the scores, and once for the weighted values.
+                macs: 2 * (attention.heads * attention.head_size) as u64,
+                window: attention.window.map(|window| window as u64),
+            }),
+            Mixer::DeltaNet(net) => MixerCost::Recurrence { macs: net.recurrence_macs() as u64 },
         };
-        Self { qkv, rest, attention }
+        Self { qkv, rest, mixer }
+    }
+
+    pub(crate) fn attention(&self) -> Option<AttentionCost> {
+        if let MixerCost::Attention(cost) = self.mixer { Some(cost) } else { None }
+    }
+
+    /// The multiply-adds of a row in its recurrence, if it has one.
+    pub(crate) fn recurrence(&self) -> Option<u64> {
+        if let MixerCost::Recurrence { macs } = self.mixer { Some(macs) } else { None }
     }
 }

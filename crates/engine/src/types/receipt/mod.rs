@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::costs::{AttentionCost, LayerCost, LayerRun, Products};
+pub(crate) use self::costs::{AttentionCost, LayerCost, LayerRun, MixerCost, Products};
 use super::fingerprint::Fingerprint;
 use crate::types::{Constraint, FinishReason, Sampling, Shape, TernaryKernel};
 
