@@ -15,6 +15,9 @@ pub(crate) const BLOCK_LEN: usize = 32;
 /// The activations that share a scale in [`InputFormat::Int8Groups`].
 pub(crate) const GROUP_LEN: usize = 128;
 
+/// The largest activation in a group. With one to spare, adding a weight to it still fits a byte.
+const GROUP_MAX: f32 = 126.0;
+
 /// How activations are rounded and packed for a product. The choice changes the result, so it is
 /// made once, at load, and a [`crate::Matrix`] carries it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,8 +31,8 @@ pub enum InputFormat {
     /// The integers and the scale of [`Self::Int8`], packed in blocks of 32: for a model that was
     /// trained with one scale a token, but whose weights come in a block layout.
     Int8BlocksOneScale,
-    /// int8 with one scale for each 128 values. That is enough for activations that were rotated,
-    /// and ternary weights with a scale for each 128 multiply them almost as fast as I2_S.
+    /// int8 within ±126, with one scale for each 128 values. That is enough for activations that
+    /// were rotated, and ternary weights with a scale for each 128 multiply them as fast as I2_S.
     Int8Groups,
 }
 
@@ -75,7 +78,7 @@ pub(crate) struct Int8Block {
     padding: u32,
 }
 
-/// 128 activations within ±127 that stand for `value × scale`.
+/// 128 activations within ±126 that stand for `value × scale`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Int8Group {
@@ -85,8 +88,9 @@ pub(crate) struct Int8Group {
     pub(crate) offset: i32,
     /// The same for the first 64 values.
     pub(crate) first_half_offset: i32,
-    /// Keeps the values on a boundary of 16 bytes.
-    padding: u32,
+    /// What takes the place of `offset` where columns are multiplied in pairs: the sum of the
+    /// values, less that of `(values[i] + 128) × values[i + 64]`.
+    pub(crate) pair_offset: i32,
 }
 
 impl Int8Group {
@@ -282,10 +286,14 @@ fn block_max(values: &[f32]) -> f32 {
 fn quantize_group(values: &[f32; GROUP_LEN], out: &mut Int8Group) {
     const HALF: usize = GROUP_LEN / 2;
     let max = block_max(values);
-    let factor = 127.0 / max;
-    out.scale = max / 127.0;
+    let factor = GROUP_MAX / max;
+    out.scale = max / GROUP_MAX;
     out.first_half_offset = -quantize(&values[..HALF], factor, &mut out.values[..HALF]);
     out.offset = out.first_half_offset - quantize(&values[HALF..], factor, &mut out.values[HALF..]);
+    out.pair_offset = -out.offset;
+    for i in 0..HALF {
+        out.pair_offset -= i32::from(out.values[i] ^ 0x80) * i32::from(out.values[HALF + i] as i8);
+    }
 }
 
 /// `factor` turns values into integers, and `scale` turns them back.

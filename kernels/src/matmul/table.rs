@@ -67,13 +67,13 @@ fn groups<F: Simd, D: Simd, P: group::Packing, B: block::Format>() -> MatrixKern
         gemm: kernel("gemm_groups", group::gemm::<F, D, P>),
         tall: None,
         expand: block::expand::<F, B>,
-        gemv_max_tokens: 1,
+        gemv_max_tokens: group::GEMV_MAX_TOKENS,
     }
 }
 
 fn tall_i2s<F: Simd, D: Simd>() -> Option<Tall> {
     #[cfg(target_arch = "x86_64")]
-    if D::ISA == crate::Isa::Avx512Vnni && i2s::mixed::pays() {
+    if D::ISA == crate::Isa::Avx512Vnni && crate::simd::has_spare_pipes() {
         let gemm: Kernel<Product> = Kernel::new::<D>("i2s", "gemm_mixed", i2s::mixed::product);
         return Some(Tall::new(gemm, i2s::mixed::TILES));
     }

@@ -1,5 +1,6 @@
 //! A vector as two 256-bit registers.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 use bytemuck::must_cast;
@@ -35,6 +36,7 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
         or(a: Ints, b: Ints) -> Ints = _mm256_or_si256;
         xor(a: Ints, b: Ints) -> Ints = _mm256_xor_si256;
         mul_i32(a: Ints, b: Ints) -> Ints = _mm256_mullo_epi32;
+        add_i8(a: Ints, b: Ints) -> Ints = _mm256_add_epi8;
         add_i16(a: Ints, b: Ints) -> Ints = _mm256_add_epi16;
         mul_i16(a: Ints, b: Ints) -> Ints = _mm256_mullo_epi16;
     }
@@ -169,21 +171,23 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
     }
 
     #[inline(always)]
-    fn widening_mul_u8(self, a: Self::Ints, factor: u8) -> [Self::Ints; 2] {
-        let factor = i16::from(factor);
-        let mut low = a;
-        let mut high = a;
+    fn mul_low_bytes(self, [low, high]: Self::Ints, factor: u8) -> Self::Ints {
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe {
+            let factor = _mm256_set1_epi16(factor.into());
+            [_mm256_maddubs_epi16(low, factor), _mm256_maddubs_epi16(high, factor)]
+        }
+    }
+
+    #[inline(always)]
+    fn high_bytes(self, even: Self::Ints, mut odd: Self::Ints) -> Self::Ints {
         for i in 0..2 {
             // SAFETY: `self` proves that the CPU has AVX2.
-            unsafe {
-                let even = _mm256_maddubs_epi16(a[i], _mm256_set1_epi16(factor));
-                let odd = _mm256_maddubs_epi16(a[i], _mm256_set1_epi16(factor << 8));
-                let mask = _mm256_set1_epi16(0xff);
-                low[i] = _mm256_blendv_epi8(_mm256_slli_epi16::<8>(odd), even, mask);
-                high[i] = _mm256_blendv_epi8(odd, _mm256_srli_epi16::<8>(even), mask);
-            }
+            odd[i] = unsafe {
+                _mm256_blendv_epi8(odd[i], _mm256_srli_epi16::<8>(even[i]), _mm256_set1_epi16(0xff))
+            };
         }
-        [low, high]
+        odd
     }
 
     #[inline(always)]
@@ -256,6 +260,12 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
     }
 
     #[inline(always)]
+    fn pin(self, [low, high]: Self::Ints) -> Self::Ints {
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe { [pin(low), pin(high)] }
+    }
+
+    #[inline(always)]
     fn prefetch(self, address: *const u8) {
         prefetch::<_MM_HINT_T0>(address);
     }
@@ -264,6 +274,14 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
     fn prefetch_far(self, address: *const u8) {
         prefetch::<_MM_HINT_T1>(address);
     }
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn pin(mut a: __m256i) -> __m256i {
+    // SAFETY: there is no instruction.
+    unsafe { asm!("/* {} */", inout(ymm_reg) a, options(nomem, nostack, preserves_flags)) };
+    a
 }
 
 /// The last three folds of [`Simd::sum`].

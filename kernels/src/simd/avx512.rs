@@ -1,5 +1,6 @@
 //! A vector as one 512-bit register.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 use bytemuck::must_cast;
@@ -33,6 +34,7 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
         or(a: Ints, b: Ints) -> Ints = _mm512_or_si512;
         xor(a: Ints, b: Ints) -> Ints = _mm512_xor_si512;
         mul_i32(a: Ints, b: Ints) -> Ints = _mm512_mullo_epi32;
+        add_i8(a: Ints, b: Ints) -> Ints = _mm512_add_epi8;
         add_i16(a: Ints, b: Ints) -> Ints = _mm512_add_epi16;
         mul_i16(a: Ints, b: Ints) -> Ints = _mm512_mullo_epi16;
     }
@@ -158,20 +160,15 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
     }
 
     #[inline(always)]
-    fn widening_mul_u8(self, [a]: Self::Ints, factor: u8) -> [Self::Ints; 2] {
-        /// Takes its bits from the second operand where the first has a 1, or else from the third.
-        const SELECT: i32 = 0xca;
-        let factor = i16::from(factor);
+    fn mul_low_bytes(self, [a]: Self::Ints, factor: u8) -> Self::Ints {
         // SAFETY: `self` proves that the CPU has AVX-512.
-        unsafe {
-            let even = _mm512_maddubs_epi16(a, _mm512_set1_epi16(factor));
-            let odd = _mm512_maddubs_epi16(a, _mm512_set1_epi16(factor << 8));
-            let mask = _mm512_set1_epi16(0xff);
-            [
-                [_mm512_ternarylogic_epi32::<SELECT>(mask, even, _mm512_slli_epi16::<8>(odd))],
-                [_mm512_ternarylogic_epi32::<SELECT>(mask, _mm512_srli_epi16::<8>(even), odd)],
-            ]
-        }
+        [unsafe { _mm512_maddubs_epi16(a, _mm512_set1_epi16(factor.into())) }]
+    }
+
+    #[inline(always)]
+    fn high_bytes(self, [even]: Self::Ints, [odd]: Self::Ints) -> Self::Ints {
+        // SAFETY: `self` proves that the CPU has AVX-512.
+        [unsafe { high_bytes(even, odd) }]
     }
 
     #[inline(always)]
@@ -234,4 +231,23 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
     fn prefetch_far(self, address: *const u8) {
         prefetch::<_MM_HINT_T1>(address);
     }
+}
+
+/// One masked shuffle. Given the intrinsic, the compiler makes three instructions of it.
+#[inline]
+#[target_feature(enable = "avx512f,avx512bw")]
+fn high_bytes(even: __m512i, mut odd: __m512i) -> __m512i {
+    let next_byte: __m512i = must_cast([[1u8, 0, 3, 0, 5, 0, 7, 0, 9, 0, 11, 0, 13, 0, 15, 0]; 4]);
+    // SAFETY: the target features guarantee the instruction, which touches only registers.
+    unsafe {
+        asm!(
+            "vpshufb {odd}{{{even_bytes}}}, {even}, {next_byte}",
+            odd = inout(zmm_reg) odd,
+            even_bytes = in(kreg) 0x5555_5555_5555_5555_u64,
+            even = in(zmm_reg) even,
+            next_byte = in(zmm_reg) next_byte,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    odd
 }

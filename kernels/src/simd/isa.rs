@@ -106,6 +106,20 @@ impl Isa {
     }
 }
 
+/// Whether the CPU can add and shuffle 512-bit vectors while its multipliers are full. AMD's cores
+/// have two vector pipes besides the two that multiply.
+pub(crate) fn has_spare_pipes() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::sync::LazyLock;
+        static IS_AMD: LazyLock<bool> =
+            LazyLock::new(|| std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth");
+        *IS_AMD
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 impl fmt::Display for Isa {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())

@@ -17,6 +17,7 @@ mod scalar;
 mod strided;
 
 use bytemuck::{Pod, must_cast};
+pub(crate) use isa::has_spare_pipes;
 pub use isa::{Isa, UnknownIsa};
 #[cfg(target_arch = "aarch64")]
 pub(crate) use neon::Neon;
@@ -75,7 +76,7 @@ pub(crate) trait Simd: Copy + 'static {
     fn load_halves(self, low: &[u8; 32], high: &[u8; 32]) -> Self::Ints;
 
     /// Adds to each lane of `partial` the dot product of its four `codes`, each at most 127, with
-    /// its four signed `values`.
+    /// its four signed `values`. With VNNI, a code may be any unsigned byte.
     ///
     /// Only [`Simd::dot_finish`] can read a partial sum: without [`Simd::HAS_DOT`] a lane is two
     /// 16-bit sums, so it takes at most [`dot_steps`] steps.
@@ -87,11 +88,13 @@ pub(crate) trait Simd: Copy + 'static {
 
     /// Shifts each 32-bit lane right, keeping its sign.
     fn sar(self, a: Self::Ints, bits: u32) -> Self::Ints;
+    fn add_i8(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn add_i16(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn mul_i16(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
-    /// Multiplies each unsigned byte by `factor`, which is at most 127. It returns the low bytes of
-    /// the products, and their high bytes.
-    fn widening_mul_u8(self, a: Self::Ints, factor: u8) -> [Self::Ints; 2];
+    /// Replaces each 16-bit lane with its low byte, unsigned, times `factor`, which is at most 127.
+    fn mul_low_bytes(self, a: Self::Ints, factor: u8) -> Self::Ints;
+    /// The high bytes of the 16-bit lanes of `even` and of `odd`, in turn.
+    fn high_bytes(self, even: Self::Ints, odd: Self::Ints) -> Self::Ints;
     /// Negates each 16-bit lane of `a` whose lane of `flags` has `bit`, from 1 to 15, set.
     fn negate_where(self, a: Self::Ints, flags: Self::Ints, bit: u32) -> Self::Ints;
     /// Stores two tables of 16 × i16 in the order that suits [`Simd::look_up`].
@@ -127,6 +130,13 @@ pub(crate) trait Simd: Copy + 'static {
     #[inline(always)]
     fn to_bytes(self, a: Self::Ints) -> Bytes {
         must_cast(a)
+    }
+
+    /// Returns `a`, but makes the compiler compute it here. In a long unrolled sum it would put off
+    /// the additions, and run out of registers for their terms.
+    #[inline(always)]
+    fn pin(self, a: Self::Ints) -> Self::Ints {
+        a
     }
 
     /// Repeats four bytes in every lane.

@@ -32,8 +32,10 @@ impl<const DOTPROD: bool> Simd for Neon<DOTPROD> {
         or(a: Ints, b: Ints) -> Ints = vorrq_s32;
         xor(a: Ints, b: Ints) -> Ints = veorq_s32;
         mul_i32(a: Ints, b: Ints) -> Ints = vmulq_s32;
+        add_i8(a: Ints, b: Ints) -> Ints = |a, b| must_cast(vaddq_s8(must_cast(a), must_cast(b)));
         add_i16(a: Ints, b: Ints) -> Ints = |a, b| must_cast(vaddq_s16(must_cast(a), must_cast(b)));
         mul_i16(a: Ints, b: Ints) -> Ints = |a, b| must_cast(vmulq_s16(must_cast(a), must_cast(b)));
+        high_bytes(even: Ints, odd: Ints) -> Ints = |a, b| must_cast(vtrn2q_u8(must_cast(a), must_cast(b)));
     }
 
     #[inline(always)]
@@ -170,21 +172,9 @@ impl<const DOTPROD: bool> Simd for Neon<DOTPROD> {
     }
 
     #[inline(always)]
-    fn widening_mul_u8(self, a: Self::Ints, factor: u8) -> [Self::Ints; 2] {
-        let mut low = a;
-        let mut high = a;
-        for i in 0..4 {
-            let bytes: uint8x16_t = must_cast(a[i]);
-            // SAFETY: `self` proves that the CPU has NEON.
-            unsafe {
-                let factor = vdupq_n_u8(factor);
-                let first = vmull_u8(vget_low_u8(bytes), vget_low_u8(factor));
-                let second = vmull_high_u8(bytes, factor);
-                low[i] = must_cast(vmulq_u8(bytes, factor));
-                high[i] = must_cast(vuzp2q_u8(must_cast(first), must_cast(second)));
-            }
-        }
-        [low, high]
+    fn mul_low_bytes(self, a: Self::Ints, factor: u8) -> Self::Ints {
+        let low_bytes = self.and(a, self.splat_quad([0xff, 0, 0xff, 0]));
+        self.mul_i16(low_bytes, self.splat_quad([factor, 0, factor, 0]))
     }
 
     #[inline(always)]

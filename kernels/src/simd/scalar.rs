@@ -182,6 +182,13 @@ impl<const FMA: bool> Simd for Scalar<FMA> {
     }
 
     #[inline]
+    fn add_i8(self, a: Self::Ints, b: Self::Ints) -> Self::Ints {
+        let a = self.to_bytes(a);
+        let b = self.to_bytes(b);
+        must_cast::<Bytes, _>(from_fn(|i| a[i].wrapping_add(b[i])))
+    }
+
+    #[inline]
     fn add_i16(self, a: Self::Ints, b: Self::Ints) -> Self::Ints {
         let a: Words = must_cast(a);
         let b: Words = must_cast(b);
@@ -196,9 +203,15 @@ impl<const FMA: bool> Simd for Scalar<FMA> {
     }
 
     #[inline(never)]
-    fn widening_mul_u8(self, a: Self::Ints, factor: u8) -> [Self::Ints; 2] {
-        let products = self.to_bytes(a).map(|byte| u16::from(byte) * u16::from(factor));
-        must_cast([0, 8].map(|shift| products.map(|product| (product >> shift) as u8)))
+    fn mul_low_bytes(self, a: Self::Ints, factor: u8) -> Self::Ints {
+        must_cast(must_cast::<_, Words>(a).map(|lane| (lane & 0xff) * i16::from(factor)))
+    }
+
+    #[inline(never)]
+    fn high_bytes(self, even: Self::Ints, odd: Self::Ints) -> Self::Ints {
+        let even = self.to_bytes(even);
+        let odd = self.to_bytes(odd);
+        must_cast::<Bytes, _>(from_fn(|i| if i % 2 == 0 { even[i + 1] } else { odd[i] }))
     }
 
     #[inline(never)]

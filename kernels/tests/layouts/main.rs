@@ -2,6 +2,7 @@
 
 mod blocks;
 mod gguf;
+mod groups;
 mod packing;
 mod products;
 #[path = "../support/mod.rs"]

@@ -206,7 +206,7 @@ impl Format for Ptq1_0 {
             bytes,
             stride,
             #[inline(always)]
-            |quad, codes| quarters[quad / QUADS][quad % QUADS] = codes,
+            |quad| quarters[quad.index / QUADS][quad.index % QUADS] = quad.codes(s),
         );
         for &codes in &quarters {
             emit(Group { codes, ..Group::scaled(s, scale) });

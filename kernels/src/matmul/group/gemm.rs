@@ -3,18 +3,14 @@
 use std::ops::Range;
 
 use super::panel::{Decoder, Stored};
-use super::{Packing, QUADS, add_scaled, halves};
+use super::{Packing, QUADS, add_scaled, halves, pairs};
 use crate::matmul::block::sixteen_rows;
 use crate::matmul::input::{GROUP_LEN, Int8Group};
-use crate::simd::{Simd, dot_steps, in_groups};
+use crate::simd::{Bytes, Simd, dot_steps, in_groups};
 use crate::{Column, Input, Isa, LANES, MatrixView, Scratch};
 
-/// Up to this many tokens, decoding is much of the work, so a short panel is the faster.
-const FEW_TOKENS: usize = 24;
-/// The groups in a panel for few tokens, which stays in the first-level cache.
-const SHORT_PANEL: usize = 2;
-/// The groups in a panel for many, which reads each token's activations in long runs.
-const LONG_PANEL: usize = 16;
+/// The groups in a panel. With fewer, each token's activations come in runs too short to stream.
+const PANEL_GROUPS: usize = 8;
 
 /// Decodes with the instructions of `F`, and multiplies with those of `D`, which may add an
 /// int8 dot product.
@@ -60,7 +56,7 @@ fn by_panels<S: Simd, const V: usize>(
 ) {
     let groups = matrix.cols / GROUP_LEN;
     let stride = groups * decoder.bytes;
-    let capacity = groups.min(if inputs.len() <= FEW_TOKENS { SHORT_PANEL } else { LONG_PANEL });
+    let capacity = groups.min(PANEL_GROUPS);
     let mut buffers = scratch.buffers();
     let stored = buffers.take::<Stored>(V * capacity);
     let spare = buffers.take::<u8>(LANES * stride);
@@ -80,12 +76,18 @@ fn by_panels<S: Simd, const V: usize>(
                 one_scale &=
                     (decoder.unpack)(weights, stride, ahead, &mut stored[v * capacity..][..len]);
             }
+            let in_pairs = const { pairs::can_run::<S>() } && one_scale && pairs::pay(inputs.len());
+            if in_pairs {
+                for v in 0..height.div_ceil(LANES) {
+                    pairs::prepare::<S>(&mut stored[v * capacity..][..len]);
+                }
+            }
             // A vector past the last row repeats the one before, and is never stored.
             let vectors =
                 std::array::from_fn(|v| &stored[v.min((height - 1) / LANES) * capacity..][..len]);
             let panel = Panel { vectors, first_group, transposed: decoder.transposed };
             if one_scale {
-                all_tokens::<S, V>(&panel, inputs, sums);
+                all_tokens::<S, V>(&panel, in_pairs, inputs, sums);
             } else {
                 halves::multiply::<S, V>(&panel, inputs, sums);
             }
@@ -101,33 +103,35 @@ fn by_panels<S: Simd, const V: usize>(
 
 fn all_tokens<S: Simd, const V: usize>(
     panel: &Panel<V>,
+    in_pairs: bool,
     inputs: &[Input],
     sums: &mut [[Column; V]],
 ) {
     macro_rules! tiles {
-        ($sizes:tt) => {
+        ($sizes:tt, $in_pairs:literal) => {
             in_groups!(inputs.len(), $sizes, |first, T| {
-                tile::<S, V, T>(panel, &inputs[first..], &mut sums[first..]);
+                tile::<S, V, T, $in_pairs>(panel, &inputs[first..], &mut sums[first..]);
             })
         };
     }
-    if const { S::WIDE } {
-        tiles!([6, 4, 3, 2, 1]);
+    if const { pairs::can_run::<S>() } && in_pairs {
+        tiles!([4, 2, 1], true);
+    } else if const { S::WIDE } {
+        tiles!([6, 2, 1], false);
     } else if const { matches!(S::ISA, Isa::Scalar) } {
-        tiles!([1]);
+        tiles!([1], false);
     } else {
-        tiles!([5, 4, 3, 2, 1]);
+        tiles!([5, 2, 1], false);
     }
 }
 
 /// Adds the panel's products with the first `T` inputs to their sums. The integers take all the
 /// registers, so the sums, which change only once a group, stay in memory.
-fn tile<S: Simd, const V: usize, const T: usize>(
+fn tile<S: Simd, const V: usize, const T: usize, const IN_PAIRS: bool>(
     panel: &Panel<V>,
     inputs: &[Input],
     sums: &mut [[Column; V]],
 ) {
-    const { assert!(dot_steps::<S>(3) >= QUADS) };
     S::enter(
         #[inline(always)]
         move |s| {
@@ -137,31 +141,65 @@ fn tile<S: Simd, const V: usize, const T: usize>(
             for v in 0..V {
                 vectors[v] = &vectors[v][..groups];
             }
-            let mut x: [&[Int8Group]; T] = [&[]; T];
+            let mut tokens: [&[Int8Group]; T] = [&[]; T];
+            let mut next_tokens = tokens;
             for t in 0..T {
-                x[t] = panel.groups_of(&inputs[t]);
+                tokens[t] = panel.groups_of(&inputs[t]);
+                next_tokens[t] = panel.groups_of(&inputs[(T + t).min(inputs.len() - 1)]);
             }
             for group in 0..groups {
-                let mut partial = [[s.splat_i32(0); V]; T];
-                for quad in 0..QUADS {
-                    for t in 0..T {
-                        let values = s.splat_quad(x[t][group].quad(quad));
-                        for v in 0..V {
-                            let codes = s.load_bytes(&vectors[v][group].codes[quad]);
-                            partial[t][v] = s.dot_step(partial[t][v], codes, values);
-                        }
+                let mut weights = [&vectors[0][group]; V];
+                for v in 0..V {
+                    weights[v] = &vectors[v][group];
+                }
+                let mut x = [&tokens[0][group]; T];
+                for t in 0..T {
+                    x[t] = &tokens[t][group];
+                    // A long prompt's activations do not fit in the second-level cache.
+                    for line in
+                        bytemuck::bytes_of(&next_tokens[t][group]).chunks(size_of::<Bytes>())
+                    {
+                        s.prefetch(line.as_ptr());
                     }
                 }
+                let dots = match IN_PAIRS {
+                    true => pairs::dot_products(s, weights, x),
+                    false => dot_products(s, weights, x),
+                };
                 for t in 0..T {
-                    let x = &x[t][group];
                     for v in 0..V {
-                        let dots = s.add_i32(s.dot_finish(partial[t][v]), s.splat_i32(x.offset));
-                        let scales = s.load(&vectors[v][group].scales[0]);
-                        let sum = add_scaled(s, s.load(&sums[t][v]), dots, scales, x.scale);
+                        let scales = s.load(&weights[v].scales[0]);
+                        let sum =
+                            add_scaled(s, s.load(&sums[t][v]), dots[t][v], scales, x[t].scale);
                         sums[t][v] = s.to_array(sum);
                     }
                 }
             }
         },
     );
+}
+
+/// The exact products of one group of `V` vectors of rows with `T` tokens.
+#[inline(always)]
+fn dot_products<S: Simd, const V: usize, const T: usize>(
+    s: S,
+    weights: [&Stored; V],
+    x: [&Int8Group; T],
+) -> [[S::Ints; V]; T] {
+    const { assert!(dot_steps::<S>(3) >= QUADS) };
+    let mut dots = [[s.splat_i32(0); V]; T];
+    for quad in 0..QUADS {
+        for t in 0..T {
+            let values = s.splat_quad(x[t].quad(quad));
+            for v in 0..V {
+                dots[t][v] = s.dot_step(dots[t][v], s.load_bytes(&weights[v].codes[quad]), values);
+            }
+        }
+    }
+    for t in 0..T {
+        for v in 0..V {
+            dots[t][v] = s.add_i32(s.dot_finish(dots[t][v]), s.splat_i32(x[t].offset));
+        }
+    }
+    dots
 }

@@ -1,7 +1,7 @@
 //! Q2_0, PQ2_0 and PTQ1_0 with [`crate::InputFormat::Int8Groups`].
 //!
 //! A *group* is 128 columns, in which the weights have one scale and so do the activations. It is
-//! reduced to one exact integer, by the same loops as I2_S. Then, in column order,
+//! reduced to one exact integer. Then, in column order,
 //! `sum = fma(integer, weight scale × activation scale, sum)`. So the same weights give the same
 //! bits in all three layouts.
 //!
@@ -11,10 +11,11 @@ mod gemm;
 mod gemv;
 mod halves;
 pub(crate) mod packing;
+mod pairs;
 mod panel;
 
 pub(crate) use gemm::gemm;
-pub(crate) use gemv::gemv;
+pub(crate) use gemv::{GEMV_MAX_TOKENS, gemv};
 pub(crate) use packing::Packing;
 
 use super::input::GROUP_LEN;

@@ -13,6 +13,8 @@ pub(super) struct Stored {
     pub(super) codes: [Bytes; QUADS],
     /// Those of the group's first half, and of its second.
     pub(super) scales: [Column; 2],
+    /// Written by [`super::pairs::prepare`].
+    pub(super) pair_offsets: Bytes,
 }
 
 /// A [`Packing`] as a value, so that the code that reads panels is compiled once for all of them.
@@ -50,7 +52,7 @@ fn unpack<S: Simd, P: Packing>(
                     &rows[group * P::BYTES..],
                     stride,
                     #[inline(always)]
-                    |quad, codes| stored.codes[quad] = s.to_bytes(codes),
+                    |quad| stored.codes[quad.index] = s.to_bytes(quad.codes(s)),
                 );
                 stored.scales = [s.to_array(scales[0]), s.to_array(scales[1])];
                 differences = s.or(differences, differing_bits(s, scales));

@@ -9,7 +9,6 @@ use std::hint::black_box;
 use std::mem::offset_of;
 use std::ops::Range;
 use std::ptr;
-use std::sync::LazyLock;
 
 use super::{RUN, RUN_BYTES, digits, row_bytes};
 use crate::matmul::tiles::TallTiles;
@@ -53,13 +52,6 @@ struct StepInputs {
 }
 
 type Sums = [[Bytes; VECTORS]; TOKENS];
-
-/// Whether this CPU gains. AMD's cores have two vector pipes besides the two that multiply.
-pub(crate) fn pays() -> bool {
-    static IS_AMD: LazyLock<bool> =
-        LazyLock::new(|| std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth");
-    *IS_AMD
-}
 
 pub(crate) fn product(
     matrix: &MatrixView,
