@@ -1,10 +1,10 @@
 //! Where the Jinja of `transformers` differs from minijinja's.
 
 use minijinja::syntax::SyntaxConfig;
-use minijinja::{Environment, Error, Value};
+use minijinja::{Environment, Error, State, Value, filters};
 
 use super::limits::refusal;
-use super::tojson::tojson;
+use super::tojson::{python_float, tojson};
 
 /// The longest format for a date. A few characters can ask for hundreds.
 const MAX_DATE_FORMAT_BYTES: usize = 256;
@@ -30,9 +30,18 @@ pub(super) fn standard_keyword(keyword: &str) -> Option<&'static str> {
 
 pub(super) fn install(environment: &mut Environment<'_>) {
     environment.add_filter("tojson", tojson);
+    environment.add_filter("string", string);
     environment.add_test("iterable", is_iterable);
     environment.add_function("raise_exception", |why: String| Err::<Value, _>(refusal(why)));
     environment.add_function("strftime_now", strftime_now);
+}
+
+/// minijinja writes no exponents. Qwen3.5's template passes a call's numbers through this filter.
+fn string(state: &State, value: &Value) -> Result<Value, Error> {
+    match value.is_number() && !value.is_integer() {
+        true => python_float(value).map(Value::from),
+        false => filters::string(state, value),
+    }
 }
 
 /// minijinja can iterate over `none` and Python cannot, which templates rely on for `tools`.

@@ -35,6 +35,14 @@ pub(super) fn tojson(value: &Value, options: Kwargs) -> Result<String, Error> {
     Ok(writer.json)
 }
 
+/// Rust and Python choose the same digits and notation, but Python signs and pads exponents.
+pub(super) fn python_float(number: &Value) -> Result<String, Error> {
+    let text = format!("{:?}", f64::try_from(number.clone())?);
+    let Some((digits, exponent)) = text.split_once('e') else { return Ok(text) };
+    let sign = if exponent.starts_with('-') { '-' } else { '+' };
+    Ok(format!("{digits}e{sign}{:0>2}", exponent.trim_start_matches('-')))
+}
+
 fn refusal(why: String) -> Error {
     limits::refusal(format!("tojson: {why}"))
 }
@@ -58,7 +66,9 @@ impl Writer {
             ValueKind::None => self.json.push_str("null"),
             ValueKind::Bool => write!(self.json, "{}", value.is_true())?,
             ValueKind::Number if value.is_integer() => write!(self.json, "{value}")?,
-            ValueKind::Number => self.float(f64::try_from(value.clone())?)?,
+            ValueKind::Number => {
+                self.json.push_str(&python_float(value)?.replace("inf", "Infinity"));
+            }
             ValueKind::String => self.string(value.as_str().unwrap_or_default())?,
             ValueKind::Seq | ValueKind::Iterable => {
                 self.items(['[', ']'], value.try_iter()?, depth, |this, item| {
@@ -109,16 +119,6 @@ impl Writer {
             self.json.push('\n');
             self.json.extend(std::iter::repeat_n(' ', indent * depth));
         }
-    }
-
-    /// Rust and Python choose the same digits and notation, but Python signs and pads exponents.
-    fn float(&mut self, number: f64) -> std::fmt::Result {
-        let text = format!("{number:?}").replace("inf", "Infinity");
-        let Some((digits, exponent)) = text.split_once('e') else {
-            return self.json.write_str(&text);
-        };
-        let sign = if exponent.starts_with('-') { '-' } else { '+' };
-        write!(self.json, "{digits}e{sign}{:0>2}", exponent.trim_start_matches('-'))
     }
 
     fn string(&mut self, text: &str) -> std::fmt::Result {

@@ -167,3 +167,26 @@ fn control_flow_and_values_are_jinjas() {
         assert_eq!(render(source, Value::Null).unwrap(), expected, "{source}");
     }
 }
+
+/// What Qwen3.5's template does to a history and to a call's arguments. The answers are Jinja2's.
+#[test]
+fn the_idioms_of_qwen35_are_jinjas() {
+    let values = json!({"a": 1e-7, "b": 1e16, "c": 2.0, "d": true, "e": null, "f": "x", "g": [1]});
+    for (source, expected) in [
+        (
+            "{% for k, v in x | items %}{{ v | tojson | safe if v is sequence and v is not string else v | string }};{% endfor %}",
+            "1e-07;1e+16;2.0;True;None;x;[1];",
+        ),
+        (
+            "{% for m in messages[::-1] %}{{ loop.previtem.role if loop.previtem }},{% endfor %}",
+            ",assistant,user,",
+        ),
+        (
+            r"{{ '<think>\n a\n</think>b'.split('</think>')[0].rstrip('\n').split('<think>')[-1].lstrip('\n') }}",
+            " a",
+        ),
+        ("{{ y is false }} {{ x.e is false }} {{ false is false }}", "False False True"),
+    ] {
+        assert_eq!(render(source, values.clone()).unwrap(), expected, "{source}");
+    }
+}
