@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use trefoil::{Constraint, Template};
+use trefoil::Template;
 use trefoil_files::{read_clean_text, read_text};
 use trefoil_text::ChatTemplate;
 
@@ -90,7 +90,7 @@ pub(crate) fn template(choice: &Path) -> Result<Template> {
 }
 
 /// A JSON Schema.
-pub(crate) fn schema(path: &Path) -> Result<Constraint> {
+pub(crate) fn schema(path: &Path) -> Result<Value> {
     let text = read_clean_text(claim(path)?, MAX_SOURCE_BYTES)?;
     let schema: Value = serde_json::from_str(&text)
         .with_context(|| format!("{}: is not valid JSON", path.display()))?;
@@ -99,5 +99,5 @@ pub(crate) fn schema(path: &Path) -> Result<Constraint> {
         "{}: is not a JSON Schema, which is an object such as {{\"type\": \"string\"}}",
         path.display()
     );
-    Ok(Constraint::JsonSchema(schema))
+    Ok(schema)
 }

@@ -9,6 +9,7 @@ mod environment;
 mod error;
 mod flags;
 mod input;
+mod opening;
 mod output;
 mod process;
 mod reply;

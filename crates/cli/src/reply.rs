@@ -7,10 +7,12 @@ use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 use serde_json::json;
 use trefoil::{Canceller, Event, Finish, FinishReason, Model, Request};
+use trefoil_text::THINK;
 
 use crate::flags::Format;
+use crate::opening::Opening;
 use crate::output::Output;
-use crate::terminal::{counted, note, print, print_json, progress_bar};
+use crate::terminal::{counted, note, print, print_aside, print_json, progress_bar};
 
 /// A prompt gets a progress bar if at least this many of its tokens must be computed.
 const LONG_PROMPT_TOKENS: usize = 200;
@@ -19,15 +21,17 @@ const LONG_PROMPT_TOKENS: usize = 200;
 pub(crate) struct ReplyView {
     format: Format,
     canceller: Canceller,
+    opening: Opening,
     bar: Option<ProgressBar>,
-    mid_line: bool,
+    /// The reply so far.
+    text: String,
     printed: Result<()>,
 }
 
 impl ReplyView {
-    pub(crate) fn new(format: Format, request: &Request) -> Self {
+    pub(crate) fn new(format: Format, request: &Request, opening: Opening) -> Self {
         let canceller = request.canceller.clone();
-        Self { format, canceller, bar: None, mid_line: false, printed: Ok(()) }
+        Self { format, canceller, opening, bar: None, text: String::new(), printed: Ok(()) }
     }
 
     pub(crate) fn show(&mut self, event: Event) {
@@ -42,9 +46,8 @@ impl ReplyView {
                     bar.set_position(done as u64);
                 }
             }
-            Event::Text(text) if self.format == Format::Human && self.printed.is_ok() => {
-                self.mid_line = !text.ends_with('\n');
-                self.printed = print(&text);
+            Event::Text(piece) if self.format == Format::Human && self.printed.is_ok() => {
+                self.printed = self.print_piece(&piece);
                 if self.printed.is_err() {
                     self.canceller.cancel();
                 }
@@ -53,10 +56,23 @@ impl ReplyView {
         }
     }
 
+    /// Stdout gets the result, and stderr what comes before it.
+    fn print_piece(&mut self, piece: &str) -> Result<()> {
+        if self.text.is_empty() && self.opening != Opening::Answer {
+            note(THINK);
+        }
+        self.text.push_str(piece);
+        let result_bytes = self.opening.result(&self.text).len();
+        let (before, result) = piece.split_at(piece.len().saturating_sub(result_bytes));
+        print_aside(before);
+        print(result)
+    }
+
     /// Ends the reply's last line. With `keep_exact`, a pipe gets the reply and no more.
     pub(crate) fn close(self, keep_exact: bool) -> Result<()> {
         self.printed?;
-        match (self.mid_line, keep_exact && !io::stdout().is_terminal()) {
+        let mid_line = !self.text.is_empty() && !self.text.ends_with('\n');
+        match (mid_line, keep_exact && !io::stdout().is_terminal()) {
             (false, _) => {}
             (true, false) => print("\n")?,
             // The line end goes to stderr, so that the summary starts a new line under `2>&1`.
@@ -67,13 +83,21 @@ impl ReplyView {
 }
 
 /// Prints the object of `--format json`.
-pub(crate) fn print_as_json(model: &Model, prompt: &str, finish: &Finish) -> Result<()> {
+pub(crate) fn print_as_json(
+    model: &Model,
+    prompt: &str,
+    finish: &Finish,
+    opening: Opening,
+) -> Result<()> {
+    let (thought, answer) = opening.split(&finish.text);
     let timing = finish.timing;
     let milliseconds = |time: Duration| time.as_secs_f64() * 1e3;
     print_json(&json!({
         "prompt": prompt,
         "prompt_ids": finish.prompt_ids,
-        "generated_text": finish.text,
+        "generated_text": opening.result(&finish.text),
+        "reasoning_content": thought,
+        "content": answer,
         "token_ids": finish.token_ids,
         "finish_reason": finish.reason,
         "model_path": model.info().path,

@@ -44,9 +44,14 @@ pub(crate) fn print_json(value: &Value) -> Result<()> {
     print_line(line)
 }
 
-/// Writes a line to stderr. If even that fails, there is nobody to tell.
+/// Writes to stderr at once. If even that fails, there is nobody to tell.
+pub(crate) fn print_aside(text: &str) {
+    let _ = write(io::stderr().lock(), text);
+}
+
+/// Writes a line to stderr.
 pub(crate) fn note(line: impl AsRef<str>) {
-    let _ = write(io::stderr().lock(), &format!("{}\n", line.as_ref()));
+    print_aside(&format!("{}\n", line.as_ref()));
 }
 
 fn write(mut stream: impl Write + IsTerminal, text: &str) -> io::Result<()> {

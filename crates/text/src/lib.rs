@@ -2,7 +2,8 @@
 //!
 //! In: a [`ChatTemplate`] lays out a conversation, and a [`Tokenizer`] turns it into ids.
 //! Out: a [`StreamDecoder`] turns ids into whole characters, [`StopStrings`] ends the reply,
-//! and [`escape_controls`] makes it safe for a terminal.
+//! and [`escape_controls`] makes it safe for a terminal. [`Thinking`] says whether it starts with
+//! a thought.
 //!
 //! The crate reads no files: the loader hands it plain data.
 //!
@@ -15,6 +16,7 @@ mod error;
 mod stop;
 mod stream;
 mod terminal;
+mod thinking;
 mod tokenizer;
 
 pub use chat::{
@@ -24,4 +26,5 @@ pub use error::{Error, one_line};
 pub use stop::StopStrings;
 pub use stream::StreamDecoder;
 pub use terminal::escape_controls;
+pub use thinking::{THINK, THINK_END, THOUGHT_RULES, Thinking};
 pub use tokenizer::{Tokenizer, Vocabulary};

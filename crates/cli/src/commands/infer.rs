@@ -29,22 +29,22 @@ pub(super) fn run(args: Args) -> Result<()> {
     let text = settings.prompt.take().unwrap_or_default();
     let prompt = if model.chat_template().is_some() {
         let system = settings.system.iter().map(Message::system);
-        Prompt::Chat(system.chain([Message::user(&text)]).collect::<Vec<_>>().into())
+        settings.chat_prompt(system.chain([Message::user(&text)]).collect())
     } else {
         Prompt::Text(text.clone())
     };
-    let request = settings.request(prompt);
+    let (request, opening) = settings.request(model.encode(&prompt)?);
     let receipt = settings.receipt_file()?;
     let is_constrained = request.constraint.is_some();
 
-    let mut view = ReplyView::new(settings.format, &request);
+    let mut view = ReplyView::new(settings.format, &request, opening);
     let finish = model.sequence().generate(request, |event| view.show(event));
     let shown = view.close(true);
     let finish = finish?;
     // A reader that left early has cancelled the reply, and the receipt says so.
     let recorded = reply::write_receipt(receipt, &finish);
     let shown = shown.and_then(|()| match settings.format {
-        Format::Json => reply::print_as_json(&model, &text, &finish),
+        Format::Json => reply::print_as_json(&model, &text, &finish, opening),
         Format::Human => {
             note(reply::summary(&model, &finish));
             Ok(())
@@ -53,7 +53,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     // A failure to write the receipt is reported after the reply, so that the reply is not lost.
     recorded.and(shown)?;
     // A stop string can end the JSON early too, so the finish reason alone does not tell.
-    let is_json = serde_json::from_str::<IgnoredAny>(&finish.text).is_ok();
+    let is_json = serde_json::from_str::<IgnoredAny>(opening.result(&finish.text)).is_ok();
     if is_constrained && (finish.reason == FinishReason::Length || !is_json) {
         note("warning: the reply was cut short, so it may not match --json-schema");
     }

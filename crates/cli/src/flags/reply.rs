@@ -5,18 +5,23 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Error, Result, anyhow, bail};
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
-use trefoil::{Constraint, Model, ModelOptions, Prompt, Request, Sampling, Template};
+use serde_json::Value;
+use trefoil::{Conversation, Message, Model, ModelOptions, Prompt, Request, Sampling, Template};
 use trefoil_files::FileError;
+use trefoil_text::Thinking;
 
 use super::model::{ModelFlag, RunFlags};
 use super::sampling::SamplingFlags;
-use super::values::{Format, count, path};
+use super::values::{Format, Switch, count, path};
 use crate::error::usage;
 use crate::input;
+use crate::opening::Opening;
 use crate::output::Output;
 
 /// Where a continuation of plain text stops by default: it has no turn to end.
 const RAW_MAX_TOKENS: usize = 128;
+/// The variable with which a chat template turns thinking on or off.
+const ENABLE_THINKING: &str = "enable_thinking";
 
 /// All that `infer` and `chat` take.
 #[derive(Args)]
@@ -35,6 +40,9 @@ pub(crate) struct ReplyFlags {
     /// auto (the model's own, if any), raw (none), llama3-chat, or a Jinja file
     #[arg(long, value_name = "NAME|FILE", default_value = "auto", value_parser = path())]
     template: PathBuf,
+    /// Whether a reasoning model thinks before it answers [default: its template's choice]
+    #[arg(long)]
+    thinking: Option<Switch>,
     /// The most tokens in a reply [default: to the end of the turn; 128 without a chat template]
     #[arg(short = 'n', long, value_name = "N", alias = "max-tokens", value_parser = count)]
     max_new_tokens: Option<usize>,
@@ -68,7 +76,8 @@ pub(crate) struct ReplySettings {
     pub(crate) format: Format,
     pub(crate) sampling: Sampling,
     pub(crate) max_tokens: Option<usize>,
-    constraint: Option<Constraint>,
+    thinking: Option<Switch>,
+    schema: Option<Value>,
     stop: Vec<String>,
     speculate: bool,
     receipt_path: Option<PathBuf>,
@@ -87,7 +96,7 @@ impl ReplyFlags {
             return Err(usage("--system needs a chat template, which --template raw turns off"));
         }
         let schema = self.json_schema.as_deref().map(input::schema);
-        let constraint = schema.transpose().context("--json-schema")?;
+        let schema = schema.transpose().context("--json-schema")?;
         let from_file = self.prompt_file.as_deref().map(input::clean_text).transpose();
         let from_file =
             from_file.map_err(|error| self.in_tokens(&error, &options).unwrap_or(error));
@@ -108,6 +117,10 @@ impl ReplyFlags {
                  --template, or put the text in the prompt"
             );
         }
+        let has_switch = model.chat_template().is_some_and(|it| it.contains(ENABLE_THINKING));
+        if self.thinking.is_some() && !has_switch {
+            bail!("--thinking needs a chat template that takes {ENABLE_THINKING}");
+        }
         let raw_limit = model.chat_template().is_none().then_some(RAW_MAX_TOKENS);
         Ok(ReplySettings {
             prompt,
@@ -115,7 +128,8 @@ impl ReplyFlags {
             format: self.format,
             sampling: self.sampling.over(defaults(&model))?,
             max_tokens: self.max_new_tokens.or(raw_limit),
-            constraint,
+            thinking: self.thinking,
+            schema,
             stop: self.stop,
             speculate: !self.no_speculation,
             receipt_path: self.receipt,
@@ -139,16 +153,33 @@ impl ReplyFlags {
 }
 
 impl ReplySettings {
-    /// A request for a reply to `prompt`.
-    pub(crate) fn request(&self, prompt: Prompt) -> Request {
-        let mut request = Request::new(prompt);
+    /// The prompt for a model with a chat template.
+    pub(crate) fn chat_prompt(&self, messages: Vec<Message>) -> Prompt {
+        let mut conversation = Conversation::from(messages);
+        if let Some(thinking) = self.thinking {
+            let is_on = thinking == Switch::On;
+            conversation.variables.insert(ENABLE_THINKING.to_owned(), is_on.into());
+        }
+        Prompt::Chat(conversation)
+    }
+
+    /// A request for a reply to `prompt`, and what that reply starts with.
+    pub(crate) fn request(&self, prompt: Vec<u32>) -> (Request, Opening) {
+        let model = &self.model;
+        let thinking = Thinking::after(model.chat_template(), &prompt, |id| model.token_bytes(id));
+        let opening = match thinking {
+            Thinking::Begun if self.schema.is_some() => Opening::ThoughtBeforeJson,
+            Thinking::Begun => Opening::Thought,
+            Thinking::Possible | Thinking::Never => Opening::Answer,
+        };
+        let mut request = Request::new(Prompt::Ids(prompt));
         request.sampling = self.sampling.clone();
         request.max_tokens = self.max_tokens;
         request.stop.clone_from(&self.stop);
-        request.constraint.clone_from(&self.constraint);
+        request.constraint = self.schema.as_ref().map(|schema| opening.constraint(schema));
         request.receipt = self.receipt_path.is_some();
         request.speculate = self.speculate;
-        request
+        (request, opening)
     }
 
     /// The file for the next reply's receipt, if one is wanted.

@@ -14,6 +14,13 @@ pub(crate) enum Format {
     Json,
 }
 
+/// A setting whose default depends on the model.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Switch {
+    On,
+    Off,
+}
+
 /// A path, with `~` expanded where the shell has not.
 pub(crate) fn path() -> impl TypedValueParser<Value = PathBuf> {
     PathBufValueParser::new().map(trefoil_files::expand_home)

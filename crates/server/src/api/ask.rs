@@ -2,7 +2,8 @@
 
 use std::time::Instant;
 
-use trefoil::{Conversation, Model, Prompt, Request};
+use trefoil::{Conversation, Prompt, Request};
+use trefoil_text::Thinking;
 
 use super::form::Form;
 use super::messages;
@@ -10,7 +11,7 @@ use super::sampling::Overrides;
 use crate::Config;
 use crate::error::{ApiError, ApiResult};
 use crate::pool::Lease;
-use crate::reply::{Parser, Plan, Style, Thinking};
+use crate::reply::{Parser, Plan, Style};
 
 /// OpenAI's default for `/v1/completions`.
 const COMPLETION_TOKENS: usize = 16;
@@ -62,7 +63,7 @@ impl Ask {
             let ids =
                 model.encode(&prompt).map_err(|error| ApiError::from_engine(&error, param))?;
             if matches!(prompt, Prompt::Chat(_)) {
-                thinking = thinking_after(&ids, model);
+                thinking = Thinking::after(model.chat_template(), &ids, |id| model.token_bytes(id));
             }
             let mut request = Request::new(Prompt::Ids(ids));
             request.sampling = sampling.clone();
@@ -85,21 +86,5 @@ impl Ask {
             style: self.style,
             grammar_param: self.form.param(),
         })
-    }
-}
-
-/// A template may open the thought for the model, or close it to turn thinking off.
-fn thinking_after(prompt: &[u32], model: &Model) -> Thinking {
-    /// Enough for a tag and its line breaks, at a byte a token.
-    const TAIL_TOKENS: usize = 16;
-    if !model.chat_template().is_some_and(|source| source.contains("think>")) {
-        return Thinking::Never;
-    }
-    let tail = &prompt[prompt.len().saturating_sub(TAIL_TOKENS)..];
-    let tail: Vec<u8> = tail.iter().flat_map(|&id| model.token_bytes(id)).copied().collect();
-    match tail.trim_ascii_end() {
-        tail if tail.ends_with(b"<think>") => Thinking::Begun,
-        tail if tail.ends_with(b"</think>") => Thinking::Never,
-        _ => Thinking::Possible,
     }
 }

@@ -4,9 +4,9 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 use trefoil::Constraint;
+use trefoil_text::{THOUGHT_RULES, Thinking};
 
 use super::tools::Tools;
-use crate::reply::Thinking;
 
 /// In one reply under a grammar. A small model may otherwise call for ever.
 const MAX_CALLS: usize = 16;
@@ -37,14 +37,14 @@ impl Form {
             None => return None,
         };
         let thought = match thinking {
-            Thinking::Begun => "thought GAP?",
+            Thinking::Begun => "thought",
             // Free text has room for a thought already.
             Thinking::Possible if self.tools.must_call || schema.is_some() => {
-                r#"("<think>" thought GAP?)?"#
+                r#"("<think>" thought)?"#
             }
             _ => "",
         };
-        let mut grammar = format!("start: {thought} ({answer})\n{TEXT_RULES}");
+        let mut grammar = format!("start: {thought} ({answer})\n{THOUGHT_RULES}{TEXT_RULES}");
         if let Some(schema) = schema {
             let _ = writeln!(grammar, "json: %json {}", on_one_line(schema.clone()));
         }
@@ -74,8 +74,6 @@ impl Form {
 
 /// A lazy rule ends at its first match.
 const TEXT_RULES: &str = r#"TEXT: /(.|\n)*/
-GAP: /\n{1,2}/
-thought[lazy]: TEXT "</think>"
 text_and_tag[lazy]: TEXT "<tool_call>"
 "#;
 

@@ -13,7 +13,7 @@ use axum::response::sse::{Event, KeepAlive};
 use axum::response::{IntoResponse, Response, Sse};
 use futures_util::{StreamExt, stream};
 
-pub(crate) use self::parser::{Parser, Thinking};
+pub(crate) use self::parser::Parser;
 pub(crate) use self::plan::{Endpoint, Plan, Style};
 use self::run::{Update, Updates};
 use self::wire::Writer;

@@ -3,21 +3,10 @@
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use trefoil_text::{THINK, THINK_END, Thinking};
 
-const THINK: &str = "<think>";
-const THINK_END: &str = "</think>";
 const CALL: &str = "<tool_call>";
 const CALL_END: &str = "</tool_call>";
-
-/// Whether a reply starts with a thought.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Thinking {
-    Never,
-    /// If it starts with `<think>`.
-    Possible,
-    /// The prompt ends with `<think>`.
-    Begun,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Part {

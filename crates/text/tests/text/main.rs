@@ -4,6 +4,7 @@ mod chat;
 mod gemma;
 mod injection;
 mod public_cases;
+mod qwen35;
 mod sandbox;
 mod stream;
 mod support;

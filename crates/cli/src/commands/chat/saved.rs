@@ -35,6 +35,8 @@ struct SavedChat {
 struct Message {
     role: String,
     content: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reasoning_content: Option<String>,
 }
 
 /// Writes the file whole. It replaces only an earlier saved chat, or an empty file.
@@ -46,7 +48,12 @@ pub(super) fn save(path: &Path, model: String, transcript: &Transcript) -> Resul
         path.display()
     );
     let messages = transcript.messages(&transcript.turns).into_iter();
-    let messages = messages.map(|it| Message { role: it.role, content: it.content }).collect();
+    let messages = messages.map(|it| Message {
+        role: it.role,
+        content: it.content,
+        reasoning_content: it.reasoning_content,
+    });
+    let messages = messages.collect();
     let format = FORMAT.to_owned();
     let chat = SavedChat { format, format_version: FORMAT_VERSION, model, messages };
     let text = serde_json::to_string_pretty(&chat)? + "\n";
@@ -86,15 +93,16 @@ fn read(text: &str) -> Result<Transcript> {
     let mut messages = parse::<SavedChat>(text)?.messages.into_iter().zip(1..).peekable();
     let system = messages.next_if(|(message, _)| message.role == "system");
     let expect = |role: &str, (message, number): (Message, usize)| {
-        let found = message.role;
+        let found = &message.role;
         ensure!(found == role, "message {number} has the role {found:?}, where {role:?} is due");
-        Ok(message.content)
+        Ok(message)
     };
     let mut turns = Vec::new();
     while let Some(message) = messages.next() {
-        let message = expect("user", message)?;
+        let message = expect("user", message)?.content;
         let reply = messages.next().context("the last message has no reply")?;
-        turns.push(Turn { message, reply: expect("assistant", reply)? });
+        let reply = expect("assistant", reply)?;
+        turns.push(Turn { message, thought: reply.reasoning_content, reply: reply.content });
     }
     Ok(Transcript { system: system.map(|(message, _)| message.content), turns, dropped: 0 })
 }

@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use trefoil::{Finish, FinishReason, Model, Prompt, Sequence};
+use trefoil::{Finish, FinishReason, Model, Sequence};
 
 use super::saved;
 use super::transcript::{Transcript, Turn, Window};
 use crate::flags::{Format, ReplySettings};
+use crate::opening::Opening;
 use crate::process::interrupt::Diversion;
 use crate::reply::{self, ReplyView};
 use crate::terminal::{counted, note};
@@ -46,9 +47,8 @@ impl Session {
     fn answer(&mut self, index: usize, message: String, retries: u32) -> Result<()> {
         let model = self.settings.model.clone();
         let format = self.settings.format;
-        let Window { ids, first } =
-            self.transcript.window(&model, index, &message, self.settings.max_tokens)?;
-        let mut request = self.settings.request(Prompt::Ids(ids));
+        let Window { ids, first } = self.transcript.window(&self.settings, index, &message)?;
+        let (mut request, opening) = self.settings.request(ids);
         request.sampling.choice = retries;
         let receipt = self.settings.receipt_file()?;
         if first > self.transcript.dropped {
@@ -57,7 +57,7 @@ impl Session {
         }
 
         let canceller = request.canceller.clone();
-        let mut view = ReplyView::new(format, &request);
+        let mut view = ReplyView::new(format, &request, opening);
         let diversion = Diversion::to(move || canceller.cancel());
         let finish = self.sequence.generate(request, |event| view.show(event));
         drop(diversion);
@@ -68,13 +68,18 @@ impl Session {
             return shown;
         }
 
+        let (thought, reply) = opening.split(&finish.text);
         self.transcript.turns.truncate(index);
-        self.transcript.turns.push(Turn { message: message.clone(), reply: finish.text.clone() });
+        self.transcript.turns.push(Turn {
+            message: message.clone(),
+            thought: thought.map(str::to_owned),
+            reply: reply.to_owned(),
+        });
         self.transcript.dropped = first;
         self.retries = retries;
         let finish = self.last.insert(finish);
         let recorded = reply::write_receipt(receipt, finish);
-        recorded.and(shown.and_then(|()| report(&model, format, &message, finish)))
+        recorded.and(shown.and_then(|()| report(&model, format, &message, finish, opening)))
     }
 
     pub(super) fn clear(&mut self) {
@@ -98,7 +103,7 @@ impl Session {
             path.display()
         );
         note(format!("Loaded {} from {}", counted(transcript.turns.len(), "turn"), path.display()));
-        if let Some(Turn { message, reply }) = transcript.turns.last() {
+        if let Some(Turn { message, reply, .. }) = transcript.turns.last() {
             note(format!("> {message}\n{reply}"));
         }
         self.start_from(transcript);
@@ -139,9 +144,15 @@ impl Session {
 }
 
 /// Prints what comes after a reply's text.
-fn report(model: &Model, format: Format, message: &str, finish: &Finish) -> Result<()> {
+fn report(
+    model: &Model,
+    format: Format,
+    message: &str,
+    finish: &Finish,
+    opening: Opening,
+) -> Result<()> {
     if format == Format::Json {
-        reply::print_as_json(model, message, finish)?;
+        reply::print_as_json(model, message, finish, opening)?;
     } else if finish.reason == FinishReason::Cancelled {
         note("(stopped)");
     } else if let Some(limit) = reply::limit_met(model, finish) {

@@ -1,6 +1,8 @@
 //! What has been said, and how much of it the model can still see.
 
-use trefoil::{Error, Message, Model, Prompt};
+use trefoil::{Error, Message, Prompt};
+
+use crate::flags::ReplySettings;
 
 /// The room that is kept for a reply, unless that is over a quarter of the context.
 const REPLY_ROOM_TOKENS: usize = 512;
@@ -9,6 +11,8 @@ const REPLY_ROOM_TOKENS: usize = 512;
 #[derive(Clone, Debug)]
 pub(super) struct Turn {
     pub(super) message: String,
+    /// What the model thought before its reply. The template decides whether later turns see it.
+    pub(super) thought: Option<String>,
     pub(super) reply: String,
 }
 
@@ -31,8 +35,10 @@ impl Transcript {
     /// The system message, then `turns`.
     pub(super) fn messages(&self, turns: &[Turn]) -> Vec<Message> {
         let system = self.system.iter().map(Message::system);
-        let turns = turns.iter().flat_map(|Turn { message, reply }| {
-            [Message::user(message), Message::assistant(reply)]
+        let turns = turns.iter().flat_map(|turn| {
+            let mut reply = Message::assistant(&turn.reply);
+            reply.reasoning_content.clone_from(&turn.thought);
+            [Message::user(&turn.message), reply]
         });
         system.chain(turns).collect()
     }
@@ -40,13 +46,13 @@ impl Transcript {
     /// The prompt for `message`, after as many of the turns before `end` as leave room for a reply.
     pub(super) fn window(
         &self,
-        model: &Model,
+        settings: &ReplySettings,
         end: usize,
         message: &str,
-        max_tokens: Option<usize>,
     ) -> trefoil::Result<Window> {
+        let model = &settings.model;
         let encode = |first: usize| {
-            let ids = model.encode(&self.prompt(model, &self.turns[first..end], message))?;
+            let ids = model.encode(&self.prompt(settings, &self.turns[first..end], message))?;
             Ok(Window { ids, first })
         };
         let within = |first, limit| match encode(first) {
@@ -57,7 +63,7 @@ impl Transcript {
         // A turn takes two tokens at least, so older ones cannot fit. Skipping them unread keeps a
         // very long saved chat within the template's limits.
         let first = self.dropped.clamp(end.saturating_sub(context / 2), end);
-        let room = max_tokens.unwrap_or(REPLY_ROOM_TOKENS).min(context / 4);
+        let room = settings.max_tokens.unwrap_or(REPLY_ROOM_TOKENS).min(context / 4);
         if let Some(window) = within(first, context - room)? {
             return Ok(window);
         }
@@ -75,13 +81,13 @@ impl Transcript {
         Ok(best)
     }
 
-    fn prompt(&self, model: &Model, turns: &[Turn], message: &str) -> Prompt {
-        if model.chat_template().is_none() {
+    fn prompt(&self, settings: &ReplySettings, turns: &[Turn], message: &str) -> Prompt {
+        if settings.model.chat_template().is_none() {
             let earlier = turns.iter().flat_map(|turn| [&turn.message, &turn.reply, "\n"]);
             return Prompt::Text(earlier.chain([message]).collect());
         }
         let mut messages = self.messages(turns);
         messages.push(Message::user(message));
-        Prompt::Chat(messages.into())
+        settings.chat_prompt(messages)
     }
 }
