@@ -5,28 +5,44 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use trefoil_gguf::{Gguf, TensorInfo};
 
-/// The least work in one token, from which the ceilings on speed follow.
+/// Trefoil reads a head through its 4-bit screen only if it has so many rows, and bits a weight.
+const SCREEN_MIN_ROWS: usize = 2048;
+const SCREEN_MIN_BITS: usize = 6;
+
+/// The least work in one token, from which the ceilings on speed follow. A sequence's own state,
+/// whether keys and values or a recurrent one, is not counted.
 #[derive(Clone, Copy)]
 pub(super) struct Cost {
-    /// Multiply-adds in the layers' projections, for a prompt token.
+    /// Multiply-adds in the layers' matrices, for a prompt token.
     pub(super) macs: usize,
-    /// Bytes in the layers and in a 4-bit copy of the head, for a decoded token.
+    /// Bytes in the layers and in the head or its screen, for a decoded token.
     pub(super) bytes: usize,
+    pub(super) is_screened: bool,
 }
 
 impl Cost {
-    pub(super) fn of_file(model: &Path) -> Result<Self> {
-        let tensors: Vec<_> = Gguf::open(model)?.tensors().iter().map(|it| it.info()).collect();
-        Self::of(&tensors)
+    pub(super) fn of_file(model: &Path, may_screen: bool) -> Result<Self> {
+        let file = Gguf::open(model)?;
+        let mut tensors: Vec<_> = file.tensors().iter().map(|it| it.info()).collect();
+        // A block for multi-token prediction is in the file, but never runs.
+        let unused = file.tensors().iter().filter_map(|it| it.name.split_once("nextn."));
+        for (block, _) in unused {
+            tensors.retain(|tensor| !tensor.name.starts_with(block));
+        }
+        Self::of(&tensors, may_screen)
     }
 
-    fn of(tensors: &[TensorInfo]) -> Result<Self> {
+    fn of(tensors: &[TensorInfo], may_screen: bool) -> Result<Self> {
         let weights = |tensor: &TensorInfo| tensor.shape.iter().product::<usize>();
         let named = |name| tensors.iter().find(|tensor| tensor.name == name);
         let head =
             named("output.weight").or(named("token_embd.weight")).context("it has no head")?;
-        let mut cost =
-            Self { macs: 0, bytes: (weights(head) / 2).min(head.ty.byte_size(&head.shape)?) };
+        let stored = head.ty.byte_size(&head.shape)?;
+        let is_screened = may_screen
+            && head.shape.get(1) >= Some(&SCREEN_MIN_ROWS)
+            && stored * 8 >= weights(head) * SCREEN_MIN_BITS;
+        let bytes = if is_screened { weights(head) / 2 } else { stored };
+        let mut cost = Self { macs: 0, bytes, is_screened };
         for tensor in tensors.iter().filter(|tensor| tensor.name.starts_with("blk.")) {
             cost.macs += if tensor.shape.len() == 2 { weights(tensor) } else { 0 };
             cost.bytes += tensor.ty.byte_size(&tensor.shape)?;
@@ -37,13 +53,35 @@ impl Cost {
 
 #[cfg(test)]
 mod tests {
-    use super::super::model::directory;
+    use super::super::model::Shape;
     use super::*;
+
+    fn in_millions(shape: Shape, may_screen: bool) -> [f64; 2] {
+        let cost = Cost::of(&shape.for_us().tensors, may_screen).unwrap();
+        [cost.macs, cost.bytes].map(|count| (count as f64 / 1e6).round())
+    }
 
     #[test]
     fn a_token_of_2b4t_costs_2084_million_macs_and_687_megabytes() {
-        let cost = Cost::of(&directory()).unwrap();
+        let cost = Cost::of(&Shape::Bitnet.for_us().tensors, true).unwrap();
         assert_eq!(cost.macs, 30 * 2560 * (2 * 2560 + 2 * 640 + 3 * 6912));
-        assert_eq!([cost.macs, cost.bytes].map(|n| (n as f64 / 1e6).round()), [2084.0, 687.0]);
+        assert_eq!(in_millions(Shape::Bitnet, true), [2084.0, 687.0]);
+        // The head is 657 MB, and its screen 164.
+        assert_eq!(in_millions(Shape::Bitnet, false), [2084.0, 1179.0]);
+    }
+
+    #[test]
+    fn bonsai_2s_ternary_head_counts_as_it_is_stored() {
+        assert_eq!(in_millions(Shape::Bonsai2, true), [1373.0, 506.0]);
+    }
+
+    #[test]
+    fn the_block_for_multi_token_prediction_costs_nothing() {
+        let file = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/hybrid/qwen35.gguf");
+        let channels = (2 + 2 + 6) * 16;
+        let delta_net = 32 * (channels + 2 * 6 * 16 + 2 * 6) + 4 * channels;
+        let attention = 32 * (3 * 4 + 2 * 2) * 64;
+        let macs = 6 * delta_net + 2 * attention + 8 * 3 * 32 * 96;
+        assert_eq!(Cost::of_file(Path::new(file), true).unwrap().macs, macs);
     }
 }

@@ -40,7 +40,8 @@ pub(crate) fn run(args: &[OsString]) -> Result<ExitCode> {
     // Everything that can be wrong with the arguments should show before the long part.
     options.chart.as_ref().map(AtomicFile::create).transpose()?;
     let binary = cargo::trefoil_binary()?;
-    let model = options.model.clone().map_or_else(model::random_model, Ok)?;
+    let model = options.model.clone().map_or_else(|| options.random.for_us().file(), Ok)?;
+    let may_screen = !options.flags.iter().any(|flag| flag == "--exact-head");
     let (ours, our_samples) = Ours::new(&options, binary, model.clone())?;
     let mut report = Report {
         options: &options,
@@ -48,12 +49,12 @@ pub(crate) fn run(args: &[OsString]) -> Result<ExitCode> {
         threads: ours.threads,
         engines: vec![our_samples],
         ceilings: None,
-        cost: Cost::of_file(&model).ok(),
+        cost: Cost::of_file(&model, may_screen).ok(),
         profile: None,
     };
     let mut peers = Vec::new();
     for own in &options.peers {
-        let (peer, samples) = Peer::new(&options, own, &model, ours.threads)
+        let (peer, samples) = Peer::new(&options, own, ours.threads)
             .with_context(|| format!("--peer {}", own.bench.display()))?;
         peers.push(peer);
         report.engines.push(samples);

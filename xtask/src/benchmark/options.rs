@@ -7,6 +7,8 @@ use clap::builder::RangedU64ValueParser;
 use clap::error::ErrorKind;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, ValueEnum};
 
+use super::model::Shape;
+
 const MAX_TOKENS: u64 = 1 << 20;
 const MAX_COUNT: u64 = 1024;
 
@@ -49,9 +51,12 @@ fn up_to(most: u64) -> RangedU64ValueParser<usize> {
 #[derive(Parser)]
 #[command(name = "cargo xtask benchmark", no_binary_name = true)]
 pub(super) struct Options {
-    /// [default: random weights in the shape of BitNet b1.58 2B-4T, written once under target/]
+    /// The model to time [default: that of --random]
     #[arg(long, value_name = "PATH")]
     pub(super) model: Option<PathBuf>,
+    /// Time random weights in the shape of this model, written once under target/
+    #[arg(long, default_value = "bitnet", value_name = "SHAPE", conflicts_with = "model")]
+    pub(super) random: Shape,
     /// What to measure, separated by commas [default: everything]
     #[arg(long, value_delimiter = ',')]
     cases: Vec<Case>,
@@ -89,7 +94,7 @@ pub(super) struct Options {
     /// A llama-bench binary, from llama.cpp, ik_llama.cpp or bitnet.cpp; may be repeated
     #[arg(long, value_name = "PATH", help_heading = "Peers")]
     peer: Vec<String>,
-    /// That peer's file of the model [default: ours]
+    /// That peer's file of the model [default: ours, or the one that --random writes for peers]
     #[arg(long, value_name = "FILE", requires = "peer", help_heading = "Peers")]
     peer_model: Vec<String>,
     /// Its name in the report [default: the folder that it was built in]

@@ -80,11 +80,10 @@ impl<'a> Ours<'a> {
     }
 
     /// The seconds from starting `trefoil infer` to its reply of one token, and the prompt's length.
-    fn first_token(&self) -> Result<(f64, usize)> {
+    fn first_token(&self, words: usize) -> Result<(f64, usize)> {
         let mut command = self.command("infer");
         command.args(["--template", "raw", "--max-new-tokens", "1", "--format", "json"]);
-        // One token short, because BOS is added.
-        command.args(["--prompt", &Random(0).text(STARTUP_TOKENS - 1)]);
+        command.args(["--prompt", &Random(0).text(words)]);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
 
         let start = Instant::now();
@@ -142,7 +141,9 @@ impl Engine for Ours<'_> {
                 }
             }
             Case::Startup => {
-                let (seconds, tokens) = self.first_token()?;
+                // Some models add BOS to a prompt, and some do not.
+                let added = self.first_token(1)?.1 - 1;
+                let (seconds, tokens) = self.first_token(STARTUP_TOKENS.saturating_sub(added))?;
                 let warm = self.bench(tokens, 1, &[])?;
                 let work =
                     tokens as f64 / positive(&warm, PREFILL)? + 1.0 / positive(&warm, DECODE)?;

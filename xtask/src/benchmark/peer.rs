@@ -64,13 +64,15 @@ impl<'a> Peer<'a> {
     pub(super) fn new(
         options: &'a Options,
         own: &'a PeerOptions,
-        our_model: &Path,
         threads: usize,
     ) -> Result<(Self, Samples)> {
         let help = Command::new(&own.bench).arg("--help").stdin(Stdio::null()).output();
         let depth =
             Depth::from_help(&String::from_utf8_lossy(&help.context("cannot start it")?.stdout));
-        let model = own.model.as_deref().unwrap_or(our_model).to_owned();
+        let model = match own.model.as_ref().or(options.model.as_ref()) {
+            Some(named) => named.clone(),
+            None => options.random.for_peers().file()?,
+        };
         for file in [&model].into_iter().chain(&own.server) {
             ensure!(file.is_file(), "{} is not a file", file.display());
         }

@@ -1,5 +1,7 @@
 //! Seeded random numbers, for weights and prompts.
 
+use std::ops::Range;
+
 /// SplitMix64.
 pub(super) struct Random(pub(super) u64);
 
@@ -14,6 +16,10 @@ impl Random {
     /// Uniform in (0, 1].
     pub(super) fn unit(&mut self) -> f64 {
         ((self.bits() >> 11) + 1) as f64 / (1u64 << 53) as f64
+    }
+
+    pub(super) fn within(&mut self, range: &Range<f32>) -> f32 {
+        range.start + (range.end - range.start) * self.unit() as f32
     }
 
     /// A unit Gaussian, by the Box-Muller method.

@@ -134,11 +134,12 @@ impl Report<'_> {
                 None => "The ceilings were skipped: measuring them takes AVX2 or NEON.".into(),
             });
             item(match self.cost {
-                Some(Cost { macs, bytes }) => format!(
+                Some(Cost { macs, bytes, is_screened }) => format!(
                     "A prompt token takes {:.3} GMAC. A decoded token reads {:.3} GB: the layers, \
-                     and the head at 4 bits.",
+                     and the head {}.",
                     macs as f64 / 1e9,
-                    bytes as f64 / 1e9
+                    bytes as f64 / 1e9,
+                    if is_screened { "at 4 bits" } else { "as it is stored" }
                 ),
                 None => "The shares of the ceilings were skipped: they need a GGUF file.".into(),
             });
@@ -213,7 +214,7 @@ mod tests {
                 engine([(prefill, &[120.]), (decode, &[60.]), (wait, &[2000.])]),
             ],
             ceilings: Some(Ceilings { isa: "", gigabytes: vec![25.], gigamacs: vec![800.] }),
-            cost: Some(Cost { macs: 2_000_000_000, bytes: 500_000_000 }),
+            cost: Some(Cost { macs: 2_000_000_000, bytes: 500_000_000, is_screened: true }),
             profile: None,
         };
         let text = report.markdown().split_whitespace().collect::<Vec<_>>().join(" ");
