@@ -18,3 +18,4 @@ mod receipts;
 #[cfg(unix)]
 mod serve;
 mod support;
+mod thinking;

@@ -9,3 +9,4 @@ mod load;
 mod models;
 mod protocol;
 mod routes;
+mod thinking;
