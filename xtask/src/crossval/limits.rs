@@ -3,8 +3,9 @@
 use super::metrics::{Comparison, Position};
 
 /// On the tiny model other engines agree at 0.9993 and 0.99993; a wrong RoPE base averages 0.995.
-const TINY_MIN_COSINE: f64 = 0.998;
-const TINY_MEAN_COSINE: f64 = 0.9998;
+pub(super) const TINY: Limits = Limits::Cosines { min: 0.998, mean: 0.9998 };
+/// Its reference ran in floats. Rounding activations to int8 alone can give 0.9963 and 0.9992.
+pub(super) const TINY_BONSAI2: Limits = Limits::Cosines { min: 0.995, mean: 0.999 };
 
 /// A deep model amplifies rounding: between two correct engines one position can fall to 0.96.
 const GENERAL_MEAN_COSINE: f64 = 0.99;
@@ -12,7 +13,8 @@ const GENERAL_PERPLEXITY_SHARE: f64 = 0.01;
 
 #[derive(Clone, Copy)]
 pub(super) enum Limits {
-    Tiny,
+    /// For a model whose rounding errors are known.
+    Cosines { min: f64, mean: f64 },
     General {
         /// What the reference shows between its own quantized and float runs, if that is known.
         divergence: Option<f64>,
@@ -31,9 +33,9 @@ impl Limits {
         let share = GENERAL_PERPLEXITY_SHARE * 100.0;
         let general = format!("mean cosine ≥ {GENERAL_MEAN_COSINE}, perplexity within {share}%");
         match self {
-            Self::Tiny => format!(
-                "cosine ≥ {TINY_MIN_COSINE} at every position and ≥ {TINY_MEAN_COSINE} on average"
-            ),
+            Self::Cosines { min, mean } => {
+                format!("cosine ≥ {min} at every position and ≥ {mean} on average")
+            }
             Self::General { divergence: Some(bound) } => format!(
                 "{general}, mean KL ≤ {bound:.2e}, which is the reference's own between its \
                  quantized and float runs"
@@ -53,10 +55,9 @@ impl Limits {
             }
         };
         let cosines = match self {
-            Self::Tiny => &[
-                ("minimum", found.min_cosine(), TINY_MIN_COSINE),
-                ("mean", found.mean_cosine(), TINY_MEAN_COSINE),
-            ][..],
+            Self::Cosines { min, mean } => {
+                &[("minimum", found.min_cosine(), min), ("mean", found.mean_cosine(), mean)][..]
+            }
             Self::General { .. } => &[("mean", found.mean_cosine(), GENERAL_MEAN_COSINE)],
         };
         for &(kind, cosine, limit) in cosines {
@@ -102,8 +103,8 @@ mod tests {
 
     #[test]
     fn one_poor_position_fails_only_the_tiny_model() {
-        assert!(failures(Limits::Tiny, |all| all[7].cosine = 0.9981).is_empty());
-        assert_eq!(failures(Limits::Tiny, |all| all[7].cosine = 0.9979), [7]);
+        assert!(failures(TINY, |all| all[7].cosine = 0.9981).is_empty());
+        assert_eq!(failures(TINY, |all| all[7].cosine = 0.9979), [7]);
         assert!(failures(NO_BOUND, |all| all[7].cosine = 0.9).is_empty());
     }
 
@@ -112,8 +113,8 @@ mod tests {
         let half = |cosine| {
             move |all: &mut [Position]| all[50..].iter_mut().for_each(|at| at.cosine = cosine)
         };
-        assert!(failures(Limits::Tiny, half(0.9997)).is_empty());
-        assert_eq!(failures(Limits::Tiny, half(0.9995)), [50]);
+        assert!(failures(TINY, half(0.9997)).is_empty());
+        assert_eq!(failures(TINY, half(0.9995)), [50]);
         assert!(failures(NO_BOUND, half(0.981)).is_empty());
         assert_eq!(failures(NO_BOUND, half(0.979)), [50]);
     }

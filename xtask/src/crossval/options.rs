@@ -16,7 +16,7 @@ const MAX_IDS_BYTES: u64 = 1 << 20;
 
 /// Runs the same token ids through Trefoil and a C++ engine, and compares the logits.
 ///
-/// With no arguments, every format of the tiny model is held to logits recorded from bitnet.cpp
+/// With no arguments, every format of the tiny models is held to logits recorded from bitnet.cpp
 /// and llama.cpp, and nothing needs to be installed. The exit status is 1 if any comparison fails.
 #[derive(Parser)]
 #[command(name = "cargo xtask crossval", no_binary_name = true)]
@@ -28,7 +28,7 @@ pub(super) struct Options {
     /// Run bitnet.cpp live: its installation prefix, or its source tree with a build/ folder
     #[arg(long, value_name = "DIR")]
     bitnet_cpp: Option<PathBuf>,
-    /// The model that Trefoil runs [default: every format of the tiny model]
+    /// The model that Trefoil runs [default: every format of the tiny models]
     #[arg(long, value_name = "PATH")]
     model: Option<PathBuf>,
     /// The reference's own file of the same weights [default: --model]
@@ -56,7 +56,8 @@ pub(super) struct Pairing {
     pub(super) model: PathBuf,
     pub(super) tiling: Option<PathBuf>,
     pub(super) engine: Engine,
-    pub(super) reference_model: PathBuf,
+    /// The model that `engine` runs live, or else its recorded logits.
+    pub(super) reference: PathBuf,
     pub(super) tiny: Option<&'static Sibling>,
 }
 
@@ -69,7 +70,7 @@ impl Options {
     pub(super) fn pairings(&self) -> Result<Vec<Pairing>> {
         let live: Vec<_> = self.live_engines().into_iter().map(|(engine, _)| engine).collect();
         let Some(model) = &self.model else {
-            let mut all = tiny_pairings();
+            let mut all = tiny_pairings(!live.is_empty());
             all.retain(|pairing| live.is_empty() || live.contains(&pairing.engine));
             return Ok(all);
         };
@@ -77,27 +78,27 @@ impl Options {
         for path in [model, reference_model].into_iter().chain(&self.float_model) {
             fs::metadata(path).with_context(|| path.display().to_string())?;
         }
-        let tiny = Sibling::of(reference_model);
+        let tiny = Sibling::of(reference_model).filter(|it| live.is_empty() || !it.live.is_empty());
         ensure!(
             tiny.is_none() || self.float_model.is_none(),
             "--float-model: the tiny model is held to stricter limits, which need none"
         );
         let references: Vec<_> = match tiny {
             Some(tiny) if live.is_empty() => {
-                tiny.references.iter().map(|&(engine, file)| (engine, fixture(file))).collect()
+                tiny.recorded.iter().map(|&(engine, file)| (engine, fixture(file))).collect()
             }
             _ => live.iter().map(|&engine| (engine, reference_model.clone())).collect(),
         };
         ensure!(
             !references.is_empty(),
-            "{}: logits were recorded only for the tiny model; add --llama-cpp or --bitnet-cpp",
+            "{}: logits were recorded only for the tiny models; add --llama-cpp or --bitnet-cpp",
             reference_model.display()
         );
-        let pairing = |(engine, reference_model)| Pairing {
+        let pairing = |(engine, reference)| Pairing {
             model: model.clone(),
             tiling: None,
             engine,
-            reference_model,
+            reference,
             tiny,
         };
         Ok(references.into_iter().map(pairing).collect())
@@ -109,11 +110,11 @@ impl Options {
 
         let is_tiny = pairing.tiny.is_some();
         let recorded = is_tiny && self.file.is_none() && self.tokens.is_none();
-        if let Some(path) = self.ids_file.clone().or(recorded.then(|| fixture("tokens.txt"))) {
+        if let Some(path) = self.ids_file.clone().or(recorded.then(|| fixture("tiny/tokens.txt"))) {
             let text = trefoil_files::read_text(&path, MAX_IDS_BYTES)?;
             return parse_ids(&text).with_context(|| path.display().to_string());
         }
-        let file = self.file.clone().unwrap_or_else(|| fixture("heldout.txt"));
+        let file = self.file.clone().unwrap_or_else(|| fixture("tiny/heldout.txt"));
         let mut tokenize = Command::new(trefoil);
         tokenize.args(["tokenize", "--model"]).arg(&pairing.model).arg("--file").arg(&file);
         let ids = parse_ids(&String::from_utf8_lossy(&capture(&mut tokenize)?.stdout));
@@ -123,15 +124,16 @@ impl Options {
     }
 }
 
-fn tiny_pairings() -> Vec<Pairing> {
+fn tiny_pairings(live: bool) -> Vec<Pairing> {
     let mut pairings = Vec::new();
     for sibling in &SIBLINGS {
+        let references = if live { sibling.live } else { sibling.recorded };
         for &(model, tiling) in sibling.formats {
-            pairings.extend(sibling.references.iter().map(|&(engine, file)| Pairing {
+            pairings.extend(references.iter().map(|&(engine, file)| Pairing {
                 model: fixture(model),
                 tiling: tiling.map(fixture),
                 engine,
-                reference_model: fixture(file),
+                reference: fixture(file),
                 tiny: Some(sibling),
             }));
         }

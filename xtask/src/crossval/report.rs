@@ -61,9 +61,12 @@ pub(super) fn render(rows: &[Row], positions: usize, live: bool) -> String {
 
     out +=
         "\nKL is that of our distribution from the reference's, in nats. Positions count from 0.\n";
-    let mut limits: Vec<_> = rows.iter().map(|row| row.limits.describe()).collect();
-    limits.dedup();
-    out.extend(limits.iter().map(|limits| format!("Limits: {limits}.\n")));
+    let mut limits: Vec<_> = rows.iter().map(|row| (&row.model, row.limits.describe())).collect();
+    limits.dedup_by(|next, first| next.1 == first.1);
+    for (model, described) in &limits {
+        let from = if limits.len() > 1 { format!(", from {model} on") } else { String::new() };
+        out += &format!("Limits{from}: {described}.\n");
+    }
     for row in rows {
         for fault in row.faults() {
             out += &format!("FAIL {} against {}: {fault}\n", row.model, row.reference);

@@ -12,6 +12,7 @@ use super::metrics::{Comparison, Logits};
 use super::options::{Options, Pairing};
 use super::reference::{Engine, Program};
 use super::report::Row;
+use super::tiny::fixture;
 use crate::process::capture;
 
 /// Gets each engine's logits for one list of ids.
@@ -52,14 +53,12 @@ impl Runner<'_> {
     /// If Trefoil fails, the row fails. If the reference fails, there is no row, and this is an error.
     pub(super) fn compare(&self, pairing: &Pairing) -> Result<Row> {
         let &Pairing { engine, tiny, .. } = pairing;
-        let theirs = match tiny {
-            Some(tiny) if self.programs.is_empty() => {
-                Logits::read(&tiny.recorded(engine), self.ids.len())?
-            }
-            _ => self.live(engine, &pairing.reference_model)?,
+        let theirs = match self.programs.is_empty() {
+            true => Logits::read(&pairing.reference, self.ids.len())?,
+            false => self.live(engine, &pairing.reference)?,
         };
         let limits = match (tiny, &self.options.float_model) {
-            (Some(_), _) => Limits::Tiny,
+            (Some(tiny), _) => tiny.limits,
             (None, None) => Limits::General { divergence: None },
             (None, Some(float)) => {
                 let own = Comparison::new(&theirs, &self.live(engine, float)?, &self.ids);
@@ -68,12 +67,17 @@ impl Runner<'_> {
                 }
             }
         };
-        let name = |path: &Path| path.file_name().unwrap_or(path.as_os_str()).display().to_string();
         Ok(Row {
             model: name(&pairing.model),
-            reference: format!("{engine}, {}", name(&pairing.reference_model)),
+            reference: format!("{engine}, {}", name(&pairing.reference)),
             limits,
             found: self.ours(pairing).and_then(|ours| Comparison::new(&ours, &theirs, &self.ids)),
         })
     }
+}
+
+/// A file's name, with its folder if it is a fixture.
+fn name(path: &Path) -> String {
+    let bare = path.file_name().map_or(path, Path::new);
+    path.strip_prefix(fixture("")).unwrap_or(bare).display().to_string()
 }

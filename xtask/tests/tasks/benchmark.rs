@@ -1,4 +1,4 @@
-//! The benchmark's plumbing, on the tiny model. No test here judges a speed.
+//! The benchmark's plumbing, mostly on the tiny model. No test here judges a speed.
 
 use serde_json::Value;
 
@@ -88,11 +88,38 @@ fn each_fork_reaches_depth_in_its_own_way() {
     assert!(chart.contains("&lt;c &amp; d&gt;") && chart.contains("8.00 †"), "{chart}");
 }
 
+#[cfg(unix)]
+#[test]
+fn it_writes_a_bonsai_2_for_us_and_another_for_its_peer() {
+    use crate::support::{XTASK, run};
+
+    // The task writes its models in the folder above its own, so this one cleans up after it.
+    let target = tempfile::TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let program = target.path().join("debug/xtask");
+    std::fs::create_dir(target.path().join("debug")).unwrap();
+    std::fs::hard_link(XTASK, &program).unwrap();
+    let peer = mock_peer(target.path(), "peer", "");
+    let words =
+        "benchmark --random bonsai2 --format json -t 1 -n 4 --rounds 1 --cases decode --peer";
+    let args: Vec<_> = words.split(' ').chain([&*peer]).collect();
+    let report: Value = serde_json::from_str(&run(&program, &args, 0).0).unwrap();
+
+    assert_eq!(measures(&report), ["decode"]);
+    assert_eq!(report["bytes_per_decoded_token"].as_u64().unwrap() / 1_000_000, 506);
+    for (engine, ty) in [(0, "PQ2_0"), (1, "Q2_0")] {
+        let mut about = report["engines"][engine]["about"].as_str().unwrap().split(", ");
+        let file = target.path().join(about.find(|it| it.ends_with(".gguf")).unwrap());
+        let file = trefoil_gguf::Gguf::open(file).unwrap();
+        assert_eq!(file.tensor("token_embd.weight").unwrap().ty.name(), ty);
+    }
+}
+
 #[test]
 fn bad_arguments_stop_it_before_the_first_round() {
     let model = fixture("tiny/relu2-i2_s.gguf");
     for (args, status, message) in [
         (["--rounds", "0"], 2, "--rounds"),
+        (["--random", "bonsai2"], 2, "cannot be used with"),
         (["--peer-model", "file"], 2, "--peer <PATH>"),
         (["--peer", "no/llama-bench"], 1, "--peer no/llama-bench: cannot start it"),
         (["--chart", "no/chart.svg"], 1, "chart.svg"),

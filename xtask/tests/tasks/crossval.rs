@@ -9,8 +9,12 @@ use crate::support::{fixture, xtask};
 
 /// The report on a copy of the squared-ReLU model with one key set.
 fn report_with(key: &str, value: impl Into<Value>, status: i32) -> String {
-    let mut draft = Draft::from(&Gguf::open(fixture("tiny/relu2-i2_s.gguf")).unwrap());
-    draft.metadata.set(format!("bitnet-b1.58.{key}"), value);
+    report_on_copy("tiny/relu2-i2_s.gguf", &format!("bitnet-b1.58.{key}"), value, status)
+}
+
+fn report_on_copy(model: &str, key: &str, value: impl Into<Value>, status: i32) -> String {
+    let mut draft = Draft::from(&Gguf::open(fixture(model)).unwrap());
+    draft.metadata.set(key, value);
     let folder = TempDir::new().unwrap();
     let copy = folder.path().join("copy.gguf");
     fs::write(&copy, draft.to_bytes().unwrap()).unwrap();
@@ -20,10 +24,12 @@ fn report_with(key: &str, value: impl Into<Value>, status: i32) -> String {
 #[test]
 fn every_format_passes_and_two_runs_print_the_same() {
     let (report, _) = xtask(&["crossval"], 0);
-    for entry in fs::read_dir(fixture("tiny")).unwrap() {
-        let name = entry.unwrap().file_name().into_string().unwrap();
-        let is_model = name.ends_with(".gguf") || name.ends_with("-hf");
-        assert_eq!(report.contains(&format!("\n| {name} ")), is_model, "{name} in {report}");
+    for folder in ["tiny", "bonsai2"] {
+        for entry in fs::read_dir(fixture(folder)).unwrap() {
+            let name = format!("{folder}/{}", entry.unwrap().file_name().display());
+            let is_model = name.ends_with(".gguf") || name.ends_with("-hf");
+            assert_eq!(report.contains(&format!("\n| {name} ")), is_model, "{name} in {report}");
+        }
     }
     assert_eq!(report, xtask(&["crossval"], 0).0);
 }
@@ -42,6 +48,16 @@ fn the_wrong_activation_fails() {
     assert!(report_with("hidden_activation", "relu2", 0).contains("1 of 1 comparisons pass"));
     let report = report_with("hidden_activation", "silu", 1);
     assert!(report.contains("the minimum cosine is") && report.contains("below 0.998"), "{report}");
+}
+
+#[test]
+fn the_wrong_rotation_fails() {
+    let in_blocks_of = |size: u32, status| {
+        report_on_copy("bonsai2/pq2_0.gguf", "prism.hadamard.block_size", size, status)
+    };
+    assert!(in_blocks_of(128, 0).contains("≥ 0.995 at every position and ≥ 0.999 on average"));
+    let report = in_blocks_of(256, 1);
+    assert!(report.contains("the minimum cosine is") && report.contains("below 0.995"), "{report}");
 }
 
 #[test]

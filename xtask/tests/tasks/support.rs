@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-const XTASK: &str = env!("CARGO_BIN_EXE_xtask");
+pub(crate) const XTASK: &str = env!("CARGO_BIN_EXE_xtask");
 
 /// What `TREFOIL_BIN` names, or what `cargo test --workspace` has built, or else a new build.
 static TREFOIL: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -32,7 +32,13 @@ pub(crate) fn fixture(name: &str) -> String {
 /// Runs a task, checks its exit status, and returns its stdout and stderr.
 #[track_caller]
 pub(crate) fn xtask(args: &[&str], status: i32) -> (String, String) {
-    let output = Command::new(XTASK).args(args).env("TREFOIL_BIN", &*TREFOIL).output().unwrap();
+    run(Path::new(XTASK), args, status)
+}
+
+/// The same, with a link to the tasks' binary.
+#[track_caller]
+pub(crate) fn run(xtask: &Path, args: &[&str], status: i32) -> (String, String) {
+    let output = Command::new(xtask).args(args).env("TREFOIL_BIN", &*TREFOIL).output().unwrap();
     let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert_eq!(output.status.code(), Some(status), "{out}{err}");
     (out, err)
