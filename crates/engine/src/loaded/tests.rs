@@ -33,7 +33,7 @@ impl LoadedModel {
 
 /// Compares the top 40 at every position of a text, and returns the median of the rows rescored.
 fn compare_top_40(loaded: &LoadedModel) -> u64 {
-    let weights = &loaded.checkpoint.weights;
+    let Checkpoint { spec, weights, .. } = &loaded.checkpoint;
     let executor = &mut *loaded.executor();
     let screen = loaded.build_screen(executor).unwrap();
     let top = Adjustments::top(40);
@@ -51,7 +51,7 @@ fn compare_top_40(loaded: &LoadedModel) -> u64 {
                 all.to_vec()
             };
             let expected: Vec<_> = (0..logit_rows).map(sorted).collect();
-            head::score(weights, screen, executor, slice::from_mut(&mut entry)).unwrap();
+            head::score(spec, weights, screen, executor, slice::from_mut(&mut entry)).unwrap();
             for (row, expected) in expected.iter().enumerate() {
                 let mut counts = OpCounts::default();
                 let mut best = Vec::new();
@@ -105,6 +105,8 @@ fn a_block_type_can_take_its_activations_as_i2_s_does() {
     };
     let mut loaded = load(format!("{FIXTURES}/silu-tq2_0.gguf"));
     assert!(median_distance(&loaded) > 1e-2);
-    loaded.checkpoint.weights.use_block_input(InputFormat::Int8BlocksOneScale);
+    let Checkpoint { spec, weights, .. } = &mut loaded.checkpoint;
+    spec.block_input = InputFormat::Int8BlocksOneScale;
+    weights.choose_input_formats(spec);
     assert!(median_distance(&loaded) < 1e-4, "{}", median_distance(&loaded));
 }

@@ -8,11 +8,15 @@ use super::*;
 const GEMMA: &str = "windowed/gemma3.gguf";
 const QWEN35: &str = "hybrid/qwen35.gguf";
 
-/// For passes of 100 tokens.
-fn layout(fixture: &str) -> StateLayout {
+fn spec(fixture: &str) -> ModelSpec {
     let path = format!("{}/../../fixtures/{fixture}", env!("CARGO_MANIFEST_DIR"));
     let checkpoint = trefoil_load::load(&Source::Path(path.into()), &LoadOptions::default());
-    StateLayout::new(&checkpoint.unwrap().spec, 100)
+    checkpoint.unwrap().spec
+}
+
+/// For passes of 100 tokens.
+fn layout(fixture: &str) -> StateLayout {
+    StateLayout::new(&spec(fixture), 100)
 }
 
 /// Appends tokens in passes of 100, and returns the most memory that was held.
@@ -22,6 +26,11 @@ fn grow(state: &mut SequenceState, len: usize) -> usize {
         let count = (len - state.len()).min(100);
         state.reserve(count).unwrap();
         most = most.max(state.bytes());
+        if state.recurrent.is_used() {
+            // As a pass would.
+            let memory = state.recurrent.layer_mut(0, spec(QWEN35).layers[0].delta_net().unwrap());
+            *memory.folded = memory.fold_to;
+        }
         state.commit(&vec![7; count]);
     }
     most

@@ -65,14 +65,21 @@ fn a_request_that_shares_half_a_prompt_leaves_a_checkpoint_for_the_next() {
 #[test]
 fn rejected_drafts_leave_no_trace() {
     for name in [QWEN35, BONSAI] {
-        // Three tokens in a random order repeat themselves often, and go on differently.
-        let mut request = sampled(&[20, 21, 22].repeat(10), 5, 150);
-        request.sampling.temperature = 1.5;
-        request.sampling.logit_bias = [(20, 60.0), (21, 60.0), (22, 60.0)].into();
-        let finish = as_from_cold(name, &load(name, |_| {}), request);
-        let receipt = json!(finish.receipt().unwrap());
-        let rejected = receipt["rows"]["drafted_in_vain"]["rows"].as_u64().unwrap();
-        assert!(rejected > 2 && finish.usage.guessed_tokens > 2, "{rejected}, {:?}", finish.usage);
+        let model = load(name, |_| {});
+        let mut rejected = 0;
+        let mut accepted = 0;
+        for seed in 0..4 {
+            // Two tokens in a random order repeat themselves often, and half the guesses are right.
+            let mut request = sampled(&[20, 21].repeat(10), seed, 60);
+            request.sampling.temperature = 20.0;
+            request.sampling.top_k = 2;
+            request.sampling.logit_bias = [(20, 100.0), (21, 100.0)].into();
+            let finish = as_from_cold(name, &model, request);
+            let rows = &json!(finish.receipt().unwrap())["rows"];
+            rejected += rows["drafted_in_vain"]["rows"].as_u64().unwrap();
+            accepted += finish.usage.guessed_tokens;
+        }
+        assert!(rejected > 10 && accepted > 4, "{name}: {rejected} and {accepted}");
     }
 }
 
