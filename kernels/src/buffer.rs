@@ -57,7 +57,7 @@ impl<T: Pod> DerefMut for Aligned<T> {
 
 /// One thread's working memory for kernels. It carries nothing from one call to the next.
 #[derive(Default)]
-pub struct Scratch([Aligned<u8>; 3]);
+pub struct Scratch([Aligned<u8>; 4]);
 
 impl Scratch {
     /// Lends one slice, with arbitrary contents.
@@ -80,7 +80,7 @@ impl<'a> Buffers<'a> {
     /// Lends the next buffer as a slice, with arbitrary contents.
     #[inline]
     pub(crate) fn take<T: Pod>(&mut self, len: usize) -> &'a mut [T] {
-        let buffer = self.0.next().expect("a kernel takes at most three buffers");
+        let buffer = self.0.next().expect("a kernel takes at most four buffers");
         bytemuck::cast_slice_mut(buffer.resize(len * size_of::<T>()))
     }
 }

@@ -3,7 +3,7 @@
 use super::block::{self, k_quants, low_bit, plain};
 use super::group::{self, packing};
 use super::plan::{MatrixKernels, Tall};
-use super::{float, i2s, ternary, tl};
+use super::{float, i2s, sum_tables, ternary, tl};
 use crate::simd::Simd;
 use crate::{InputFormat, Kernel, Layout, Product};
 
@@ -62,10 +62,18 @@ pub(crate) fn matrix_kernels<F: Simd, D: Simd>(
 /// `P` and `B` are one layout, read as groups and as blocks.
 fn groups<F: Simd, D: Simd, P: group::Packing, B: block::Format>() -> MatrixKernels {
     let kernel = |operation, run: Product| Kernel::new::<D>(P::LAYOUT.name(), operation, run);
+    let tall = if const { D::HAS_DOT } {
+        None
+    } else {
+        Some(Tall::new(
+            kernel("gemm_tables_groups", group::tables::product::<F, P>),
+            sum_tables::TILES,
+        ))
+    };
     MatrixKernels {
         gemv: kernel("gemv_groups", group::gemv::<F, D, P>),
         gemm: kernel("gemm_groups", group::gemm::<F, D, P>),
-        tall: None,
+        tall,
         expand: block::expand::<F, B>,
         gemv_max_tokens: group::GEMV_MAX_TOKENS,
     }
@@ -81,5 +89,5 @@ fn tall_i2s<F: Simd, D: Simd>() -> Option<Tall> {
         return None;
     }
     let gemm: Kernel<Product> = Kernel::new::<F>("i2s", "gemm_tables", i2s::tables::product::<F>);
-    Some(Tall::new(gemm, i2s::tables::TILES))
+    Some(Tall::new(gemm, sum_tables::TILES))
 }

@@ -19,6 +19,7 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
     const ISA: Isa = if VNNI { Isa::AvxVnni } else { Isa::Avx2 };
     const WIDE: bool = false;
     const HAS_DOT: bool = VNNI;
+    const DOT_TAKES_ANY_BYTE: bool = VNNI;
     const SIGNED_BIAS: i32 = if VNNI { 128 } else { 0 };
 
     type Floats = [__m256; 2];

@@ -17,6 +17,7 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
     const ISA: Isa = if VNNI { Isa::Avx512Vnni } else { Isa::Avx512 };
     const WIDE: bool = true;
     const HAS_DOT: bool = VNNI;
+    const DOT_TAKES_ANY_BYTE: bool = VNNI;
     const SIGNED_BIAS: i32 = if VNNI { 128 } else { 0 };
 
     type Floats = [__m512; 1];
@@ -223,6 +224,12 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
     }
 
     #[inline(always)]
+    fn pin(self, [a]: Self::Ints) -> Self::Ints {
+        // SAFETY: `self` proves that the CPU has AVX-512.
+        [unsafe { pin(a) }]
+    }
+
+    #[inline(always)]
     fn prefetch(self, address: *const u8) {
         prefetch::<_MM_HINT_T0>(address);
     }
@@ -231,6 +238,14 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
     fn prefetch_far(self, address: *const u8) {
         prefetch::<_MM_HINT_T1>(address);
     }
+}
+
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn pin(mut a: __m512i) -> __m512i {
+    // SAFETY: there is no instruction.
+    unsafe { asm!("/* {} */", inout(zmm_reg) a, options(nomem, nostack, preserves_flags)) };
+    a
 }
 
 /// One masked shuffle. Given the intrinsic, the compiler makes three instructions of it.

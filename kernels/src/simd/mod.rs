@@ -39,6 +39,8 @@ pub(crate) trait Simd: Copy + 'static {
     const WIDE: bool;
     /// Whether [`Simd::dot_step`] is one instruction that sums into 32 bits.
     const HAS_DOT: bool;
+    /// Whether [`Simd::dot_step`] also takes codes from 128 to 255.
+    const DOT_TAKES_ANY_BYTE: bool = false;
     /// What [`Simd::dot_signed`] adds to each code, where the instruction wants them unsigned.
     const SIGNED_BIAS: i32 = 0;
 
@@ -76,7 +78,7 @@ pub(crate) trait Simd: Copy + 'static {
     fn load_halves(self, low: &[u8; 32], high: &[u8; 32]) -> Self::Ints;
 
     /// Adds to each lane of `partial` the dot product of its four `codes`, each at most 127, with
-    /// its four signed `values`. With VNNI, a code may be any unsigned byte.
+    /// its four signed `values`.
     ///
     /// Only [`Simd::dot_finish`] can read a partial sum: without [`Simd::HAS_DOT`] a lane is two
     /// 16-bit sums, so it takes at most [`dot_steps`] steps.
@@ -132,8 +134,8 @@ pub(crate) trait Simd: Copy + 'static {
         must_cast(a)
     }
 
-    /// Returns `a`, but makes the compiler compute it here. In a long unrolled sum it would put off
-    /// the additions, and run out of registers for their terms.
+    /// Returns `a`, but makes the compiler compute it here, as written. Left alone on x86, it puts
+    /// off the additions of a long sum until their terms spill, and multiplies bytes the slow way.
     #[inline(always)]
     fn pin(self, a: Self::Ints) -> Self::Ints {
         a

@@ -10,6 +10,8 @@ use crate::LANES;
 pub(crate) struct Strided<'a, const WIDTH: usize> {
     bytes: &'a [u8],
     stride: usize,
+    /// The starts of rows 0, 4, 8 and 12.
+    bases: [*const u8; 4],
 }
 
 impl<'a, const WIDTH: usize> Strided<'a, WIDTH> {
@@ -17,7 +19,11 @@ impl<'a, const WIDTH: usize> Strided<'a, WIDTH> {
     #[inline(always)]
     pub(crate) fn new(bytes: &'a [u8], stride: usize) -> Self {
         assert!(stride <= usize::MAX / 32 && (LANES - 1) * stride + WIDTH <= bytes.len());
-        Self { bytes, stride }
+        let mut bases = [opaque(bytes.as_ptr()); 4];
+        for i in 1..4 {
+            bases[i] = opaque(bases[i - 1].wrapping_add(4 * stride));
+        }
+        Self { bytes, stride, bases }
     }
 
     #[inline(always)]
@@ -25,7 +31,7 @@ impl<'a, const WIDTH: usize> Strided<'a, WIDTH> {
         assert!(row < LANES && size_of::<T>() <= WIDTH && at <= WIDTH - size_of::<T>());
         // SAFETY: `new` checked that `WIDTH` bytes can be read from each of the 16 rows, and any
         // bytes are a valid `Pod`.
-        unsafe { self.bytes.as_ptr().add(row * self.stride + at).cast::<T>().read_unaligned() }
+        unsafe { self.bases[row / 4].add(row % 4 * self.stride + at).cast::<T>().read_unaligned() }
     }
 
     /// The start of one row.
@@ -64,4 +70,22 @@ impl<'a, const WIDTH: usize> Strided<'a, WIDTH> {
         let [e, f, g, h] = self.words(s, at + 16);
         [a, b, c, d, e, f, g, h]
     }
+}
+
+/// Hides where a pointer came from. Otherwise the compiler keeps an offset for each of the 16 rows,
+/// for which x86 has too few registers.
+#[inline(always)]
+#[allow(clippy::pointers_in_nomem_asm_block, reason = "nothing is read through it here")]
+fn opaque(pointer: *const u8) -> *const u8 {
+    #[cfg(target_arch = "x86_64")]
+    {
+        let mut pointer = pointer;
+        // SAFETY: there is no instruction.
+        unsafe {
+            std::arch::asm!("/* {} */", inout(reg) pointer, options(pure, nomem, nostack, preserves_flags));
+        }
+        pointer
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    pointer
 }

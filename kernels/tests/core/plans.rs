@@ -2,7 +2,8 @@
 
 use proptest::prelude::*;
 use trefoil_kernels::{
-    Isa, Kernels, LANES, Layout, MatrixKernels, SMALL_BATCH_TOKENS, TileShape, screen, ternary,
+    InputFormat, Isa, Kernels, LANES, Layout, MatrixKernels, SMALL_BATCH_TOKENS, TileShape, screen,
+    ternary,
 };
 
 use crate::support::*;
@@ -78,6 +79,20 @@ fn a_long_prefill_keeps_the_tall_kernel_and_every_thread_busy() {
                 let busy = (512 * rows) as f64 / (threads * loads.iter().max().unwrap()) as f64;
                 assert!(busy >= 0.875, "{what}: {busy}");
             }
+        }
+    }
+}
+
+#[test]
+fn groups_share_one_decoding_among_few_tokens_and_use_tables_for_many() {
+    for kernels in every_isa() {
+        let set = (kernels.matrix)(Layout::Pq2_0, InputFormat::Int8Groups);
+        let has_no_dot = matches!(kernels.isa, Isa::Avx2 | Isa::Avx512 | Isa::Neon);
+        let for_many = if has_no_dot { "gemm_tables_groups" } else { "gemm_groups" };
+        for (tokens, operation) in
+            [(1, "gemv_groups"), (12, "gemv_groups"), (13, "gemm_groups"), (512, for_many)]
+        {
+            assert_eq!(set.plan(tokens, 6144, 2).kernel.id.operation, operation, "{}", kernels.isa);
         }
     }
 }

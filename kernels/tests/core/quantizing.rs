@@ -60,6 +60,22 @@ proptest! {
     }
 
     #[test]
+    fn each_group_has_a_scale_of_its_own(groups in 1..6usize, seed: u64) {
+        let token = Random(seed).activations(groups, 128);
+        let rounded = token.chunks(128).flat_map(|group| {
+            let max = group.iter().fold(0f32, |max, x| x.abs().max(max));
+            group.iter().map(move |x| (x * (126.0 / max)).round_ties_even() * (max / 126.0))
+        });
+        let expected: Vec<f32> = rounded.collect();
+        for kernels in every_isa() {
+            let inputs = prepare(&kernels, InputFormat::Int8Groups, &token, token.len());
+            let mut found = vec![f32::NAN; token.len()];
+            inputs[0].read(InputFormat::Int8Groups, &mut found);
+            assert_eq!(found, expected, "{}", kernels.isa);
+        }
+    }
+
+    #[test]
     fn values_that_are_not_finite_are_reported(blocks in 1..6usize, seed: u64) {
         let mut random = Random(seed);
         let ragged = 1 + random.below(32 * blocks);
@@ -68,6 +84,7 @@ proptest! {
             (InputFormat::Int8, ragged),
             (InputFormat::Int8Blocks, 32 * blocks),
             (InputFormat::Int8BlocksOneScale, 32 * blocks),
+            (InputFormat::Int8Groups, 128 * blocks),
         ] {
             let mut token = random.floats(len, 1.0);
             let at = random.below(len);
@@ -114,6 +131,7 @@ fn a_format_that_the_layout_cannot_take_is_refused() {
         (Layout::I2s, InputFormat::Int8BlocksOneScale),
         (Layout::Q8_0, InputFormat::Floats),
         (Layout::Q8_0, InputFormat::Int8),
+        (Layout::Q8_0, InputFormat::Int8Groups),
     ] {
         let matrix = Matrix::new(layout, 1, 128, 1.0, [0; 256]).unwrap();
         let error = matrix.with_input_format(format).unwrap_err();

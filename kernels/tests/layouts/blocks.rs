@@ -3,6 +3,7 @@
 use half::f16;
 use trefoil_kernels::{InputFormat, Isa, Layout, Matrix, MatrixError, Scratch};
 
+use crate::gguf::{self, tensor};
 use crate::products::*;
 use crate::support::Random;
 
@@ -46,13 +47,29 @@ fn in_order(layout: Layout, levels: &[f32]) -> Sample {
     Sample { layout, bytes, values, fields: &[0] }
 }
 
-fn samples() -> [Sample; 16] {
+/// The tiny Bonsai's blocks, with the values that its PQ2_0 file gives the same weights.
+fn ptq1_0() -> Sample {
+    let values = |block: &'static [u8]| {
+        let scale = f16::from_le_bytes([block[0], block[1]]).to_f32();
+        let codes = block[2..].iter().flat_map(|byte| [0, 2, 4, 6].map(|bit| byte >> bit & 3));
+        codes.map(move |code| (f32::from(code) - 1.0) * scale)
+    };
+    Sample {
+        layout: Layout::Ptq1_0,
+        bytes: tensor(gguf::BONSAI_PTQ1_0, "ffn_up")[..8 * 28].to_vec(),
+        values: tensor(gguf::BONSAI_PQ2_0, "ffn_up").chunks(34).take(8).flat_map(values).collect(),
+        fields: &[26],
+    }
+}
+
+fn samples() -> [Sample; 17] {
     [
         fixture!(Tq1_0, "tq1_0", &[52]),
         fixture!(Tq2_0, "tq2_0", &[64]),
         in_order(Layout::Q1_0, &[-1.0, 1.0]),
         in_order(Layout::Q2_0, &[-1.0, 0.0, 1.0, 2.0]),
         in_order(Layout::Pq2_0, &[-1.0, 0.0, 1.0, 2.0]),
+        ptq1_0(),
         fixture!(Q4_0, "q4_0", &[0]),
         fixture!(Q4_1, "q4_1", &[0, 2]),
         fixture!(Q5_0, "q5_0", &[0]),

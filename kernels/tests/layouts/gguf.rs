@@ -1,4 +1,4 @@
-//! Just enough of GGUF to find the tiny model's tensors.
+//! Just enough of GGUF to find the tiny models' tensors.
 
 pub(crate) const I2S: &[u8] = include_bytes!("../../../fixtures/tiny/silu-i2_s.gguf");
 pub(crate) const TL1: &[u8] = include_bytes!("../../../fixtures/tiny/silu-tl1.gguf");
@@ -6,6 +6,9 @@ pub(crate) const TL2: &[u8] = include_bytes!("../../../fixtures/tiny/silu-tl2.gg
 pub(crate) const TQ1_0: &[u8] = include_bytes!("../../../fixtures/tiny/silu-tq1_0.gguf");
 pub(crate) const TQ2_0: &[u8] = include_bytes!("../../../fixtures/tiny/silu-tq2_0.gguf");
 pub(crate) const Q2_0: &[u8] = include_bytes!("../../../fixtures/tiny/silu-q2_0.gguf");
+pub(crate) const BONSAI_Q2_0: &[u8] = include_bytes!("../../../fixtures/bonsai2/q2_0.gguf");
+pub(crate) const BONSAI_PQ2_0: &[u8] = include_bytes!("../../../fixtures/bonsai2/pq2_0.gguf");
+pub(crate) const BONSAI_PTQ1_0: &[u8] = include_bytes!("../../../fixtures/bonsai2/ptq1_0.gguf");
 
 struct Reader(&'static [u8]);
 

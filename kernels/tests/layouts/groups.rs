@@ -7,8 +7,9 @@ use std::ops::Range;
 
 use half::f16;
 use proptest::prelude::*;
-use trefoil_kernels::{InputFormat, Layout, Matrix, MatrixError, Scratch};
+use trefoil_kernels::{InputFormat, Layout, Matrix, MatrixError, Scratch, ternary};
 
+use crate::gguf::{self, tensor};
 use crate::products::WIDEST;
 use crate::support::*;
 
@@ -257,6 +258,40 @@ fn every_byte_of_ptq1_0_has_the_digits_of_its_fraction() {
     let tokens = Random(7).activations(2, GROUP);
     let found = agreed_product(&matrix.view(), 0..256, &tokens);
     assert_same_bits(&found, &formula(&groups, GROUP, 0..256, &tokens), "every byte");
+}
+
+/// The three files were written by another program, and hold the same weights.
+#[test]
+fn the_tiny_bonsai_is_read_and_written_alike_in_every_layout() {
+    const ROWS: usize = 256;
+    const COLS: usize = 512;
+    let read = |block: &[u8]| {
+        let codes = block[2..].iter().flat_map(|byte| [0, 2, 4, 6].map(|bit| byte >> bit & 3));
+        let scales = [f16::from_le_bytes([block[0], block[1]]); 2];
+        Group { weights: codes.map(|code| code as i8 - 1).collect(), scales }
+    };
+    let blocks = tensor(gguf::BONSAI_PQ2_0, "ffn_down").chunks(34);
+    let groups: Vec<_> = blocks.take(ROWS * COLS / GROUP).map(read).collect();
+    let tokens = Random(9).activations(2, COLS);
+    let expected = formula(&groups, COLS, 0..ROWS, &tokens);
+
+    let files = [gguf::BONSAI_Q2_0, gguf::BONSAI_PQ2_0, gguf::BONSAI_PTQ1_0];
+    for (layout, file) in LAYOUTS.into_iter().zip(files) {
+        let stored = tensor(file, "ffn_down");
+        let matrix = Matrix::new(layout, ROWS, COLS, SCALE, stored).unwrap();
+        let matrix = matrix.with_input_format(InputFormat::Int8Groups).unwrap();
+        assert_same_bits(&agreed_product(&matrix, 0..ROWS, &tokens), &expected, layout.name());
+
+        let mut packed = Vec::new();
+        for group in &groups {
+            ternary::pack_blocks(layout, &group.weights, group.scales[0], &mut packed);
+        }
+        assert!(stored.starts_with(&packed), "{layout}");
+        let mut last_row = vec![9; COLS];
+        ternary::read_row(&matrix, ROWS - 1, &mut last_row);
+        let last_groups = &groups[(ROWS - 1) * COLS / GROUP..];
+        assert!(last_row.iter().eq(last_groups.iter().flat_map(|it| &it.weights)), "{layout}");
+    }
 }
 
 #[test]

@@ -102,7 +102,7 @@ pub(crate) trait Format {
 }
 
 /// The bytes of the 16 rows from `first`. Where the matrix ends sooner, its last rows are copied
-/// to `spare`; the lanes beyond them compute on leftovers, and are never stored.
+/// to `spare`; the lanes beyond them compute on zeros, and are never stored.
 pub(crate) fn sixteen_rows<'a>(
     data: &'a [u8],
     stride: usize,
@@ -112,6 +112,7 @@ pub(crate) fn sixteen_rows<'a>(
     let rest = &data[first * stride..];
     rest.get(..LANES * stride).unwrap_or_else(|| {
         spare[..rest.len()].copy_from_slice(rest);
+        spare[rest.len()..].fill(0);
         spare
     })
 }

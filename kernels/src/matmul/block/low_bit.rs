@@ -201,13 +201,7 @@ impl Format for Ptq1_0 {
     #[inline(always)]
     fn decode<S: Simd>(s: S, bytes: &[u8], stride: usize, mut emit: impl FnMut(Group<S>)) {
         let mut quarters = [[s.splat_i32(0); QUADS]; 4];
-        let [scale, _] = packing::Ptq1_0::decode(
-            s,
-            bytes,
-            stride,
-            #[inline(always)]
-            |quad| quarters[quad.index / QUADS][quad.index % QUADS] = quad.codes(s),
-        );
+        let [scale, _] = packing::Ptq1_0::decode(s, bytes, stride, quarters.as_flattened_mut());
         for &codes in &quarters {
             emit(Group { codes, ..Group::scaled(s, scale) });
         }

@@ -1,4 +1,4 @@
-//! Groups for several tokens: rows are decoded once into a panel, which every token reads.
+//! Groups for many tokens: rows are decoded once into a panel, which every token reads.
 
 use std::ops::Range;
 
@@ -63,7 +63,6 @@ fn by_panels<S: Simd, const V: usize>(
     let sums = buffers.take::<[Column; V]>(inputs.len());
     for first_row in rows.clone().step_by(V * LANES) {
         let height = (rows.end - first_row).min(V * LANES);
-        let next_rows = matrix.data.as_ptr().wrapping_add((first_row + V * LANES) * stride);
         sums.fill([[0.0; LANES]; V]);
         for first_group in (0..groups).step_by(capacity) {
             let len = capacity.min(groups - first_group);
@@ -71,10 +70,8 @@ fn by_panels<S: Simd, const V: usize>(
             for v in 0..height.div_ceil(LANES) {
                 let weights = sixteen_rows(matrix.data, stride, first_row + v * LANES, spare);
                 let weights = &weights[first_group * decoder.bytes..];
-                let unpacked = (V * first_group + v * len) * LANES * decoder.bytes;
-                let ahead = next_rows.wrapping_add(unpacked);
-                one_scale &=
-                    (decoder.unpack)(weights, stride, ahead, &mut stored[v * capacity..][..len]);
+                let stored = &mut stored[v * capacity..][..len];
+                one_scale &= (decoder.unpack)(weights, stride, V * LANES * stride, stored);
             }
             let in_pairs = const { pairs::can_run::<S>() } && one_scale && pairs::pay(inputs.len());
             if in_pairs {
@@ -156,9 +153,8 @@ fn tile<S: Simd, const V: usize, const T: usize, const IN_PAIRS: bool>(
                 for t in 0..T {
                     x[t] = &tokens[t][group];
                     // A long prompt's activations do not fit in the second-level cache.
-                    for line in
-                        bytemuck::bytes_of(&next_tokens[t][group]).chunks(size_of::<Bytes>())
-                    {
+                    let next = bytemuck::bytes_of(&next_tokens[t][group]);
+                    for line in next.chunks(size_of::<Bytes>()) {
                         s.prefetch(line.as_ptr());
                     }
                 }

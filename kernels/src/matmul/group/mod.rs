@@ -5,14 +5,21 @@
 //! `sum = fma(integer, weight scale × activation scale, sum)`. So the same weights give the same
 //! bits in all three layouts.
 //!
+//! A layout's [`Packing`] decodes a group of 16 rows, with a row in each lane. Few tokens multiply
+//! the codes at once ([`gemv()`], with [`dots`]). Many first keep them in a [`panel`], and then use
+//! dot products ([`gemm()`]), [`pairs`] of columns, or [`tables`].
+//!
 //! Q2_0 has a scale for each half of a group. Where the two differ, [`halves`] takes over.
 
+mod dots;
 mod gemm;
 mod gemv;
 mod halves;
 pub(crate) mod packing;
 mod pairs;
 mod panel;
+mod sink;
+pub(crate) mod tables;
 
 pub(crate) use gemm::gemm;
 pub(crate) use gemv::{GEMV_MAX_TOKENS, gemv};
@@ -24,14 +31,14 @@ use crate::simd::Simd;
 /// A *quad* is four codes of one row, which fill a lane. A group is this many vectors of them.
 const QUADS: usize = GROUP_LEN / 4;
 
-/// Adds a group's exact products to the sums of 16 rows.
+/// Adds a group's exact products to the sums of 16 rows for one token, or of 16 tokens for one row.
 #[inline(always)]
 fn add_scaled<S: Simd>(
     s: S,
     sums: S::Floats,
     dots: S::Ints,
-    weight_scales: S::Floats,
-    input_scale: f32,
+    lane_scales: S::Floats,
+    shared_scale: f32,
 ) -> S::Floats {
-    s.fma(s.to_floats(dots), s.mul(weight_scales, s.splat(input_scale)), sums)
+    s.fma(s.to_floats(dots), s.mul(lane_scales, s.splat(shared_scale)), sums)
 }

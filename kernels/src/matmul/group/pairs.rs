@@ -14,7 +14,6 @@
 
 use super::QUADS;
 use super::panel::Stored;
-use crate::Isa;
 use crate::matmul::input::Int8Group;
 use crate::simd::{Simd, has_spare_pipes};
 
@@ -23,9 +22,9 @@ const MIN_TOKENS: usize = 16;
 /// The pairs of quads in a group.
 const PAIRS: usize = QUADS / 2;
 
-/// Whether these instructions can multiply whole bytes exactly, and have been timed at it.
+/// Whether these instructions multiply whole bytes, and have the registers for a tile of pairs.
 pub(super) const fn can_run<S: Simd>() -> bool {
-    matches!(S::ISA, Isa::Avx512Vnni)
+    S::DOT_TAKES_ANY_BYTE && S::WIDE
 }
 
 /// Whether pairs beat plain dot products, on this CPU and for this many tokens.

@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::sink::Sink;
 use super::{Packing, QUADS};
 use crate::simd::{Bytes, Simd};
 use crate::{Column, LANES};
@@ -17,17 +18,24 @@ pub(super) struct Stored {
     pub(super) pair_offsets: Bytes,
 }
 
+impl<S: Simd> Sink<S> for Stored {
+    #[inline(always)]
+    fn codes(&mut self, s: S, quad: usize, codes: S::Ints) {
+        self.codes[quad] = s.to_bytes(codes);
+    }
+}
+
 /// A [`Packing`] as a value, so that the code that reads panels is compiled once for all of them.
 pub(super) struct Decoder {
     /// The bytes in a group.
     pub(super) bytes: usize,
     pub(super) transposed: bool,
-    /// Fills `panel` from the groups that start `rows`, and meanwhile prefetches as many bytes from
-    /// `ahead`. It returns whether each group has one scale.
+    /// Fills `panel` from the groups that start `rows`, and meanwhile prefetches those that lie
+    /// `ahead` bytes further on. It returns whether each group has one scale.
     pub(super) unpack: Unpack,
 }
 
-type Unpack = fn(rows: &[u8], stride: usize, ahead: *const u8, panel: &mut [Stored]) -> bool;
+type Unpack = fn(rows: &[u8], stride: usize, ahead: usize, panel: &mut [Stored]) -> bool;
 
 impl Decoder {
     pub(super) fn new<S: Simd, P: Packing>() -> Self {
@@ -38,22 +46,18 @@ impl Decoder {
 fn unpack<S: Simd, P: Packing>(
     rows: &[u8],
     stride: usize,
-    ahead: *const u8,
+    ahead: usize,
     panel: &mut [Stored],
 ) -> bool {
     S::enter(
         #[inline(always)]
         move |s| {
+            let later = rows.as_ptr().wrapping_add(ahead);
+            prefetch_rows(s, later, stride);
             let mut differences = s.splat_i32(0);
             for (group, stored) in panel.iter_mut().enumerate() {
-                prefetch_group::<S, P>(s, ahead, group);
-                let scales = P::decode(
-                    s,
-                    &rows[group * P::BYTES..],
-                    stride,
-                    #[inline(always)]
-                    |quad| stored.codes[quad.index] = s.to_bytes(quad.codes(s)),
-                );
+                prefetch_rows(s, later.wrapping_add((group + 1) * P::BYTES - 1), stride);
+                let scales = P::decode(s, &rows[group * P::BYTES..], stride, stored);
                 stored.scales = [s.to_array(scales[0]), s.to_array(scales[1])];
                 differences = s.or(differences, differing_bits(s, scales));
             }
@@ -62,12 +66,11 @@ fn unpack<S: Simd, P: Packing>(
     )
 }
 
-/// Sixteen short streams defeat the hardware's prefetcher. So for each group that a kernel reads,
-/// it asks for as many bytes of later rows, in address order.
+/// Sixteen short streams defeat the hardware's prefetcher.
 #[inline(always)]
-pub(super) fn prefetch_group<S: Simd, P: Packing>(s: S, later_rows: *const u8, group: usize) {
-    for offset in (0..LANES * P::BYTES).step_by(size_of::<Bytes>()) {
-        s.prefetch_far(later_rows.wrapping_add(group * LANES * P::BYTES + offset));
+fn prefetch_rows<S: Simd>(s: S, first: *const u8, stride: usize) {
+    for row in 0..LANES {
+        s.prefetch_far(first.wrapping_add(row * stride));
     }
 }
 
