@@ -57,7 +57,9 @@ pub(crate) fn matrix(
         Layout::F16 | Layout::Q8_0 | Layout::Q4_0 if is_ternary(stored) => {
             in_blocks(job, weight, rounding, emit)
         }
-        Layout::Tq1_0 | Layout::Tq2_0 | Layout::Q2_0 => in_blocks(job, weight, rounding, emit),
+        Layout::Tq1_0 | Layout::Tq2_0 | Layout::Q2_0 | Layout::Pq2_0 | Layout::Ptq1_0 => {
+            in_blocks(job, weight, rounding, emit)
+        }
         _ => Err(Refusal::SeparateScale(weight.scale()).into()),
     }
 }
@@ -179,9 +181,14 @@ fn in_blocks(
     let mut row = TernaryRow::new(cols);
     let mut bytes = Vec::new();
     let mut largest_error = 0f32;
+    // A block of zeros gets the scale 0, as in llama.cpp. Among these types it keeps its own, since
+    // Q2_0 runs fastest where each two blocks have the same.
+    let keeps_scales = [weight.layout(), job.layout]
+        .iter()
+        .all(|layout| matches!(layout, Layout::Q2_0 | Layout::Pq2_0 | Layout::Ptq1_0));
     for index in 0..weight.rows() {
         row.read(weight, job.order.source(index))?;
-        if matches!(job.layout, Layout::Tq1_0 | Layout::Tq2_0) {
+        if matches!(job.layout, Layout::Tq1_0 | Layout::Tq2_0 | Layout::Ptq1_0) {
             refuse_code_3(&row)?;
         }
         bytes.clear();
@@ -189,7 +196,8 @@ fn in_blocks(
             let end = cols.min(start + block);
             let mut shared = SharedScale::default();
             shared.include(&mut row, start / GROUP..end.div_ceil(GROUP))?;
-            let exact = shared.0.unwrap_or(0.0);
+            let scale_of_zeros = if keeps_scales { row.scales[start / GROUP] } else { 0.0 };
+            let exact = shared.0.unwrap_or(scale_of_zeros);
             let scale = f16::from_f32(exact);
             if scale.to_f32() != exact {
                 largest_error = largest_error.max(((scale.to_f32() - exact) / exact).abs());

@@ -41,7 +41,7 @@ pub enum Refusal {
          with smaller blocks, such as q2_0"
     )]
     Scales { row: usize, first: f32, second: f32 },
-    #[error("row {row} has the code 3, which is +2 and so not ternary; choose q2_0 or q8_0")]
+    #[error("row {row} has the code 3, which is +2 and so not ternary; choose q2_0, pq2_0 or q8_0")]
     Code3 { row: usize },
     #[error("its scale of {0:e} is outside the range of f16; choose i2_s, tl1 or tl2")]
     ScaleRange(f32),

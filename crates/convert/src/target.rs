@@ -12,6 +12,8 @@ pub enum Target {
     Tq1_0,
     Tq2_0,
     Q2_0,
+    Pq2_0,
+    Ptq1_0,
     F16,
     Q8_0,
     Q4_0,
@@ -20,12 +22,13 @@ pub enum Target {
 impl Target {
     /// Every target.
     #[rustfmt::skip]
-    pub const ALL: [Self; 9] = [
-        Self::I2s, Self::Tl1, Self::Tl2, Self::Tq1_0, Self::Tq2_0, Self::Q2_0,
+    pub const ALL: [Self; 11] = [
+        Self::I2s, Self::Tl1, Self::Tl2, Self::Tq1_0, Self::Tq2_0,
+        Self::Q2_0, Self::Pq2_0, Self::Ptq1_0,
         Self::F16, Self::Q8_0, Self::Q4_0,
     ];
 
-    /// The name, the type, and `general.file_type` as bitnet.cpp or llama.cpp numbers it.
+    /// The name, the type, and `general.file_type` as bitnet.cpp, llama.cpp or Prism numbers it.
     const fn facts(self) -> (&'static str, TensorType, u32) {
         match self {
             Self::I2s => ("i2_s", TensorType::I2_S, 40),
@@ -34,6 +37,8 @@ impl Target {
             Self::Tq1_0 => ("tq1_0", TensorType::TQ1_0, 36),
             Self::Tq2_0 => ("tq2_0", TensorType::TQ2_0, 37),
             Self::Q2_0 => ("q2_0", TensorType::Q2_0, 41),
+            Self::Pq2_0 => ("pq2_0", TensorType::PQ2_0, 141),
+            Self::Ptq1_0 => ("ptq1_0", TensorType::PTQ1_0, 143),
             Self::F16 => ("f16", TensorType::F16, 1),
             Self::Q8_0 => ("q8_0", TensorType::Q8_0, 7),
             Self::Q4_0 => ("q4_0", TensorType::Q4_0, 2),
@@ -60,6 +65,12 @@ impl Target {
             Self::F16 if is_float(stored) => TensorType::F16,
             // Four bits cost far more accuracy in the head than in a projection.
             Self::Q8_0 | Self::Q4_0 if is_float(stored) => TensorType::Q8_0,
+            // These hold any blocks of 128 trits exactly. The others would have to merge scales.
+            Self::Q2_0 | Self::Pq2_0 | Self::Ptq1_0 | Self::F16 | Self::Q8_0 | Self::Q4_0
+                if is_ternary(stored) && stored.block().is_some() =>
+            {
+                self.tensor_type()
+            }
             _ => stored,
         }
     }
@@ -71,6 +82,6 @@ pub(crate) fn is_float(ty: TensorType) -> bool {
 
 /// Whether its weights are -1, 0 or +1 times a scale, but for the +2 that two bits can hold.
 pub(crate) fn is_ternary(ty: TensorType) -> bool {
-    use TensorType::{I2_S, PQ2_0, Q1_0, Q2_0, TL1, TL2, TQ1_0, TQ2_0};
-    matches!(ty, I2_S | TL1 | TL2 | TQ1_0 | TQ2_0 | Q1_0 | Q2_0 | PQ2_0)
+    use TensorType::{I2_S, PQ2_0, PTQ1_0, Q1_0, Q2_0, TL1, TL2, TQ1_0, TQ2_0};
+    matches!(ty, I2_S | TL1 | TL2 | TQ1_0 | TQ2_0 | Q1_0 | Q2_0 | PQ2_0 | PTQ1_0)
 }

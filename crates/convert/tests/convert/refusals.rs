@@ -24,6 +24,9 @@ fn different_scales_do_not_become_one() {
     for target in [Target::I2s, Target::Tl1, Target::Tl2, Target::Tq1_0, Target::Tq2_0] {
         assert_refused(&second_block, target, &["edited.gguf", QUERY, "and 1 would", "row 0"]);
     }
+    for target in [Target::Pq2_0, Target::Ptq1_0] {
+        assert_refused(&second_block, target, &[QUERY, "and 1 would", "row 0", "such as q2_0"]);
+    }
     let second_row = patched("tiny/silu-tq2_0.gguf", QUERY, 66 + 64, &f16::ONE.to_le_bytes());
     assert_refused(&second_row, Target::I2s, &["become one, at row 1"]);
     let smaller_blocks = convert(&second_row, Target::Q2_0).source();
@@ -34,7 +37,9 @@ fn different_scales_do_not_become_one() {
 #[test]
 fn code_3_is_no_trit() {
     let source = patched("tiny/silu-q2_0.gguf", QUERY, 4 * 18 + 2, &[3]);
-    for target in [Target::I2s, Target::Tl1, Target::Tl2, Target::Tq1_0, Target::Tq2_0] {
+    for target in
+        [Target::I2s, Target::Tl1, Target::Tl2, Target::Tq1_0, Target::Tq2_0, Target::Ptq1_0]
+    {
         assert_refused(&source, target, &[QUERY, "row 1 has the code 3"]);
     }
     assert_eq!(convert(&source, Target::Q8_0).gguf().tensor(QUERY).unwrap().data[8 * 34 + 2], 2);
@@ -45,6 +50,8 @@ fn a_block_must_divide_the_shape() {
     let odd = source("random/bitnet-odd-hf");
     assert_refused(&odd, Target::Tq2_0, &["q_proj", "208 rows of 208", "blocks of 256"]);
     assert_refused(&odd, Target::Q2_0, &["blocks of 64"]);
+    assert_refused(&odd, Target::Pq2_0, &["PQ2_0", "blocks of 128"]);
+    assert_refused(&odd, Target::Ptq1_0, &["PTQ1_0", "blocks of 128"]);
     assert_refused(&odd, Target::Tl1, &["multiples of 32"]);
     assert_refused(&odd, Target::Tl2, &["multiples of 32"]);
     assert_refused(&source("random/llama-odd.gguf"), Target::Q8_0, &["of 60", "blocks of 32"]);
