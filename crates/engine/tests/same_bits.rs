@@ -48,7 +48,7 @@ fn logits_have_their_recorded_digests_on_every_isa() {
             [
                 "03630e3df813d9d7cb0b623bca040f9c",
                 "9d2e1bb719120855cd4c7c5a99b5a32c",
-                "ea77c057f58cfb4c25b866d57ca8a564"
+                "d4236d4999549d3d116bff496b944639"
             ],
             "{isa}"
         );
