@@ -42,23 +42,33 @@ pub type DeltaRule = fn(
     scratch: &mut Scratch,
 );
 
-/// Replaces each row of `width` vectors with the SiLU of a weighted sum of itself and the rows
-/// after it, one for each row of `taps`. The last rows, which have too few after them, stay.
-pub(crate) fn convolve<S: Simd>(width: usize, taps: &[Column], rows: &mut [Column]) {
-    let outputs = rows.len() + width - taps.len();
+/// One of the tokens that a convolution sees, with its weight in each channel.
+#[derive(Clone, Copy, Default)]
+#[allow(missing_docs)]
+pub struct Tap<'a> {
+    pub inputs: &'a [f32],
+    pub weights: &'a [f32],
+}
+
+/// Writes the SiLU of the taps' weighted sum, for the channels from `first` on.
+pub(crate) fn convolve<S: Simd>(taps: &[Tap], first: usize, out: &mut [f32]) {
+    let channels = first..first + out.len();
     S::enter(
         #[inline(always)]
         |s| {
-            for start in (0..outputs).step_by(width) {
-                for channel in 0..width {
-                    let mut sum = s.splat(0.0);
-                    for at in (channel..taps.len()).step_by(width) {
-                        sum = s.fma(s.load(&taps[at]), s.load(&rows[start + at]), sum);
-                    }
-                    rows[start + channel] = s.to_array(sum);
+            out.fill(0.0);
+            for tap in taps {
+                let inputs = tap.inputs[channels.clone()].as_chunks().0;
+                let weights = tap.weights[channels.clone()].as_chunks().0;
+                for ((sum, input), weight) in
+                    out.as_chunks_mut().0.iter_mut().zip(inputs).zip(weights)
+                {
+                    *sum = s.to_array(s.fma(s.load(weight), s.load(input), s.load(sum)));
                 }
-                for value in rows[start..][..width].as_flattened_mut() {
-                    *value /= 1.0 + exp(-*value);
+            }
+            for sums in out.as_chunks_mut::<LANES>().0 {
+                for sum in sums {
+                    *sum /= 1.0 + exp(-*sum);
                 }
             }
         },
@@ -182,10 +192,14 @@ fn sweep<S: Simd, const V: usize>(
     let size = strips.len() / V;
     let query = &token[..size];
     let key = &token[size..][..size];
+    // With every length known, the loop checks no bounds.
+    let update = update.map(|update| Update { key: &update.key[..size], ..update });
+    let mut strips = strips.chunks_exact_mut(size);
+    let strips: [_; V] = std::array::from_fn(|_| &mut strips.next().expect("V strips")[..size]);
     let mut reads = [[s.splat(0.0); 2]; V];
     for row in 0..size {
         for v in 0..V {
-            let stored = &mut strips[v * size + row];
+            let stored = &mut strips[v][row];
             let mut entries = s.load(stored);
             match &update {
                 Some(Update { decay, key, deltas }) => {

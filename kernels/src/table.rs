@@ -1,7 +1,7 @@
 //! Every kernel, compiled for each instruction set, and the choice of a set at run time.
 
 use crate::attention::{self, Attend, Halves, HeadSize};
-use crate::delta_net::{self, DeltaRule};
+use crate::delta_net::{self, DeltaRule, Tap};
 use crate::elementwise::{self, Activation, NotFinite, RopePairing};
 use crate::matmul::{self, Input, InputFormat, Layout, Matrix, MatrixKernels};
 use crate::screen::{self, Probe, Rotation};
@@ -35,8 +35,8 @@ pub struct Kernels {
     pub attend: Kernel<Attend>,
     /// Folds the partials of a later page into the totals.
     pub merge_attention: fn(size: HeadSize, totals: &mut [Column], later: &[Column]),
-    /// Convolves rows of `width` vectors with the `taps`, in place, and applies SiLU.
-    pub convolve: fn(width: usize, taps: &[Column], rows: &mut [Column]),
+    /// Writes the SiLU of the taps' weighted sum, for whole vectors of channels from `first` on.
+    pub convolve: fn(taps: &[Tap], first: usize, out: &mut [f32]),
     /// Runs tokens through one head of a Gated DeltaNet.
     pub delta_rule: Kernel<DeltaRule>,
     /// Rotates 16 vectors for the screen, in place.

@@ -8,8 +8,6 @@ use crate::tensors::Dim;
 
 /// The most values in a head. Its memory is the square of that.
 const MAX_HEAD_SIZE: usize = 1024;
-/// The most tokens that a convolution sees.
-const MAX_TAPS: usize = 64;
 
 /// One layer's Gated DeltaNet.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,6 +36,9 @@ pub enum HeadOrder {
 }
 
 impl DeltaNet {
+    /// The most tokens that a convolution sees. Every published model has four.
+    pub const MAX_TAPS: usize = 8;
+
     /// The values in all key heads, or in all query heads.
     pub fn key_width(&self) -> usize {
         self.key_heads * self.head_size
@@ -115,8 +116,8 @@ impl DeltaNetSizes {
         if !head_size.value.is_multiple_of(LANES) || head_size.value > MAX_HEAD_SIZE {
             return refuse(head_size, format!("a multiple of {LANES}, up to {MAX_HEAD_SIZE}"));
         }
-        if taps.value > MAX_TAPS {
-            return refuse(taps, format!("at most {MAX_TAPS}"));
+        if taps.value > DeltaNet::MAX_TAPS {
+            return refuse(taps, format!("at most {}", DeltaNet::MAX_TAPS));
         }
         Ok(DeltaNet {
             key_heads: key_heads.value,

@@ -1,7 +1,7 @@
 //! The convolution and the recurrence, against the paper's formulas in f64.
 
 use proptest::prelude::*;
-use trefoil_kernels::delta_net::Gates;
+use trefoil_kernels::delta_net::{Gates, Tap};
 use trefoil_kernels::{Kernels, LANES};
 
 use crate::support::*;
@@ -84,23 +84,24 @@ proptest! {
 
     #[test]
     fn the_convolution_matches_the_formula(
-        vectors in 1..5usize, taps in 1..6usize, count in 1..9usize, seed: u64,
+        vectors in 1..10usize, count in 1..6usize, first in 0..40usize, seed: u64,
     ) {
         let mut random = Random(seed);
-        let width = vectors * LANES;
-        let filter = random.floats(taps * width, 1.0);
-        let rows = random.floats((count + taps - 1) * width, 1.0);
+        let width = first + vectors * LANES;
+        let rows = random.floats(2 * count * width, 1.0);
+        let taps: Vec<_> =
+            rows.chunks(2 * width).map(|row| Tap { inputs: &row[..width], weights: &row[width..] }).collect();
         let found = same_on_every_isa(|kernels| {
-            let mut rows = rows.clone();
-            (kernels.convolve)(vectors, filter.as_chunks().0, rows.as_chunks_mut().0);
-            rows[..count * width].to_vec()
+            let mut out = vec![f32::NAN; width - first];
+            (kernels.convolve)(&taps, first, &mut out);
+            out
         });
         let formula = |at: usize| {
-            let term = |tap| f64::from(filter[at % width + tap * width]) * f64::from(rows[at + tap * width]);
-            let sum: f64 = (0..taps).map(term).sum();
-            let size: f64 = (0..taps).map(term).map(f64::abs).sum();
-            Expected { value: sum / (1.0 + (-sum).exp()), slack: (taps + 7) as f64 * ROUNDING * size }
+            let terms = taps.iter().map(|tap| f64::from(tap.inputs[at]) * f64::from(tap.weights[at]));
+            let sum: f64 = terms.clone().sum();
+            let size: f64 = terms.map(f64::abs).sum();
+            Expected { value: sum / (1.0 + (-sum).exp()), slack: (count + 7) as f64 * ROUNDING * size }
         };
-        assert_close(&found, &(0..count * width).map(formula).collect::<Vec<_>>());
+        assert_close(&found, &(first..width).map(formula).collect::<Vec<_>>());
     }
 }

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use trefoil_kernels::delta_net::Gates;
+use trefoil_kernels::delta_net::{Gates, Tap};
 use trefoil_kernels::{Activation, Aligned, Column, Kernels, LANES, NotFinite};
 use trefoil_model::{DeltaNet, LayerWeights, Role};
 use trefoil_threads::Tile;
@@ -43,7 +43,10 @@ impl Pass<'_> {
             let mut run = Run {
                 kernels,
                 net,
-                weights,
+                filter: &weights.vectors[&Role::Convolution],
+                step_biases: &weights.vectors[&Role::StepBias],
+                decay_rates: &weights.vectors[&Role::DecayRate],
+                gains: &weights.norms[&Role::DeltaNorm],
                 norm_epsilon: spec.norm_epsilon,
                 queue,
                 projected: &projected[rows[0].index * net.projected_width()..],
@@ -68,7 +71,10 @@ impl Pass<'_> {
 struct Run<'a> {
     kernels: &'a Kernels,
     net: &'a DeltaNet,
-    weights: &'a LayerWeights,
+    filter: &'a [f32],
+    step_biases: &'a [f32],
+    decay_rates: &'a [f32],
+    gains: &'a [f32],
     norm_epsilon: f32,
     queue: Queue<'a>,
     /// A row for each of the `new` positions.
@@ -86,38 +92,23 @@ impl<'a> Run<'a> {
         mut out: Tile<f32>,
         scratch: &mut ThreadScratch,
     ) -> Result<(), NotFinite> {
-        let Self { kernels, net, weights, .. } = *self;
+        let Self { kernels, net, .. } = *self;
         let size = net.head_size;
         let place = out.cols().start / size;
         let head = net.value_head(place, net.output_order);
         let query = net.key_head(place, net.output_order) * size;
         let channels = [query, net.key_width() + query, 2 * net.key_width() + head * size];
-        let gather = |row: &[f32], to: &mut [Column]| {
-            for (to, start) in to.as_flattened_mut().chunks_exact_mut(size).zip(channels) {
-                to.copy_from_slice(&row[start..][..size]);
-            }
-        };
-
         let width = 3 * size / LANES;
-        let history = net.taps - 1;
-        let columns = scratch.columns.resize((net.taps + history + CHUNK) * width);
-        let (taps, tokens) = columns.split_at_mut(net.taps * width);
-        let filter = weights.vectors[&Role::Convolution].chunks_exact(net.channels());
-        filter.zip(taps.chunks_exact_mut(width)).for_each(|(row, to)| gather(row, to));
         let mut gates = [Gates { decay: 0.0, beta: 0.0 }; CHUNK];
 
         let mut start = self.to_fold.start;
         while start < self.new.end {
             // The first chunk is the short one.
             let len = (self.new.end - start - 1) % CHUNK + 1;
-            let tokens = &mut tokens[..(history + len) * width];
-            for (index, to) in tokens.chunks_exact_mut(width).enumerate() {
-                gather(self.inputs(start + index, history), to);
-            }
-            (kernels.convolve)(width, taps, tokens);
-            let tokens = &mut tokens[..len * width];
-            for (position, gates) in (start..).zip(&mut gates[..len]) {
-                *gates = self.gates(position, head);
+            let tokens = scratch.columns.resize(len * width);
+            for (index, token) in tokens.chunks_exact_mut(width).enumerate() {
+                self.convolve(start + index, channels, token.as_flattened_mut());
+                gates[index] = self.gates(start + index, head);
             }
             let kept = self.to_fold.end.saturating_sub(start).min(len);
             (kernels.delta_rule.run)(matrix, tokens, &gates[..len], kept, &mut scratch.kernel);
@@ -125,7 +116,7 @@ impl<'a> Run<'a> {
             let tokens = (start..).zip(tokens.chunks_exact_mut(width));
             for (position, token) in tokens.filter(|(position, _)| self.new.contains(position)) {
                 let output = &mut token.as_flattened_mut()[2 * size..];
-                (kernels.rms_norm)(output, &weights.norms[&Role::DeltaNorm], self.norm_epsilon)?;
+                (kernels.rms_norm)(output, self.gains, self.norm_epsilon)?;
                 let gate = &self.row(position)[net.input_width() + head * size..][..size];
                 let out = out.row_mut(position - self.new.start);
                 (kernels.gate)(Activation::Silu, gate, output, out);
@@ -149,13 +140,25 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// Writes a token's query, key and value, given the first channel of each.
+    fn convolve(&self, position: usize, channels: [usize; 3], token: &mut [f32]) {
+        let mut taps = [Tap::default(); DeltaNet::MAX_TAPS];
+        // The filter's last row meets the token itself.
+        for (back, weights) in self.filter.rchunks_exact(self.net.channels()).enumerate() {
+            taps[self.net.taps - 1 - back] = Tap { inputs: self.inputs(position, back), weights };
+        }
+        for (first, out) in channels.into_iter().zip(token.chunks_exact_mut(self.net.head_size)) {
+            (self.kernels.convolve)(&taps[..self.net.taps], first, out);
+        }
+    }
+
     /// These use `libm`: platforms' own functions differ in the last bit.
     fn gates(&self, position: usize, head: usize) -> Gates {
         let (betas, alphas) =
             self.inputs(position, 0)[self.net.channels()..].split_at(self.net.value_heads);
-        let alpha = alphas[head] + self.weights.vectors[&Role::StepBias][head];
+        let alpha = alphas[head] + self.step_biases[head];
         let softplus = alpha.max(0.0) + libm::log1pf(libm::expf(-alpha.abs()));
-        let log_decay = self.weights.vectors[&Role::DecayRate][head] * softplus;
+        let log_decay = self.decay_rates[head] * softplus;
         Gates {
             decay: if log_decay < MIN_LOG_DECAY { 0.0 } else { libm::expf(log_decay) },
             beta: 1.0 / (1.0 + libm::expf(-betas[head])),
