@@ -66,7 +66,7 @@ pub(crate) struct Args {
     #[arg(default_value_t = Config::default().max_waiting)]
     max_waiting: usize,
     /// Memory for each model's KV caches and remembered prefixes [default: --parallel contexts,
-    /// within half of what is free]
+    /// but beyond the first at most half of what is free]
     #[arg(long, value_name = "MB", value_parser = megabytes)]
     cache_memory: Option<usize>,
     /// Memory for all loaded models and their caches; idle ones are unloaded to stay within it

@@ -82,7 +82,7 @@ impl Sequence {
         }
         if ids.len() > 1 {
             // The end of a prompt is where a caller is likeliest to truncate.
-            entry.state.add_rewind_point(self.ids.len() + ids.len());
+            entry.state.add_prompt_end(self.ids.len() + ids.len());
         }
         for (span, logit_rows) in batches(ids.len(), first, batch) {
             self.logits.resize(0);

@@ -53,7 +53,9 @@ impl Budget {
         }
         let caches = match options.cache_bytes {
             Some(_) => for_caches,
-            None => one_context.saturating_mul(options.parallel.get()).min(left / 2),
+            None => {
+                one_context.saturating_mul(options.parallel.get()).min(left.midpoint(one_context))
+            }
         };
         Ok(Self { context, weights, caches: caches.max(one_context) })
     }

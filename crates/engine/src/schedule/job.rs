@@ -28,6 +28,8 @@ pub(crate) struct Job {
     pub(super) ids: Vec<u32>,
     /// The length of `ids` at which the reply must end.
     pub(super) max_len: usize,
+    /// The length that memory has been set aside for.
+    pub(super) granted_len: usize,
     /// How the reply ended, once it has.
     pub(super) ending: Option<Result<FinishReason>>,
     sampler: Sampler,
@@ -64,6 +66,7 @@ impl Job {
             events,
             lent_state,
             max_len,
+            granted_len: 0,
             ending: (max_len == ids.len()).then_some(Ok(FinishReason::Length)),
             sampler: Sampler::new(&request.sampling, seed, constrainer),
             candidates: Vec::new(),
@@ -113,6 +116,7 @@ impl Job {
     /// Starts from a state that holds a prefix of the prompt.
     pub(super) fn admit(&mut self, state: SequenceState) -> BatchEntry {
         self.record.admitted = Instant::now();
+        self.granted_len = self.wanted_len();
         self.record.usage.cached_tokens = state.len();
         self.send(Event::Prefill { done: state.len(), total: self.ids.len() });
         BatchEntry::new(state)

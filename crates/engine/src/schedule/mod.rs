@@ -5,6 +5,7 @@ mod job;
 mod prefix;
 mod queue;
 mod record;
+mod room;
 mod scheduler;
 #[cfg(test)]
 mod tests;

@@ -28,7 +28,7 @@ impl PrefixCache {
             return;
         }
         // A conversation keeps only its latest turn, or it would crowd out the others.
-        self.0.retain(|entry| !state.ids().starts_with(entry.ids()));
+        self.0.retain(|entry| !state.continues(entry));
         self.0.push_back(state);
         if self.0.len() > MAX_ENTRIES {
             self.0.pop_front();

@@ -11,6 +11,7 @@ use trefoil_kernels::attention::PAGE;
 use super::job::Job;
 use super::prefix::PrefixCache;
 use super::queue::{Queue, SharedStats};
+use super::room::may_grow;
 use crate::exec::Executor;
 use crate::forward::Outcome;
 use crate::forward::batch::BatchEntry;
@@ -74,6 +75,7 @@ impl Scheduler {
     pub(super) fn update_jobs(&mut self) {
         self.waiting.extend(self.arrivals.try_iter());
         self.close_ended();
+        self.grant_room();
         self.admit();
         self.evict();
         self.publish_stats(0);
@@ -119,7 +121,7 @@ impl Scheduler {
     /// The memory that running jobs hold, or will within a page.
     fn running_bytes(&self) -> usize {
         let running = self.jobs.iter().zip(&self.entries);
-        let lens = running.map(|(job, entry)| job.max_len.min(entry.state.len() + PAGE));
+        let lens = running.map(|(job, entry)| job.granted_len.min(entry.state.len() + PAGE));
         lens.map(|len| self.loaded.state_bytes(len)).sum()
     }
 
@@ -135,12 +137,24 @@ impl Scheduler {
         shared.stats.cache_bytes = self.running_bytes() + self.prefixes.bytes();
     }
 
+    /// Lets the running jobs that have used their room have more, while memory lasts.
+    fn grant_room(&mut self) {
+        for index in 0..self.jobs.len() {
+            if let (older, [job, younger @ ..]) = self.jobs.split_at_mut(index)
+                && !job.has_room()
+                && may_grow(&self.loaded, older, job, younger)
+            {
+                job.granted_len = job.wanted_len();
+            }
+        }
+    }
+
     /// Gives free slots to waiting jobs, in their order of arrival, while memory lasts.
     fn admit(&mut self) {
         let mut index = 0;
         while self.jobs.len() < self.loaded.options.parallel.get()
             && index < self.waiting.len()
-            && self.has_memory_for(&self.waiting[index])
+            && may_grow(&self.loaded, &self.jobs, &self.waiting[index], &[])
         {
             let state = self.starting_state(index);
             if self.wait_for_prefix(index, state.len()) {
@@ -153,12 +167,6 @@ impl Scheduler {
                 self.jobs.push(job);
             }
         }
-    }
-
-    /// Whether this job and the running ones can all reach their greatest lengths.
-    fn has_memory_for(&self, job: &Job) -> bool {
-        let each = self.jobs.iter().chain([job]).map(|job| self.loaded.state_bytes(job.max_len));
-        self.jobs.is_empty() || each.fold(0, usize::saturating_add) <= self.loaded.budget.caches
     }
 
     /// A state with as much of a waiting job's prompt as any known sequence can supply.
@@ -207,7 +215,9 @@ impl Scheduler {
         let mut prompts = self.jobs.len() - decoding;
         // Prompts share the prefill tokens evenly, so that a long one holds up no short one.
         for (job, entry) in self.jobs.iter().zip(&mut self.entries).rev() {
-            if job.is_decoding() {
+            if !job.has_room() {
+                entry.plan(&[], 0);
+            } else if job.is_decoding() {
                 job.plan_decode(entry, self.jobs.len() <= MAX_DRAFTING_JOBS);
             } else {
                 job.plan_prefill(entry, (prefill / prompts).max(1));

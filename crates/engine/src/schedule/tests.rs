@@ -125,6 +125,28 @@ fn the_queue_is_bounded_and_dropped_replies_free_their_slots() {
 }
 
 #[test]
+fn replies_that_may_fill_a_context_run_together_and_the_younger_pauses_for_memory() {
+    let three_pages = Stepped::new(TINY, |_| {}).loaded.state_bytes(384);
+    let mut model = Stepped::new(TINY, |options| {
+        options.context = Some(384);
+        options.cache_bytes = Some(three_pages * 5 / 3);
+    });
+    let request = |seed| Request { speculate: false, ..sampled(&text(seed, 10), seed, usize::MAX) };
+    let replies = [1, 2].map(|seed| model.submit(request(seed)).unwrap());
+    for _ in 0..374 {
+        model.scheduler.step();
+        assert!(model.queue.stats().cache_bytes <= model.loaded.budget.caches);
+    }
+    // The younger has had room for 10 + 128 tokens, and stopped short of it by a step with drafts.
+    assert_eq!(model.queue.stats().generated_tokens, 374 + 128 - 11);
+    model.drain();
+    for (seed, reply) in [1, 2].into_iter().zip(replies) {
+        let alone = Stepped::new(TINY, |options| options.context = Some(384)).run(request(seed));
+        assert_eq!(finish(&reply).token_ids, alone.token_ids);
+    }
+}
+
+#[test]
 fn cancelling_abandons_a_pass_that_has_been_planned() {
     let mut model = Stepped::new(TINY, |_| {});
     let request = sampled(&text(0, 200), 0, 5);
@@ -179,6 +201,27 @@ fn a_long_conversation_leaves_another_its_prefix() {
         }
         assert_eq!(model.run(sampled(&text(1, 210), 0, 1)).usage.cached_tokens, 200);
     }
+}
+
+#[test]
+fn a_conversation_whose_replies_are_rewritten_keeps_only_its_latest_turn() {
+    let mut model = Stepped::new(QWEN35, |_| {});
+    model.run(sampled(&text(1, 200), 0, 1));
+    for turn in 1..=40 {
+        // As `<think>` does, the last two tokens leave the history.
+        let prompt = [text(0, 25 * turn), vec![5, 6]].concat();
+        assert_eq!(model.run(sampled(&prompt, 0, 20)).usage.cached_tokens, 25 * (turn - 1));
+    }
+    assert_eq!(model.run(sampled(&text(1, 210), 0, 1)).usage.cached_tokens, 200);
+}
+
+#[test]
+fn a_recurrent_model_can_return_to_just_before_where_two_prompts_parted() {
+    let mut model = Stepped::new(QWEN35, |_| {});
+    let cached = [(100, 1), (100, 2), (99, 3), (88, 4), (87, 5)].map(|(shared, id)| {
+        model.run(sampled(&[text(0, shared), vec![id; 40]].concat(), 0, 5)).usage.cached_tokens
+    });
+    assert_eq!(cached, [0, 0, 99, 88, 0]);
 }
 
 /// A seeded source of choices.

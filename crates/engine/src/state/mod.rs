@@ -109,22 +109,28 @@ impl SequenceState {
     }
 
     /// Asks that a rewind can land on `len` exactly. It is too late for one that lies behind.
+    ///
+    /// A recurrent memory serves every length in its queue, so it is kept for the few before `len`
+    /// too. A later prompt often parts just there: at a question's first word, or before the
+    /// `<think>` that ends a prompt of Qwen's, and that its template drops from the history.
     pub(crate) fn add_rewind_point(&mut self, len: usize) {
-        let Err(index) = self.rewind_points.binary_search(&len) else { return };
-        self.rewind_points.insert(index, len);
+        let before = if self.recurrent.is_used() { QUEUE_LEN } else { 0 };
+        let point = len.saturating_sub(before).max(self.len()).max(1);
+        let Err(index) = self.rewind_points.binary_search(&point) else { return };
+        if point > len {
+            return;
+        }
+        self.rewind_points.insert(index, point);
         if self.rewind_points.len() > MAX_REWIND_POINTS {
             // The earliest stays: it is the likeliest to be shared, as a system prompt's end is.
             self.rewind_points.remove(if index == 1 { 2 } else { 1 });
         }
     }
 
-    /// Asks for a way back into a prompt of `len` tokens, whose last is always computed again.
-    ///
-    /// A chat's next turn may leave it a little earlier: Qwen's template ends a prompt in `<think>`,
-    /// and drops that from the history. A recurrent memory serves every length in its queue.
+    /// Asks for a way back to the last token of a prompt, which is computed again for its logits.
     pub(crate) fn add_prompt_end(&mut self, len: usize) {
-        let back = if self.recurrent.is_used() { QUEUE_LEN } else { 1 };
-        self.add_rewind_point(len.saturating_sub(back).max(self.len()).max(1));
+        // A recurrent memory is kept at the end of a pass, and one ends with the prompt anyway.
+        self.add_rewind_point(if self.recurrent.is_used() { len } else { len - 1 });
     }
 
     /// The greatest length, up to `len`, from which every layer can go on.
@@ -148,6 +154,15 @@ impl SequenceState {
     /// How many of `ids` a copy of this state would not have to compute again.
     pub(crate) fn usable_prefix(&self, ids: &[u32]) -> usize {
         self.resume_point(common_prefix(&self.ids, ids))
+    }
+
+    /// Whether this state is a later turn of the conversation in `other`: it has all of that, or
+    /// its prompt with another reply, as when the template drops the thoughts.
+    pub(crate) fn continues(&self, other: &Self) -> bool {
+        let has_prompt = |end: &usize| {
+            self.rewind_points.last() > Some(end) && self.usable_prefix(&other.ids) >= *end
+        };
+        self.ids.starts_with(&other.ids) || other.rewind_points.last().is_some_and(has_prompt)
     }
 
     /// Whether this state can return to the end and the rewind points of `other`.

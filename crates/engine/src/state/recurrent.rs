@@ -126,25 +126,29 @@ impl Recurrent {
             return Ok(());
         }
         self.release(pass.start, points);
+        // The queue has no room for the tokens before this.
         let must_fold = pass.end.saturating_sub(QUEUE_LEN);
-        self.fold_to = must_fold.max(pass.start);
         if pass.start == 0 {
+            self.fold_to = must_fold;
             return self.push(vec![0; self.layout.layers.len()], 0).map(drop);
         }
+        // The memory to go on from comes last.
         let found = self.memories.iter().rposition(|memory| memory.reaches(pass.start));
         self.memories[found.expect("a state can go on from its end")..].rotate_left(1);
         let (latest, others) = self.memories.split_last_mut().expect("one was found");
 
-        // The pass may yet be discarded, so its start is a rewind point too.
+        // It must stay able to return to its own rewind points, and to the start of a pass that may
+        // yet be discarded. If the queue cannot hold all that, the pass works on a copy.
         let is_only_here =
             |&len: &usize| latest.reaches(len) && !others.iter().any(|other| other.reaches(len));
-        let wanted = points.iter().copied().find(is_only_here).unwrap_or(pass.start);
-        if wanted >= must_fold && Arc::get_mut(&mut latest.block).is_some() {
-            self.fold_to = wanted;
-            return Ok(());
+        let earliest = points.iter().copied().find(is_only_here).unwrap_or(pass.start);
+        if earliest >= must_fold && Arc::get_mut(&mut latest.block).is_some() {
+            self.fold_to = earliest;
+        } else {
+            self.fold_to = must_fold.max(pass.start);
+            let Memory { block, folded, len } = latest.clone();
+            self.push(folded, len)?.copy_from_slice(&block);
         }
-        let Memory { block, folded, len } = latest.clone();
-        self.push(folded, len)?.copy_from_slice(&block);
         Ok(())
     }
 

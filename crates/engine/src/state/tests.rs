@@ -84,5 +84,5 @@ fn a_recurrent_state_takes_memory_only_as_it_is_used_and_the_budget_holds() {
     }
     assert_eq!(most, layout.bytes_for(4000));
     let rewound = |len| state.clone().rewind(len);
-    assert_eq!([4000, 3988, 3987, 1270, 1269, 237].map(rewound), [4000, 3988, 3330, 1270, 1269, 0]);
+    assert_eq!([4000, 3988, 3987, 1271, 1258, 237].map(rewound), [4000, 3988, 3330, 1270, 1258, 0]);
 }

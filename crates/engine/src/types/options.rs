@@ -80,7 +80,7 @@ pub struct ModelOptions {
     /// With this many requests open beyond `parallel`, the next gets [`crate::Error::Busy`].
     pub max_waiting: usize,
     /// The bytes for the caches of running requests and of remembered prefixes. By default enough
-    /// for `parallel` full contexts, within half of the memory that is left.
+    /// for `parallel` full contexts, but beyond the first at most half of the memory that is left.
     pub cache_bytes: Option<usize>,
     /// Computes every logit, instead of screening the head. Slower, and saves the screen's memory.
     pub exact_head: bool,
