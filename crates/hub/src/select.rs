@@ -11,8 +11,9 @@ const CONFIG: &str = "config.json";
 const TOKENIZER: &str = "tokenizer.json";
 const WEIGHTS: &str = "model.safetensors";
 const INDEX: &str = "model.safetensors.index.json";
-const OPTIONAL: [&str; 5] = [
+const OPTIONAL: [&str; 6] = [
     "generation_config.json",
+    "hadamard_packing.json",
     "tokenizer_config.json",
     "special_tokens_map.json",
     "chat_template.jinja",
@@ -25,6 +26,8 @@ const OLD_TOKENIZER: [&str; 4] =
 const NOT_SHARDS: [&str; 2] = ["consolidated", "adapter"];
 /// GGUF files that accompany a model: image encoders and quantizing statistics.
 const NOT_MODELS: [&str; 2] = ["mmproj", "imatrix.gguf"];
+/// Starts the name of a file that holds only a block for multi-token prediction.
+const MTP_PREFIX: &str = "mtp-";
 
 pub(crate) struct Selection {
     pub files: Vec<String>,
@@ -38,7 +41,9 @@ pub(crate) fn select<'a>(
 ) -> Result<Selection, HubError> {
     let paths: BTreeSet<&str> = paths.filter(|path| path.starts_with(&name.folder)).collect();
     let is_model = |path: &&str| {
-        is_gguf(path) && !NOT_MODELS.iter().any(|word| path.to_ascii_lowercase().contains(word))
+        is_gguf(path)
+            && !file_name(path).starts_with(MTP_PREFIX)
+            && !NOT_MODELS.iter().any(|word| path.to_ascii_lowercase().contains(word))
     };
     let ggufs = || paths.iter().copied().filter(is_model);
     let matches = match &name.choice {

@@ -55,6 +55,11 @@ pub enum Problem {
     VocabularyOnly,
     #[error("is a LoRA adapter, not a model; merge it into its base model first")]
     Adapter,
+    #[error(
+        "says that the weights are rotated, which is supported only in GGUF; get the model's GGUF \
+         file, or make one with llama.cpp's converter"
+    )]
+    RotatedFolder,
     #[error(transparent)]
     Foreign(#[from] Foreign),
     #[error(

@@ -14,6 +14,7 @@ use crate::limits::{MAX_CONFIG_BYTES, MAX_CONFIG_VALUES};
 
 pub(crate) const CONFIG: &str = "config.json";
 pub(crate) const GENERATION_CONFIG: &str = "generation_config.json";
+pub(crate) const ROTATION: &str = "hadamard_packing.json";
 
 /// False only if there is surely no such file. A broken link, or a file that we may not look at,
 /// must get its error and not be passed over.

@@ -8,7 +8,7 @@ use crate::formats::gguf::GgufReader;
 use crate::formats::plain::Blueprint;
 use crate::formats::sizes::Sizes;
 use crate::formats::write::GgufWriter;
-use crate::keys::Keys;
+use crate::keys::{Keys, all_strings};
 use crate::spec::ModelSpec;
 use crate::tensors::{BLOCK, Names, OptionalTensors, Role, TensorSpec};
 
@@ -141,10 +141,13 @@ impl Family {
         let model_type = keys.require("model_type", Keys::string)?;
         if self.wrapper.as_ref().is_some_and(|wrapper| wrapper.model_type == model_type) {
             // It is the outer model that has the head.
+            let writes = |class: &str| class.ends_with("Generation") || class.ends_with("CausalLM");
+            let wanted = "a model that writes text";
+            keys.take_as("architectures", wanted, |list| all_strings(list, writes).then_some(()))?;
             let tied = keys.flag("tie_word_embeddings")?;
             keys = keys.require("text_config", Keys::object)?;
-            keys.take("tie_word_embeddings");
-            keys.default_to("tie_word_embeddings", tied);
+            let inner = keys.flag("tie_word_embeddings")?;
+            keys.default_to("tie_word_embeddings", tied.or(inner));
         }
         for &(key, value) in self.config_defaults {
             // A count must be written without a fraction.

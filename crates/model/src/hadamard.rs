@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::tensors::HEAD;
+use crate::tensors::{BLOCK, HEAD};
 
 /// The rotation of a model's activations.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,13 +34,17 @@ impl Hadamard {
         self.signs.get(&width).map(Vec::as_slice)
     }
 
-    /// Whether the input of this GGUF tensor is rotated.
-    pub fn rotates(&self, name: &str) -> bool {
-        self.weight_names.contains(name)
+    /// Whether the input of a layer's module is rotated, given its GGUF name.
+    pub fn rotates(&self, layer: usize, module: &str) -> bool {
+        self.weight_names.contains(&weight_name(layer, module))
     }
 
     pub(crate) fn rotates_head(&self) -> bool {
         let is_head = |name: &String| name.strip_suffix(".weight") == Some(HEAD.gguf);
         self.is_tied || self.weight_names.iter().any(is_head)
     }
+}
+
+pub(crate) fn weight_name(layer: usize, module: &str) -> String {
+    format!("{}.{layer}.{module}.weight", BLOCK.gguf)
 }

@@ -128,6 +128,11 @@ impl LayerSpec {
         })
     }
 
+    /// The tensors with these roles, if it has them all.
+    pub fn tensors_for(&self, roles: &[Role]) -> Option<Vec<&'static TensorSpec>> {
+        roles.iter().map(|&role| self.tensors().find(|tensor| tensor.role == role)).collect()
+    }
+
     /// Its mixer, if that is attention.
     pub fn attention(&self) -> Option<&Attention> {
         if let Mixer::Attention(attention) = &self.mixer { Some(attention) } else { None }

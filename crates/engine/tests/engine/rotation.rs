@@ -26,13 +26,14 @@ fn rotate(tensor: &mut Tensor, has_signs: bool) {
     *tensor = Tensor::new(&tensor.name, TensorType::F32, tensor.shape.clone(), data);
 }
 
-/// Rotates every matrix but K, which then needs its input apart from Q and V.
+/// Leaves K unrotated, so that it needs its input apart from Q and V.
 fn rotate_model(draft: &mut Draft, has_signs: bool, with_tables: bool) {
     let is_tied = !draft.tensors.iter().any(|tensor| tensor.name == "output.weight");
     let mut names = Vec::new();
     let mut widths = std::collections::BTreeSet::new();
     for tensor in draft.tensors.iter_mut().filter(|tensor| tensor.shape.len() == 2) {
-        if !tensor.name.contains("attn_k") && (with_tables || tensor.name.starts_with("blk.")) {
+        let is_plain = ["attn_k.", "ssm_beta", "conv1d"].iter().any(|it| tensor.name.contains(it));
+        if !is_plain && (with_tables || tensor.name.starts_with("blk.")) {
             rotate(tensor, has_signs);
             widths.insert(tensor.shape[0]);
             names.push(tensor.name.clone());
@@ -57,10 +58,10 @@ fn rotate_model(draft: &mut Draft, has_signs: bool, with_tables: bool) {
 }
 
 #[test]
-fn llama_and_qwen3_may_be_rotated_in_either_version() {
+fn llama_qwen3_and_fused_tensors_may_be_rotated_in_either_version() {
     let ids = read_ids("random/tokens.txt");
     let mut ties = Vec::new();
-    for name in ["random/llama.gguf", "random/qwen3.gguf"] {
+    for name in ["random/llama.gguf", "random/qwen3.gguf", "hybrid/qwen35-fused-qkv.gguf"] {
         let expected = logits(&load(name, |_| {}), &ids);
         let largest = expected.iter().copied().fold(0.0, f32::max);
         for (has_signs, with_tables) in [(true, true), (false, true), (true, false)] {

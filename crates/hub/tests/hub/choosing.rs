@@ -51,7 +51,7 @@ fn paths_and_other_addresses_do_not_parse() {
     }
 }
 
-const QUANTS: [&str; 8] = [
+const QUANTS: [&str; 9] = [
     "README.md",
     "m-BF16.gguf",
     "m-f16.gguf",
@@ -60,6 +60,7 @@ const QUANTS: [&str; 8] = [
     "mmproj-f16.gguf",
     "Q8_0/m é#-00001-of-00002.gguf",
     "Q8_0/m é#-00002-of-00002.gguf",
+    "MTP/mtp-m-Q4_K_M.gguf",
 ];
 
 #[test]

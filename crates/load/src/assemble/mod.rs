@@ -12,8 +12,8 @@ use trefoil_gguf::{SCALE_TRAILER_BYTES, TensorType};
 use trefoil_kernels::ternary::tl_scale_offset;
 use trefoil_kernels::{Layout, MatrixError, exp, i2s};
 use trefoil_model::{
-    BLOCK, Description, Dim, EMBEDDING, FINAL_NORM, FUSED, HEAD, Kind, LayerSpec, LayerWeights,
-    Linear, Names, Presence, Role, Size, Weights,
+    Description, Dim, EMBEDDING, FINAL_NORM, FUSED, HEAD, Kind, LayerSpec, LayerWeights, Linear,
+    Names, Presence, Role, Size, Weights,
 };
 
 use self::encoding::{Encoding, untiled_layout};
@@ -117,8 +117,8 @@ impl Assembler<'_> {
                 Kind::Projection { rows, cols } => {
                     let bias = optional.bias(role);
                     let mut linear = self.linear(names, &size(rows), &size(cols), bias)?;
-                    let name = format!("{}.{index}.{}.weight", BLOCK.gguf, names.gguf);
-                    linear.is_rotated = spec.hadamard.as_ref().is_some_and(|it| it.rotates(&name));
+                    linear.is_rotated =
+                        spec.hadamard.as_ref().is_some_and(|it| it.rotates(index, names.gguf));
                     weights.projections.insert(role, linear);
                 }
             }
@@ -129,23 +129,27 @@ impl Assembler<'_> {
     /// Cuts any of the layer's [`FUSED`] tensors into the projections that it holds.
     fn unfuse(&mut self, layer: &LayerSpec, size: impl Fn(Dim) -> Size) -> Result<(), Problem> {
         for (fused, roles) in FUSED {
-            let parts = roles.iter().map(|&role| {
-                let tensor = layer.tensors().find(|tensor| tensor.role == role)?;
-                let Kind::Projection { rows, .. } = tensor.kind else { return None };
-                Some((self.model.family.names(tensor).gguf, size(rows)))
+            let Some(parts) = layer.tensors_for(roles) else { continue };
+            let parts = parts.into_iter().filter_map(|tensor| match tensor.kind {
+                Kind::Projection { rows, .. } => {
+                    Some((self.model.family.names(tensor).gguf, size(rows)))
+                }
+                _ => None,
             });
-            if let Some(parts) = parts.collect::<Option<Vec<_>>>() {
-                self.unused.split(fused, &parts)?;
-            }
+            self.unused.split(fused, &parts.collect::<Vec<_>>())?;
         }
         Ok(())
     }
 
     fn vector(&mut self, role: Role, names: Names, len: &Size) -> Result<Vec<f32>, Problem> {
-        let mut values = self.unused.require_whole(names)?.vector(len)?;
+        let tensor = self.unused.require_whole(names)?;
+        let mut values = tensor.vector(len)?;
         // Safetensors hold the logarithm of the rate's size. A GGUF file's converter undid that.
         if role == Role::DecayRate && !matches!(self.storage, Storage::Gguf(_)) {
             values.iter_mut().for_each(|value| *value = -exp(*value));
+        }
+        if role == Role::DecayRate && values.iter().any(|&rate| rate > 0.0) {
+            return Err(tensor.fault("has a rate above 0, but must be -exp(A_log)".to_owned()));
         }
         Ok(values)
     }

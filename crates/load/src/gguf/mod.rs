@@ -5,7 +5,7 @@ mod keys;
 use std::path::PathBuf;
 
 use trefoil_gguf::{Gguf, Tensor};
-use trefoil_model::{Description, ModelSpec, Weights};
+use trefoil_model::{BLOCK, Description, ModelSpec, Weights};
 
 use crate::assemble::encoding::Encoding;
 use crate::assemble::lazy::LazyWeight;
@@ -36,7 +36,11 @@ impl GgufFile {
         let repairs = claims.repair();
         let mut tensors: Vec<_> = gguf.tensors().iter().map(stored).collect();
         let (model, sampling) = keys::read(gguf.metadata(), &claims, &mut tensors).at(name)?;
-        tensors.retain(|tensor| !model.is_in_mtp_block(&tensor.name));
+        // Without their own projection, the blocks are layers that the keys miscount.
+        let mtp_mark = format!("{}.{}.nextn.", BLOCK.gguf, model.spec.layers.len());
+        if tensors.iter().any(|tensor| tensor.name.starts_with(&mtp_mark)) {
+            tensors.retain(|tensor| !model.is_in_mtp_block(&tensor.name));
+        }
         let tilings = Tilings::find(gguf, name, options)?;
         let weights = assemble(&model, Storage::Gguf(&tilings), tensors).at(name)?;
 

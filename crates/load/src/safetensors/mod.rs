@@ -14,7 +14,7 @@ use crate::assemble::lazy::LazyWeight;
 use crate::assemble::stored::Stored;
 use crate::checkpoint::{Checkpoint, Opened, TensorSummary};
 use crate::error::{At, LoadError, Problem};
-use crate::files::{self, CONFIG, GENERATION_CONFIG};
+use crate::files::{self, CONFIG, GENERATION_CONFIG, ROTATION};
 use crate::options::LoadOptions;
 use crate::sampling::SamplingDefaults;
 use crate::text;
@@ -27,6 +27,9 @@ pub(crate) fn load<W>(
 ) -> Result<Checkpoint<W>, LoadError> {
     if !has_weights(folder) {
         return Err(without_weights(&files::names_in(folder)?).at(folder));
+    }
+    if folder.join(ROTATION).exists() {
+        return Err(Problem::RotatedFolder.at(&folder.join(ROTATION)));
     }
     KernelConfig::given(options)?;
     let path = folder.join(CONFIG);

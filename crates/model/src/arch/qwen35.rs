@@ -1,6 +1,7 @@
 //! Qwen3.5, whose layers Qwen3.6, Qwen3.8 and Bonsai 2 share. Three in four are a Gated DeltaNet.
 //! The others are Qwen3's attention with a gate, and RoPE turns only the start of each head.
 
+use serde_json::Value;
 use trefoil_kernels::Activation;
 
 use crate::delta_net::{DeltaNet, DeltaNetSizes, HeadOrder};
@@ -50,8 +51,12 @@ pub(super) const QWEN35: Family = Family {
     stores_gains_minus_one: true,
     wrapper: Some(Wrapper {
         model_type: "qwen3_5",
-        prefixes: &[("model.language_model.", "model.")],
-        skipped: &["visual.", "mtp."],
+        // Some fine-tuning tools save a model with its prefix three times over.
+        prefixes: &[
+            ("model.language_model.language_model.language_model.", "model."),
+            ("model.language_model.", "model."),
+        ],
+        skipped: &["visual.", "language_model.visual.", "mtp."],
     }),
     ..Family::PLAIN
 };
@@ -83,6 +88,8 @@ fn from_config(config: &mut ConfigReader) -> Result<ModelSpec, SpecError> {
     config.read_attention_bias()?;
     let mut rope_objects = config.rope_objects()?;
     let ConfigReader { keys, sizes, .. } = config;
+    let is_silu = |name: &Value| (name == "silu" || name == "swish").then_some(());
+    keys.take_as("output_gate_type", "silu or swish", is_silu)?;
 
     let mut share = keys.require("partial_rotary_factor", Keys::positive)?;
     for keys in rope_objects.iter_mut().flatten() {

@@ -10,10 +10,10 @@ use trefoil_kernels::LANES;
 use crate::delta_net::HeadOrder;
 use crate::error::{SpecError, quoted};
 use crate::family::Description;
-use crate::hadamard::Hadamard;
+use crate::hadamard::{Hadamard, weight_name};
 use crate::keys::Keys;
 use crate::spec::Mixer;
-use crate::tensors::{BLOCK, Kind, Role};
+use crate::tensors::{FUSED, Kind, Role};
 
 const TRANSFORM: &str = "normalized-sylvester-walsh-hadamard";
 const AXIS: &str = "input-last-dimension";
@@ -43,6 +43,7 @@ impl Description {
             return inconsistent("weight_names", &problem);
         }
         hadamard.weight_names.retain(|name| !self.is_in_mtp_block(name));
+        self.unfuse(&mut hadamard.weight_names);
 
         let inputs = self.input_widths();
         let embedding = hadamard.rotates_embedding.then_some((EMBEDDING, Some(self.spec.width)));
@@ -66,6 +67,20 @@ impl Description {
         Ok(())
     }
 
+    /// Replaces the name of each fused tensor with those of its parts.
+    fn unfuse(&self, names: &mut BTreeSet<String>) {
+        for (index, layer) in self.spec.layers.iter().enumerate() {
+            for (fused, roles) in FUSED {
+                if let Some(parts) = layer.tensors_for(roles)
+                    && names.remove(&weight_name(index, fused))
+                {
+                    let modules = parts.into_iter().map(|part| self.family.names(part).gguf);
+                    names.extend(modules.map(|module| weight_name(index, module)));
+                }
+            }
+        }
+    }
+
     /// The matrices that may be rotated, each with the width of its input.
     fn input_widths(&self) -> BTreeMap<String, usize> {
         let mut widths = BTreeMap::from([(HEAD.to_owned(), self.spec.width)]);
@@ -86,16 +101,12 @@ impl Description {
             let output = layer.tensors().find(|tensor| tensor.role == Role::DeltaOutput);
             if let (Mixer::DeltaNet(net), Some(output)) = (&mut layer.mixer, output)
                 && hadamard.groups_values
-                && hadamard.rotates(&weight_name(index, self.family.names(output).gguf))
+                && hadamard.rotates(index, self.family.names(output).gguf)
             {
                 net.output_order = HeadOrder::Grouped;
             }
         }
     }
-}
-
-fn weight_name(layer: usize, module: &str) -> String {
-    format!("{}.{layer}.{module}.weight", BLOCK.gguf)
 }
 
 /// Takes the keys, and checks all that needs no model.
