@@ -290,10 +290,11 @@ fn quantize_group(values: &[f32; GROUP_LEN], out: &mut Int8Group) {
     out.scale = max / GROUP_MAX;
     out.first_half_offset = -quantize(&values[..HALF], factor, &mut out.values[..HALF]);
     out.offset = out.first_half_offset - quantize(&values[HALF..], factor, &mut out.values[HALF..]);
-    out.pair_offset = -out.offset;
+    let mut products = 0;
     for i in 0..HALF {
-        out.pair_offset -= i32::from(out.values[i] ^ 0x80) * i32::from(out.values[HALF + i] as i8);
+        products += i32::from(out.values[i] ^ 0x80) * i32::from(out.values[HALF + i] as i8);
     }
+    out.pair_offset = -out.offset - products;
 }
 
 /// `factor` turns values into integers, and `scale` turns them back.

@@ -96,6 +96,17 @@ fn floats(tensor: &Tensor) -> Vec<f32> {
 }
 
 #[test]
+fn bonsai_2_moves_among_its_three_types_with_its_rotation() {
+    let targets = [Target::Q2_0, Target::Pq2_0, Target::Ptq1_0];
+    let file = |target: Target| format!("bonsai2/{}.gguf", target.name());
+    for (from, to) in targets.into_iter().flat_map(|from| targets.map(|to| (from, to))) {
+        let converted = convert(&source(&file(from)), to);
+        assert_same_tensors(&converted.gguf(), &Gguf::open(fixture(&file(to))).unwrap(), &file(to));
+        assert_eq!(converted.load().spec, load(&source(&file(to))).spec);
+    }
+}
+
+#[test]
 fn what_gguf_cannot_express_is_never_dropped_in_silence() {
     let mistral = convert(&source("windowed/mistral-hf"), Target::F16);
     assert_eq!(mistral.load().spec.context, 19);

@@ -137,8 +137,8 @@ fn replies_that_may_fill_a_context_run_together_and_the_younger_pauses_for_memor
         model.scheduler.step();
         assert!(model.queue.stats().cache_bytes <= model.loaded.budget.caches);
     }
-    // The younger has had room for 10 + 128 tokens, and stopped short of it by a step with drafts.
-    assert_eq!(model.queue.stats().generated_tokens, 374 + 128 - 11);
+    // The younger has had two pages, and stopped short of their end by a step with drafts.
+    assert_eq!(model.queue.stats().generated_tokens, 374 + (256 - 12 - 10));
     model.drain();
     for (seed, reply) in [1, 2].into_iter().zip(replies) {
         let alone = Stepped::new(TINY, |options| options.context = Some(384)).run(request(seed));
