@@ -7,7 +7,9 @@
 //!
 //! This crate is internal to Trefoil: only the `trefoil` crate promises a stable API.
 
+mod cores;
 mod phase;
+mod simulation;
 mod tiles;
 
 use std::io;
@@ -15,7 +17,9 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
+pub use cores::default_threads;
 use phase::Board;
+pub use simulation::Simulated;
 pub use tiles::Tile;
 
 /// The calling thread and its workers. Each thread has an `S` of its own as working memory.
@@ -23,18 +27,32 @@ pub struct ThreadPool<S> {
     board: Arc<Board<S>>,
     workers: Vec<JoinHandle<()>>,
     own: S,
+    /// The threads that it pretends to have, and their work so far.
+    simulation: Option<(NonZeroUsize, Simulated)>,
 }
 
 impl<S: Default + 'static> ThreadPool<S> {
     /// The calling thread alone.
     pub fn single() -> Self {
-        Self { board: Arc::new(Board::new(1)), workers: Vec::new(), own: S::default() }
+        Self {
+            board: Arc::new(Board::new(1)),
+            workers: Vec::new(),
+            own: S::default(),
+            simulation: None,
+        }
+    }
+
+    /// The calling thread alone, which claims to be `threads`, and works out how long they would take.
+    pub fn simulated(threads: NonZeroUsize) -> Self {
+        let mut pool = Self::single();
+        pool.simulation = Some((threads, Simulated::default()));
+        pool
     }
 
     /// Starts `threads - 1` threads. They sleep whenever there has been no work for a moment.
     pub fn new(threads: NonZeroUsize) -> io::Result<Self> {
         let board = Arc::new(Board::new(threads.get()));
-        let mut pool = Self { board, workers: Vec::new(), own: S::default() };
+        let mut pool = Self { board, workers: Vec::new(), own: S::default(), simulation: None };
         for number in 1..threads.get() {
             let board = Arc::clone(&pool.board);
             let builder = thread::Builder::new().name(format!("trefoil-{number}"));
@@ -47,12 +65,19 @@ impl<S: Default + 'static> ThreadPool<S> {
 impl<S> ThreadPool<S> {
     /// The number of threads that work, the caller included.
     pub fn threads(&self) -> usize {
-        self.workers.len() + 1
+        self.simulation.map_or(self.workers.len() + 1, |(threads, _)| threads.get())
+    }
+
+    /// The phases since the last call, if this pool simulates them.
+    pub fn take_simulated(&mut self) -> Option<Simulated> {
+        self.simulation.as_mut().map(|(_, simulated)| std::mem::take(simulated))
     }
 
     /// Calls `work` exactly once with each index below `count`, and waits for all of them.
     fn for_each(&mut self, count: usize, work: impl Fn(usize, &mut S) + Sync) {
-        if count <= 1 || self.workers.is_empty() {
+        if let Some((threads, simulated)) = self.simulation.as_mut().filter(|_| count > 1) {
+            simulated.run(threads.get(), count, |index| work(index, &mut self.own));
+        } else if count <= 1 || self.workers.is_empty() {
             (0..count).for_each(|index| work(index, &mut self.own));
         } else {
             // SAFETY: `&mut self` makes this the only phase on the board.
@@ -70,12 +95,4 @@ impl<S> Drop for ThreadPool<S> {
             let _ = worker.join();
         }
     }
-}
-
-/// One thread for each physical core, within the process's affinity mask and cgroup quota.
-///
-/// Two threads on one core share its vector units and its path to memory, so they gain nothing.
-pub fn default_threads() -> NonZeroUsize {
-    let allowed = thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
-    NonZeroUsize::new(num_cpus::get_physical()).map_or(allowed, |cores| cores.min(allowed))
 }
