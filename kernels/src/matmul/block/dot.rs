@@ -4,7 +4,7 @@
 //! `sum = fma(integer, weight scale × activation scale, sum)`, and `sum = fma(minimum, the
 //! activations' total, sum)` where there is a minimum.
 
-use super::format::{Group, QUADS, SIGNED, Scheme};
+use super::format::{Group, Later, QUADS, SIGNED, Scheme};
 use crate::matmul::input::Int8Block;
 use crate::simd::{Simd, dot_steps};
 
@@ -51,6 +51,16 @@ pub(super) fn accumulate_raised<S: Simd>(
     *sums = s.fma(s.to_floats(s.sar(dots, group.raised[0])), scale, *sums);
 }
 
+/// Whether registers are few, and dot products take several instructions.
+pub(super) const fn is_narrow<S: Simd>() -> bool {
+    !S::WIDE && !S::HAS_DOT
+}
+
+/// Whether 16-bit sums must be widened within a group, which takes registers that are scarce.
+pub(super) const fn has_short_spans<S: Simd, C: Scheme>() -> bool {
+    !S::WIDE && C::MAX_CODE != SIGNED && dot_steps::<S>(C::MAX_CODE) < QUADS / C::PARTS
+}
+
 /// Adds to `sums` the products of one group from each of `V` vectors of rows with `T` tokens.
 #[inline(always)]
 pub(super) fn accumulate<S: Simd, C: Scheme, const V: usize, const T: usize>(
@@ -59,6 +69,7 @@ pub(super) fn accumulate<S: Simd, C: Scheme, const V: usize, const T: usize>(
     offset: i32,
     x: [&Int8Block; T],
     sums: &mut [[S::Floats; V]; T],
+    later: Later,
 ) {
     let offset = match C::MAX_CODE {
         SIGNED => S::SIGNED_BIAS,
@@ -82,8 +93,9 @@ pub(super) fn accumulate<S: Simd, C: Scheme, const V: usize, const T: usize>(
             let mut partial = if direct { dots } else { [[s.splat_i32(0); V]; T] };
             // If the compiler unrolls this loop, it moves all multiplications ahead of their
             // additions and runs out of registers. `black_box` hides the count, so that it cannot.
-            let rolled = const { !S::HAS_DOT && !S::WIDE && T > 1 } && steps > 2;
+            let rolled = const { is_narrow::<S>() && T > 2 } && steps > 2;
             for step in 0..if rolled { std::hint::black_box(steps).min(steps) } else { steps } {
+                later.prefetch(s, part * quads + span * steps + step);
                 dot_quad::<S, C, V, T>(
                     s,
                     weights,
@@ -132,6 +144,9 @@ fn dot_quad<S: Simd, C: Scheme, const V: usize, const T: usize>(
             } else {
                 s.dot_step(partial[t][v], codes, values)
             };
+            if const { is_narrow::<S>() && T == 2 } {
+                partial[t][v] = s.pin(partial[t][v]);
+            }
         }
     }
 }

@@ -117,11 +117,29 @@ pub(crate) fn sixteen_rows<'a>(
     })
 }
 
+/// Weights to ask for while a group is used, a line with each quad. That is faster than a burst.
+#[derive(Clone, Copy)]
+pub(super) struct Later {
+    start: *const u8,
+    lines: usize,
+}
+
+impl Later {
+    pub(super) const NOTHING: Self = Self { start: std::ptr::null(), lines: 0 };
+
+    #[inline(always)]
+    pub(super) fn prefetch<S: Simd>(self, s: S, quad: usize) {
+        if quad < self.lines {
+            s.prefetch_far(self.start.wrapping_add(quad * CACHE_LINE));
+        }
+    }
+}
+
 /// Decodes a range of the blocks of 16 rows, and hands `sink` each group with its index among
 /// those emitted.
 ///
-/// Sixteen short streams defeat the hardware's prefetcher. So this asks, at the pace at which it
-/// reads and in address order, for the rows that start `ahead` bytes later.
+/// Sixteen short streams defeat the hardware's prefetcher. So with each group comes its share of the
+/// rows that start `ahead` bytes later, in address order.
 #[inline(always)]
 pub(super) fn decode_rows<S: Simd, B: Format>(
     s: S,
@@ -129,7 +147,7 @@ pub(super) fn decode_rows<S: Simd, B: Format>(
     stride: usize,
     blocks: Range<usize>,
     ahead: usize,
-    mut sink: impl FnMut(usize, Group<S>),
+    mut sink: impl FnMut(usize, Group<S>, Later),
 ) {
     // The bytes that 16 rows spend on one group.
     let pace = LANES * B::BYTES / (B::WEIGHTS / BLOCK_LEN);
@@ -142,10 +160,13 @@ pub(super) fn decode_rows<S: Simd, B: Format>(
             stride,
             #[inline(always)]
             |group| {
-                for line in 0..pace.div_ceil(CACHE_LINE) {
-                    s.prefetch_far(wanted.wrapping_add(line * CACHE_LINE));
+                let mut later = Later { start: wanted, lines: pace.div_ceil(CACHE_LINE) };
+                // Q8_0 has more lines than quads, and is the faster for asking early.
+                if later.lines > QUADS {
+                    (0..later.lines).for_each(|line| later.prefetch(s, line));
+                    later = Later::NOTHING;
                 }
-                sink(index, group);
+                sink(index, group, later);
                 wanted = wanted.wrapping_add(pace);
                 index += 1;
             },

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::dot::accumulate;
-use super::format::{Format, Scheme, sixteen_rows};
+use super::dot::{accumulate, has_short_spans};
+use super::format::{Format, Later, Scheme, sixteen_rows};
 use super::panel::{Decoder, Stored};
 use crate::matmul::input::{BLOCK_LEN, Int8Block};
-use crate::simd::{Simd, in_groups};
+use crate::simd::{Bytes, Simd, in_groups};
 use crate::{Column, Input, InputFormat, Isa, LANES, MatrixView, Scratch};
 
 /// Up to this many tokens, decoding is much of the work, so a short panel is the faster.
@@ -39,6 +39,9 @@ struct Panel<'a, const V: usize> {
     first_group: usize,
     decoder: &'a Decoder,
     input_format: InputFormat,
+    /// Weights for a later panel, to fetch meanwhile: `pace` bytes with each group.
+    later: *const u8,
+    pace: usize,
 }
 
 /// Works through `rows` in panels that are `V` vectors tall.
@@ -58,6 +61,7 @@ fn by_panels<const V: usize>(
         matrix.cols.min(if inputs.len() <= FEW_TOKENS { SHORT_PANEL } else { LONG_PANEL });
     let panel_blocks = panel_cols / decoder.weights;
     let capacity = panel_cols / BLOCK_LEN;
+    let pace = V * LANES * BLOCK_LEN * decoder.bytes / decoder.weights;
     let mut buffers = scratch.buffers();
     let stored = buffers.take::<Stored>(V * capacity);
     let spare = buffers.take::<u8>(LANES * stride);
@@ -84,7 +88,16 @@ fn by_panels<const V: usize>(
                 &stored[v.min((height - 1) / LANES) * capacity..][..groups]
             });
             let first_group = first * decoder.weights / BLOCK_LEN;
-            let panel = Panel { vectors, first_group, decoder, input_format: matrix.input_format };
+            let later = (first_row + 2 * V * LANES) * stride + first * V * LANES * decoder.bytes;
+            let later = matrix.data.as_ptr().wrapping_add(later);
+            let panel = Panel {
+                vectors,
+                first_group,
+                decoder,
+                input_format: matrix.input_format,
+                later,
+                pace,
+            };
             multiply(&panel, inputs, sums);
         }
         for (token, sums) in sums.iter().enumerate() {
@@ -104,7 +117,7 @@ fn all_tokens<S: Simd, C: Scheme, const V: usize>(
     macro_rules! tiles {
         ($sizes:tt) => {
             in_groups!(inputs.len(), $sizes, |first, T| {
-                tile::<S, C, V, T>(panel, &inputs[first..], &mut sums[first..]);
+                tile::<S, C, V, T>(panel, &inputs[first..], &mut sums[first..], first == 0);
             })
         };
     }
@@ -112,6 +125,8 @@ fn all_tokens<S: Simd, C: Scheme, const V: usize>(
         tiles!([6, 4, 2, 1]);
     } else if const { matches!(S::ISA, Isa::Scalar) } {
         tiles!([1]);
+    } else if const { has_short_spans::<S, C>() } {
+        tiles!([2, 1]);
     } else {
         tiles!([4, 2, 1]);
     }
@@ -122,6 +137,7 @@ fn tile<S: Simd, C: Scheme, const V: usize, const T: usize>(
     panel: &Panel<V>,
     inputs: &[Input],
     carried: &mut [[Column; V]],
+    prefetches: bool,
 ) {
     S::enter(
         #[inline(always)]
@@ -142,7 +158,12 @@ fn tile<S: Simd, C: Scheme, const V: usize, const T: usize>(
                     sums[t][v] = s.load(&carried[t][v]);
                 }
             }
+            let pace = if prefetches { panel.pace } else { 0 };
             for group in 0..groups {
+                // Otherwise memory would stand idle for as long as the first tokens take.
+                for line in (0..pace).step_by(size_of::<Bytes>()) {
+                    s.prefetch_far(panel.later.wrapping_add(group * pace + line));
+                }
                 let mut weights = [&vectors[0][group]; V];
                 let mut blocks = [&x[0][group]; T];
                 for v in 0..V {
@@ -151,7 +172,7 @@ fn tile<S: Simd, C: Scheme, const V: usize, const T: usize>(
                 for t in 0..T {
                     blocks[t] = &x[t][group];
                 }
-                accumulate::<S, C, V, T>(s, weights, offset, blocks, &mut sums);
+                accumulate::<S, C, V, T>(s, weights, offset, blocks, &mut sums, Later::NOTHING);
             }
             for t in 0..T {
                 for v in 0..V {

@@ -1,13 +1,18 @@
-//! Block formats for one token: each group is multiplied as it is decoded, in registers.
+//! Block formats for one token or two: each group is multiplied as it is decoded, in registers.
 
 use std::ops::Range;
 
-use super::dot::{accumulate, accumulate_raised};
-use super::format::{Format, decode_rows, sixteen_rows};
+use super::dot::{accumulate, accumulate_raised, is_narrow};
+use super::format::{Format, QUADS, decode_rows, sixteen_rows};
 use super::gemm::gemm;
 use crate::matmul::input::{BLOCK_LEN, Int8Block};
 use crate::simd::Simd;
-use crate::{Input, Isa, LANES, MatrixView, Scratch};
+use crate::{Column, Input, Isa, LANES, MatrixView, Scratch};
+
+/// The most tokens that share a decoding in registers. For more, a panel is as fast.
+pub(crate) const fn gemv_max_tokens<S: Simd>() -> usize {
+    if is_narrow::<S>() { 2 } else { 1 }
+}
 
 /// `F` and `D` are as in [`gemm()`].
 pub(crate) fn gemv<F: Simd, D: Simd, B: Format>(
@@ -24,28 +29,43 @@ pub(crate) fn gemv<F: Simd, D: Simd, B: Format>(
     }
     let stride = matrix.cols / B::WEIGHTS * B::BYTES;
     let spare = scratch.take::<u8>(LANES * stride);
-    for (token, input) in inputs.iter().enumerate() {
-        let x = &input.blocks(matrix.input_format, B::TRANSPOSED)[..matrix.cols / BLOCK_LEN];
-        let out = out[token * rows.len()..][..rows.len()].chunks_mut(LANES);
-        for (first, out) in rows.clone().step_by(LANES).zip(out) {
-            let weights = sixteen_rows(matrix.data, stride, first, spare);
-            multiply::<D, B>(weights, stride, matrix.scale, x, out);
+    let x = |token: usize| {
+        &inputs[token].blocks(matrix.input_format, B::TRANSPOSED)[..matrix.cols / BLOCK_LEN]
+    };
+    for first_row in rows.clone().step_by(LANES) {
+        let weights = sixteen_rows(matrix.data, stride, first_row, spare);
+        let height = LANES.min(rows.end - first_row);
+        let mut write = |first: usize, sums: &[Column]| {
+            for (token, sums) in (first..).zip(sums) {
+                let out = &mut out[token * rows.len() + first_row - rows.start..][..height];
+                out.iter_mut().zip(sums).for_each(|(out, sum)| *out = sum * matrix.scale);
+            }
+        };
+        for first in (0..inputs.len()).step_by(gemv_max_tokens::<D>()) {
+            if const { gemv_max_tokens::<D>() == 2 } && first + 1 < inputs.len() {
+                write(first, &multiply::<D, B, 2>(weights, stride, [x(first), x(first + 1)]));
+            } else {
+                write(first, &multiply::<D, B, 1>(weights, stride, [x(first)]));
+            }
         }
     }
 }
 
-fn multiply<S: Simd, B: Format>(
+fn multiply<S: Simd, B: Format, const T: usize>(
     weights: &[u8],
     stride: usize,
-    scale: f32,
-    x: &[Int8Block],
-    out: &mut [f32],
-) {
+    x: [&[Int8Block]; T],
+) -> [Column; T] {
     S::enter(
         #[inline(always)]
         move |s| {
-            let mut sums = [[s.splat(0.0)]];
-            for (block, x) in x.chunks_exact(B::WEIGHTS / BLOCK_LEN).enumerate() {
+            let groups = B::WEIGHTS / BLOCK_LEN;
+            let mut sums = [[s.splat(0.0)]; T];
+            for block in 0..x[0].len() / groups {
+                let mut x = x;
+                for t in 0..T {
+                    x[t] = &x[t][block * groups..][..groups];
+                }
                 decode_rows::<S, B>(
                     s,
                     weights,
@@ -53,27 +73,32 @@ fn multiply<S: Simd, B: Format>(
                     block..block + 1,
                     LANES * stride,
                     #[inline(always)]
-                    |index, group| {
-                        if S::HAS_DOT && group.raised[1] > 0 {
-                            return accumulate_raised(
-                                s,
-                                &group,
-                                B::OFFSET,
-                                &x[index],
-                                &mut sums[0][0],
-                            );
+                    |index, group, later| {
+                        if const { S::HAS_DOT && T == 1 } && group.raised[1] > 0 {
+                            (0..QUADS).for_each(|quad| later.prefetch(s, quad));
+                            let sums = &mut sums[0][0];
+                            return accumulate_raised(s, &group, B::OFFSET, &x[0][index], sums);
                         }
-                        accumulate::<S, B::Scheme, 1, 1>(
+                        let mut blocks = [&x[0][index]; T];
+                        for t in 0..T {
+                            blocks[t] = &x[t][index];
+                        }
+                        accumulate::<S, B::Scheme, 1, T>(
                             s,
                             [&group],
                             B::OFFSET,
-                            [&x[index]],
+                            blocks,
                             &mut sums,
+                            later,
                         );
                     },
                 );
             }
-            s.store_front(s.mul(sums[0][0], s.splat(scale)), out);
+            let mut out = [[0.0; LANES]; T];
+            for t in 0..T {
+                out[t] = s.to_array(sums[t][0]);
+            }
+            out
         },
-    );
+    )
 }

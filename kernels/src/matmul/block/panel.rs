@@ -80,9 +80,10 @@ fn unpack<S: Simd, B: Format>(
                 blocks,
                 ahead,
                 #[inline(always)]
-                |index, group| {
+                |index, group, later| {
                     let stored = &mut panel[index];
                     for quad in 0..QUADS {
+                        later.prefetch(s, quad);
                         stored.codes[quad] = s.to_bytes(group.codes(s, quad));
                     }
                     for part in 0..B::Scheme::PARTS {

@@ -6,11 +6,13 @@
 use super::QUADS;
 use super::sink::{Sink, extract_digits};
 use crate::matmul::input::Int8Group;
-use crate::simd::{Simd, dot_steps};
+use crate::simd::{Bytes, Simd, dot_steps};
 
 /// The partial sums of `T` tokens.
 pub(super) struct Dots<'a, S: Simd, const T: usize> {
     x: [&'a Int8Group; T],
+    /// Weights to ask for meanwhile, a line at a time. That is faster than a burst.
+    later: *const u8,
     /// Each token uses [`Self::CHAINS`] of its four.
     plain: [[S::Ints; 4]; T],
     /// Sums that are four times too large. It takes two to stay within 16 bits.
@@ -21,6 +23,8 @@ pub(super) struct Dots<'a, S: Simd, const T: usize> {
 }
 
 impl<'a, S: Simd, const T: usize> Dots<'a, S, T> {
+    /// The bytes that it asks for.
+    pub(super) const PREFETCHED: usize = QUADS / 4 * size_of::<Bytes>();
     /// How many sums share a token's dot products. With too few, each would wait for the last.
     const CHAINS: usize = match (S::HAS_DOT, S::WIDE) {
         (true, true) => 4usize.div_ceil(T),
@@ -29,10 +33,25 @@ impl<'a, S: Simd, const T: usize> Dots<'a, S, T> {
     };
 
     #[inline(always)]
-    pub(super) fn new(s: S, x: [&'a Int8Group; T]) -> Self {
+    pub(super) fn new(s: S, x: [&'a Int8Group; T], later: *const u8) -> Self {
         const { assert!(dot_steps::<S>(3) >= QUADS && dot_steps::<S>(4 * 3) >= QUADS / 4) };
         let zero = s.splat_i32(0);
-        Self { x, plain: [[zero; 4]; T], fourfold: [zero; 2], before: [zero; 2], after: [zero; 2] }
+        Self {
+            x,
+            later,
+            plain: [[zero; 4]; T],
+            fourfold: [zero; 2],
+            before: [zero; 2],
+            after: [zero; 2],
+        }
+    }
+
+    /// Every fourth quad asks for a line.
+    #[inline(always)]
+    fn prefetch(&self, s: S, quad: usize) {
+        if quad.is_multiple_of(4) {
+            s.prefetch_far(self.later.wrapping_add(quad * Self::PREFETCHED / QUADS));
+        }
     }
 
     /// The exact products with token `t`.
@@ -52,6 +71,7 @@ impl<'a, S: Simd, const T: usize> Dots<'a, S, T> {
 impl<S: Simd, const T: usize> Sink<S> for Dots<'_, S, T> {
     #[inline(always)]
     fn codes(&mut self, s: S, quad: usize, codes: S::Ints) {
+        self.prefetch(s, quad);
         for t in 0..T {
             step(s, &mut self.plain[t][quad % Self::CHAINS], codes, self.x[t].quad(quad));
         }
@@ -73,6 +93,7 @@ impl<S: Simd, const T: usize> Sink<S> for Dots<'_, S, T> {
         if const { T == 1 && S::DOT_TAKES_ANY_BYTE } {
             let mut fractions = bytes;
             for digit in 0..5 {
+                self.prefetch(s, first + digit * stride);
                 let values = self.x[0].quad(first + digit * stride);
                 step(s, &mut self.before[(first + digit) % 2], fractions, values);
                 fractions = s.add_i8(s.pin(s.add_i8(fractions, fractions)), fractions);

@@ -91,15 +91,18 @@ impl Rows<'_> {
                 let mut sums = [s.splat(0.0); T];
                 let mut differences = s.splat_i32(0);
                 for group in 0..groups {
-                    for offset in (0..LANES * P::BYTES).step_by(size_of::<Bytes>()) {
-                        s.prefetch_far(ahead.wrapping_add(group * LANES * P::BYTES + offset));
-                    }
+                    let later = ahead.wrapping_add(group * LANES * P::BYTES);
                     let mut x = [&tokens[0][group]; T];
                     for t in 0..T {
                         x[t] = &tokens[t][group];
                     }
-                    let mut dots = Dots::new(s, x);
+                    let mut dots = Dots::new(s, x, later);
                     let scales = P::decode(s, &weights[group * P::BYTES..], stride, &mut dots);
+                    for offset in
+                        (Dots::<S, T>::PREFETCHED..LANES * P::BYTES).step_by(size_of::<Bytes>())
+                    {
+                        s.prefetch_far(later.wrapping_add(offset));
+                    }
                     for t in 0..T {
                         sums[t] = add_scaled(s, sums[t], dots.finish(s, t), scales[0], x[t].scale);
                     }
