@@ -3,6 +3,7 @@
 use crate::attention::{self, Attend, Halves, HeadSize};
 use crate::delta_net::{self, DeltaRule, Tap};
 use crate::elementwise::{self, Activation, NotFinite, RopePairing};
+use crate::matmul::i2s::{self, SomeRows, columns};
 use crate::matmul::{self, Input, InputFormat, Layout, Matrix, MatrixKernels};
 use crate::screen::{self, Probe, Rotation};
 use crate::simd::{self, Bytes, Isa, Simd};
@@ -16,6 +17,10 @@ pub struct Kernels {
     pub isa: Isa,
     /// The kernels for a layout, and one of its [`Layout::input_formats`].
     pub matrix: fn(layout: Layout, format: InputFormat) -> MatrixKernels,
+    /// Multiplies some rows of an I2_S matrix with one token.
+    pub some_rows: Kernel<SomeRows>,
+    /// Multiplies an I2_S matrix, stored by columns, with what is not zero in one token.
+    pub live_columns: Kernel<columns::LiveColumns>,
     /// Stores one token's activations in `input`, in this format, beside any other formats.
     pub prepare:
         fn(values: &[f32], format: InputFormat, input: &mut Input) -> Result<(), NotFinite>,
@@ -66,6 +71,12 @@ impl Kernels {
             #[cfg(target_arch = "x86_64")]
             Isa::Scalar if Isa::has_fma() => Self::of::<Scalar<true>, Scalar<true>>(),
             #[cfg(target_arch = "aarch64")]
+            Isa::NeonI8mm => Self {
+                isa,
+                matrix: matmul::matrix_kernels::<Neon<false>, Neon<true>, Neon<true, true>>,
+                ..Self::of::<Neon<false>, Neon<true>>()
+            },
+            #[cfg(target_arch = "aarch64")]
             Isa::NeonDotprod => Self::of::<Neon<false>, Neon<true>>(),
             #[cfg(target_arch = "aarch64")]
             Isa::Neon => Self::of::<Neon<false>, Neon<false>>(),
@@ -83,7 +94,13 @@ impl Kernels {
     fn of<F: Simd, D: Simd>() -> Self {
         Self {
             isa: D::ISA,
-            matrix: matmul::matrix_kernels::<F, D>,
+            matrix: matmul::matrix_kernels::<F, D, D>,
+            some_rows: Kernel::new::<D>("i2s", "gemv_sparse_rows", i2s::some_rows::<D>),
+            live_columns: Kernel::new::<F>(
+                "i2s",
+                "gemv_sparse_columns",
+                columns::live_columns::<F>,
+            ),
             prepare: matmul::prepare::<F>,
             rms_norm: elementwise::rms_norm::<F>,
             gate: elementwise::gate::<F>,

@@ -67,6 +67,8 @@ fn a_seed_draws_its_recorded_tokens_on_every_isa() {
             [375, 848, 282, 433, 269, 912, 1030, 284, 458, 16, 1740, 375],
             "{isa}"
         );
+        // Only GEMMs multiply matrices.
+        let isa = if isa == Isa::NeonI8mm { Isa::NeonDotprod } else { isa };
         assert!(finish.kernels.contains(&format!("i2s_gemv_{isa}")), "{:?}", finish.kernels);
     }
 }

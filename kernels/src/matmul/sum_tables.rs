@@ -11,7 +11,8 @@ use crate::LANES;
 use crate::simd::{Bytes, Simd};
 
 /// One vector of tokens is enough: all that more of them share is the rows' indices.
-pub(super) const TILES: TallTiles = TallTiles { rows: 1280, min_tokens: TOKENS };
+pub(super) const TILES: TallTiles =
+    TallTiles { rows: 2560, min_rows: 640, min_tokens: TOKENS, max_tokens: 128 };
 
 /// The tokens in a vector: token t in the low half of lane t, and token t + 16 in the high half.
 pub(super) const TOKENS: usize = 2 * LANES;
@@ -19,8 +20,10 @@ pub(super) const TOKENS: usize = 2 * LANES;
 const ENTRIES: usize = 81;
 /// The tables in use at once, which make a *pass*: about a first-level cache.
 pub(super) const TABLES: usize = 8;
-/// With room for any byte as an index into the last table, lookups need no check.
-pub(super) const TABLES_LEN: usize = (TABLES - 1) * ENTRIES + 256;
+/// Rows keep an entry's offset in bytes, which is its index shifted this far.
+pub(super) const ENTRY_SHIFT: u32 = size_of::<Bytes>().ilog2();
+/// With room for any 16-bit offset into the last table, lookups need no check.
+pub(super) const TABLES_LEN: usize = (TABLES - 1) * ENTRIES + (1 << 16 >> ENTRY_SHIFT) + 1;
 
 pub(super) type Tables = [Bytes; TABLES_LEN];
 
@@ -87,21 +90,22 @@ pub(super) fn build<S: Simd>(
     );
 }
 
-/// Adds to a row's 16-bit sums the entry that `index` names in each table.
+/// Adds to a row's 16-bit sums the entry that lies at `offset` in each table.
 #[inline(always)]
 pub(super) fn add_entries<S: Simd>(
     s: S,
     mut sums: S::Ints,
     tables: &Tables,
-    index: impl Fn(usize) -> u8,
+    offset: impl Fn(usize) -> u16,
 ) -> S::Ints {
     for table in 0..TABLES {
-        sums = s.add_i16(sums, s.load_bytes(&tables[table * ENTRIES + usize::from(index(table))]));
+        let entry = &tables[table * ENTRIES..].as_flattened()[usize::from(offset(table))..];
+        sums = s.add_i16(sums, s.load_bytes(&entry.as_chunks().0[0]));
     }
     sums
 }
 
-/// The 16-bit sums of the first 16 tokens, and of the others, as 32 bits.
+/// The 16-bit sums in the lanes' low halves, and in their high halves, as 32 bits.
 #[inline(always)]
 pub(super) fn widen<S: Simd>(s: S, sums: S::Ints) -> [S::Ints; 2] {
     [s.sar(s.shl(sums, 16), 16), s.sar(sums, 16)]

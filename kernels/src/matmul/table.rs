@@ -7,8 +7,8 @@ use super::{float, i2s, sum_tables, ternary, tl};
 use crate::simd::Simd;
 use crate::{InputFormat, Kernel, Layout, Product};
 
-/// `D` serves the kernels that multiply int8, and `F` the rest.
-pub(crate) fn matrix_kernels<F: Simd, D: Simd>(
+/// `M` serves the ternary GEMMs, `D` the other kernels that multiply int8, and `F` the rest.
+pub(crate) fn matrix_kernels<F: Simd, D: Simd, M: Simd>(
     layout: Layout,
     format: InputFormat,
 ) -> MatrixKernels {
@@ -19,7 +19,10 @@ pub(crate) fn matrix_kernels<F: Simd, D: Simd>(
     fn blocks<F: Simd, D: Simd, B: block::Format>(layout: Layout) -> MatrixKernels {
         let gemv = block::gemv::<F, D, B>;
         let gemm = block::gemm::<F, D, B>;
-        MatrixKernels::new::<D>(layout, gemv, gemm, block::expand::<F, B>)
+        MatrixKernels {
+            gemv_max_tokens: block::gemv_max_tokens::<D>(),
+            ..MatrixKernels::new::<D>(layout, gemv, gemm, block::expand::<F, B>)
+        }
     }
     let in_groups = format == InputFormat::Int8Groups;
     match layout {
@@ -29,14 +32,16 @@ pub(crate) fn matrix_kernels<F: Simd, D: Simd>(
         Layout::I2s => MatrixKernels {
             gemv_max_tokens: i2s::GEMV_MAX_TOKENS,
             tall: tall_i2s::<F, D>(),
-            ..MatrixKernels::new::<D>(layout, i2s::gemv::<D>, i2s::gemm::<D>, ternary::expand)
+            gemv: Kernel::new::<D>("i2s", "gemv", i2s::gemv::<D>),
+            gemm: Kernel::new::<M>("i2s", "gemm", i2s::gemm::<M>),
+            expand: ternary::expand,
         },
         Layout::Tq1_0 => blocks::<F, D, low_bit::Tq1_0>(layout),
         Layout::Tq2_0 => blocks::<F, D, low_bit::Tq2_0>(layout),
         Layout::Q1_0 => blocks::<F, D, low_bit::Q1_0>(layout),
-        Layout::Q2_0 if in_groups => groups::<F, D, packing::Q2_0, low_bit::Q2_0>(),
-        Layout::Pq2_0 if in_groups => groups::<F, D, packing::Pq2_0, low_bit::Pq2_0>(),
-        Layout::Ptq1_0 if in_groups => groups::<F, D, packing::Ptq1_0, low_bit::Ptq1_0>(),
+        Layout::Q2_0 if in_groups => groups::<F, D, M, packing::Q2_0, low_bit::Q2_0>(),
+        Layout::Pq2_0 if in_groups => groups::<F, D, M, packing::Pq2_0, low_bit::Pq2_0>(),
+        Layout::Ptq1_0 if in_groups => groups::<F, D, M, packing::Ptq1_0, low_bit::Ptq1_0>(),
         Layout::Q2_0 => blocks::<F, D, low_bit::Q2_0>(layout),
         Layout::Pq2_0 => blocks::<F, D, low_bit::Pq2_0>(layout),
         Layout::Ptq1_0 => blocks::<F, D, low_bit::Ptq1_0>(layout),
@@ -60,7 +65,7 @@ pub(crate) fn matrix_kernels<F: Simd, D: Simd>(
 }
 
 /// `P` and `B` are one layout, read as groups and as blocks.
-fn groups<F: Simd, D: Simd, P: group::Packing, B: block::Format>() -> MatrixKernels {
+fn groups<F: Simd, D: Simd, M: Simd, P: group::Packing, B: block::Format>() -> MatrixKernels {
     let kernel = |operation, run: Product| Kernel::new::<D>(P::LAYOUT.name(), operation, run);
     let tall = if const { D::HAS_DOT } {
         None
@@ -72,7 +77,7 @@ fn groups<F: Simd, D: Simd, P: group::Packing, B: block::Format>() -> MatrixKern
     };
     MatrixKernels {
         gemv: kernel("gemv_groups", group::gemv::<F, D, P>),
-        gemm: kernel("gemm_groups", group::gemm::<F, D, P>),
+        gemm: Kernel::new::<M>(P::LAYOUT.name(), "gemm_groups", group::gemm::<F, M, P>),
         tall,
         expand: block::expand::<F, B>,
         gemv_max_tokens: group::GEMV_MAX_TOKENS,

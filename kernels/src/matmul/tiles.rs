@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use crate::LANES;
+
 /// Every kernel's register tile divides this many rows.
 const PANEL_ROWS: usize = 64;
 
@@ -35,10 +37,17 @@ pub(crate) fn small_tiles(tokens: usize, rows: usize, threads: usize) -> TileSha
     const TOKEN_STEP: usize = 60;
 
     let wanted_tiles = 12 * threads;
+    // A few tokens cannot be cut, so for many threads their tiles get shorter than a panel.
+    let step = match tokens {
+        _ if rows >= 4 * threads * PANEL_ROWS => PANEL_ROWS,
+        1 => LANES,
+        ..=SMALL_BATCH_TOKENS => 2 * LANES,
+        _ => PANEL_ROWS,
+    };
     let tile_rows = (rows / wanted_tiles)
         .min(MAX_OUTPUTS / tokens)
-        .clamp(PANEL_ROWS, MAX_ROWS)
-        .next_multiple_of(PANEL_ROWS);
+        .clamp(step, MAX_ROWS)
+        .next_multiple_of(step);
     // Tokens are cut only when the rows alone give a thread fewer than four tiles.
     let token_cuts = (4 * threads).div_ceil(rows.div_ceil(tile_rows));
     TileShape { tokens: tokens.div_ceil(token_cuts).next_multiple_of(TOKEN_STEP), rows: tile_rows }
@@ -48,8 +57,12 @@ pub(crate) fn small_tiles(tokens: usize, rows: usize, threads: usize) -> TileSha
 /// rows repay.
 #[derive(Clone, Copy)]
 pub(crate) struct TallTiles {
-    /// The rows that it likes in a tile. It still gains with half as many.
+    /// The rows that it likes in a tile.
     pub(crate) rows: usize,
+    /// The fewest with which it still gains: half of those, or a quarter.
+    pub(crate) min_rows: usize,
+    /// The most tokens in a tile, which keeps its tables or sums within the second-level cache.
+    pub(crate) max_tokens: usize,
     /// The fewest tokens that a batch may be cut down to.
     pub(crate) min_tokens: usize,
 }
@@ -59,8 +72,6 @@ impl TallTiles {
     const TOKEN_STEP: usize = 32;
     /// In a smaller batch, the other kernels are faster.
     const MIN_BATCH: usize = 48;
-    /// Keeps the tables, or the sums, within the second-level cache.
-    const MAX_TOKENS: usize = 128;
 
     /// `None` if the product is too small, or too small for this many threads.
     pub(super) fn fit(self, tokens: usize, rows: usize, threads: usize) -> Option<TileShape> {
@@ -75,13 +86,13 @@ impl TallTiles {
         }
     }
 
-    /// Keeps as many tokens together as fit, with the liked rows or else half of them, if those
+    /// Keeps as many tokens together as fit, with the liked rows or else fewer, if those
     /// tiles share out evenly.
     fn cut_rows(self, tokens: usize, rows: usize, threads: usize) -> Option<TileShape> {
-        let token_cuts = tokens.div_ceil(Self::MAX_TOKENS);
+        let token_cuts = tokens.div_ceil(self.max_tokens);
         let is_even =
             |tiles: usize| tiles >= 4 * threads || (tiles > 0 && tiles.is_multiple_of(threads));
-        let row_cuts = [rows / self.rows, 2 * rows / self.rows]
+        let row_cuts = [rows / self.rows, 2 * rows / self.rows, rows / self.min_rows]
             .into_iter()
             .find(|row_cuts| is_even(row_cuts * token_cuts))?;
         Some(TileShape {
@@ -100,8 +111,8 @@ impl TallTiles {
         let keeps_threads_busy = |tile: &TileShape| {
             tile.count(tokens, rows) >= threads && 8 * tokens * rows >= 7 * threads * load(tile)
         };
-        let token_counts = (self.min_tokens..=Self::MAX_TOKENS).step_by(Self::TOKEN_STEP);
-        let row_counts = (self.rows / 2..=rows.min(2 * self.rows)).step_by(PANEL_ROWS);
+        let token_counts = (self.min_tokens..=self.max_tokens).step_by(Self::TOKEN_STEP);
+        let row_counts = (self.min_rows..=rows.min(2 * self.rows)).step_by(PANEL_ROWS);
         row_counts
             .flat_map(|rows| token_counts.clone().map(move |tokens| TileShape { tokens, rows }))
             .filter(keeps_threads_busy)

@@ -40,6 +40,9 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
         add_i8(a: Ints, b: Ints) -> Ints = _mm256_add_epi8;
         add_i16(a: Ints, b: Ints) -> Ints = _mm256_add_epi16;
         mul_i16(a: Ints, b: Ints) -> Ints = _mm256_mullo_epi16;
+        dot_pairs(codes: Ints, values: Ints) -> Ints = _mm256_maddubs_epi16;
+        zip_low(a: Ints, b: Ints) -> Ints = _mm256_unpacklo_epi8;
+        zip_high(a: Ints, b: Ints) -> Ints = _mm256_unpackhi_epi8;
     }
 
     #[inline(always)]

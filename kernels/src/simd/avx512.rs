@@ -38,6 +38,9 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
         add_i8(a: Ints, b: Ints) -> Ints = _mm512_add_epi8;
         add_i16(a: Ints, b: Ints) -> Ints = _mm512_add_epi16;
         mul_i16(a: Ints, b: Ints) -> Ints = _mm512_mullo_epi16;
+        dot_pairs(codes: Ints, values: Ints) -> Ints = _mm512_maddubs_epi16;
+        zip_low(a: Ints, b: Ints) -> Ints = _mm512_unpacklo_epi8;
+        zip_high(a: Ints, b: Ints) -> Ints = _mm512_unpackhi_epi8;
     }
 
     #[inline(always)]

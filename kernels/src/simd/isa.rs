@@ -21,6 +21,8 @@ pub enum Isa {
     Neon,
     /// Arm with int8 dot products.
     NeonDotprod,
+    /// Arm with int8 matrix multiplication too.
+    NeonI8mm,
 }
 
 /// A name that no instruction set has.
@@ -29,7 +31,7 @@ pub enum Isa {
 pub struct UnknownIsa(String);
 
 impl Isa {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::Scalar,
         Self::Avx2,
         Self::AvxVnni,
@@ -37,6 +39,7 @@ impl Isa {
         Self::Avx512Vnni,
         Self::Neon,
         Self::NeonDotprod,
+        Self::NeonI8mm,
     ];
 
     /// Every instruction set, the slowest of each architecture first. Releases may add more.
@@ -54,6 +57,7 @@ impl Isa {
             Self::Avx512Vnni => "avx512vnni",
             Self::Neon => "neon",
             Self::NeonDotprod => "neon-dotprod",
+            Self::NeonI8mm => "neon-i8mm",
         }
     }
 
@@ -83,6 +87,8 @@ impl Isa {
             Self::Neon => has!("neon"),
             #[cfg(target_arch = "aarch64")]
             Self::NeonDotprod => has!("neon") && has!("dotprod"),
+            #[cfg(target_arch = "aarch64")]
+            Self::NeonI8mm => Self::NeonDotprod.is_supported() && has!("i8mm"),
             _ => false,
         }
     }

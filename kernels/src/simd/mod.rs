@@ -41,6 +41,10 @@ pub(crate) trait Simd: Copy + 'static {
     const HAS_DOT: bool;
     /// Whether [`Simd::dot_step`] also takes codes from 128 to 255.
     const DOT_TAKES_ANY_BYTE: bool = false;
+    /// How many quads [`Simd::dot_quad`] picks from: one or four.
+    const QUADS_AT_ONCE: usize = 1;
+    /// Whether [`Simd::square_step`] is faster than its four dot products.
+    const HAS_SQUARES: bool = false;
     /// What [`Simd::dot_signed`] adds to each code, where the instruction wants them unsigned.
     const SIGNED_BIAS: i32 = 0;
 
@@ -87,6 +91,14 @@ pub(crate) trait Simd: Copy + 'static {
     /// Adds to each 32-bit lane of `sums` the dot product of its four `values`, within ±127, with
     /// its four `codes`, which are any signed bytes, each plus [`Simd::SIGNED_BIAS`].
     fn dot_signed(self, sums: Self::Ints, codes: Self::Ints, values: Self::Ints) -> Self::Ints;
+
+    /// Each 16-bit lane is the dot product of its two `codes`, each at most 127, with its two
+    /// signed `values`.
+    fn dot_pairs(self, codes: Self::Ints, values: Self::Ints) -> Self::Ints;
+    /// Of each 16 bytes, the first eight of `a` and of `b`, in turn.
+    fn zip_low(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    /// The same with the last eight.
+    fn zip_high(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
 
     /// Shifts each 32-bit lane right, keeping its sign.
     fn sar(self, a: Self::Ints, bits: u32) -> Self::Ints;
@@ -139,6 +151,47 @@ pub(crate) trait Simd: Copy + 'static {
     #[inline(always)]
     fn pin(self, a: Self::Ints) -> Self::Ints {
         a
+    }
+
+    /// [`Simd::dot_step`] with the same quad in every lane: quad `I` of [`Simd::QUADS_AT_ONCE`].
+    #[inline(always)]
+    fn dot_quad<const I: usize>(
+        self,
+        partial: Self::Ints,
+        codes: Self::Ints,
+        quads: &[[u8; 4]],
+    ) -> Self::Ints {
+        self.dot_step(partial, codes, self.splat_quad(quads[I]))
+    }
+
+    /// Arranges two quads of 16 rows for [`Simd::square_step`].
+    #[inline(always)]
+    fn pair_rows(self, quads: [Self::Ints; 2]) -> [Self::Ints; 2] {
+        quads
+    }
+
+    /// Adds the products of those rows with eight values of each of two tokens. Only
+    /// [`Simd::square_finish`] can read the sums.
+    #[inline(always)]
+    fn square_step(
+        self,
+        mut sums: [Self::Ints; 2],
+        rows: [Self::Ints; 2],
+        tokens: [[u8; 8]; 2],
+    ) -> [Self::Ints; 2] {
+        for (sum, values) in sums.iter_mut().zip(&tokens) {
+            for (codes, &quad) in rows.into_iter().zip(values.as_chunks().0) {
+                let products = self.dot_step(self.splat_i32(0), codes, self.splat_quad(quad));
+                *sum = self.add_i32(*sum, self.dot_finish(products));
+            }
+        }
+        sums
+    }
+
+    /// Each token's sums, with a row in each lane.
+    #[inline(always)]
+    fn square_finish(self, sums: [Self::Ints; 2]) -> [Self::Ints; 2] {
+        sums
     }
 
     /// Repeats four bytes in every lane.
@@ -255,3 +308,17 @@ macro_rules! in_groups {
     }};
 }
 pub(crate) use in_groups;
+
+/// Runs `body` with each index below [`Simd::QUADS_AT_ONCE`] as a constant.
+macro_rules! each_quad {
+    ($simd:ty, |$index:ident| $body:expr) => {
+        each_quad!($simd, $index, $body, 0 1 2 3)
+    };
+    ($simd:ty, $index:ident, $body:expr, $($value:literal)+) => {{
+        $(if const { $value < <$simd>::QUADS_AT_ONCE } {
+            const $index: usize = $value;
+            $body
+        })+
+    }};
+}
+pub(crate) use each_quad;

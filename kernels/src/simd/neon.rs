@@ -8,12 +8,18 @@ use bytemuck::must_cast;
 use super::{Bytes, Simd, Strided, enter, per_register};
 use crate::{Isa, LANES};
 
-/// NEON, with or without `sdot`.
+/// NEON, with or without `sdot`, and `smmla`.
 #[derive(Clone, Copy)]
-pub(crate) struct Neon<const DOTPROD: bool>(());
+pub(crate) struct Neon<const DOTPROD: bool, const I8MM: bool = false>(());
 
-impl<const DOTPROD: bool> Simd for Neon<DOTPROD> {
-    const ISA: Isa = if DOTPROD { Isa::NeonDotprod } else { Isa::Neon };
+impl<const DOTPROD: bool, const I8MM: bool> Simd for Neon<DOTPROD, I8MM> {
+    const ISA: Isa = match (DOTPROD, I8MM) {
+        (_, true) => Isa::NeonI8mm,
+        (true, _) => Isa::NeonDotprod,
+        _ => Isa::Neon,
+    };
+    const QUADS_AT_ONCE: usize = if DOTPROD { 4 } else { 1 };
+    const HAS_SQUARES: bool = I8MM;
     const WIDE: bool = false;
     const HAS_DOT: bool = DOTPROD;
 
@@ -35,6 +41,9 @@ impl<const DOTPROD: bool> Simd for Neon<DOTPROD> {
         add_i8(a: Ints, b: Ints) -> Ints = |a, b| must_cast(vaddq_s8(must_cast(a), must_cast(b)));
         add_i16(a: Ints, b: Ints) -> Ints = |a, b| must_cast(vaddq_s16(must_cast(a), must_cast(b)));
         mul_i16(a: Ints, b: Ints) -> Ints = |a, b| must_cast(vmulq_s16(must_cast(a), must_cast(b)));
+        dot_pairs(codes: Ints, values: Ints) -> Ints = |a, b| must_cast(dot_pairs(must_cast(a), must_cast(b)));
+        zip_low(a: Ints, b: Ints) -> Ints = |a, b| must_cast(vzip1q_u8(must_cast(a), must_cast(b)));
+        zip_high(a: Ints, b: Ints) -> Ints = |a, b| must_cast(vzip2q_u8(must_cast(a), must_cast(b)));
         high_bytes(even: Ints, odd: Ints) -> Ints = |a, b| must_cast(vtrn2q_u8(must_cast(a), must_cast(b)));
     }
 
@@ -133,9 +142,7 @@ impl<const DOTPROD: bool> Simd for Neon<DOTPROD> {
                 if DOTPROD {
                     sdot(partial[i], codes, values)
                 } else {
-                    let low = vmull_s8(vget_low_s8(codes), vget_low_s8(values));
-                    let pairs = vpaddq_s16(low, vmull_high_s8(codes, values));
-                    must_cast(vaddq_s16(must_cast(partial[i]), pairs))
+                    must_cast(vaddq_s16(must_cast(partial[i]), dot_pairs(codes, values)))
                 }
             };
         }
@@ -160,6 +167,72 @@ impl<const DOTPROD: bool> Simd for Neon<DOTPROD> {
         }
         // One step is at most 2 × 128 × 127 in each 16-bit sum, which fits.
         self.add_i32(sums, self.dot_finish(self.dot_step(self.splat_i32(0), codes, values)))
+    }
+
+    /// `sdot` picks the quad itself, which saves repeating it on a vector pipe.
+    #[inline(always)]
+    fn dot_quad<const I: usize>(
+        self,
+        mut partial: Self::Ints,
+        codes: Self::Ints,
+        quads: &[[u8; 4]],
+    ) -> Self::Ints {
+        if !DOTPROD {
+            return self.dot_step(partial, codes, self.splat_quad(quads[I]));
+        }
+        let quads: int32x4_t = must_cast(quads.as_chunks::<4>().0[0]);
+        for (sums, codes) in partial.iter_mut().zip(codes) {
+            // SAFETY: `self` proves that the CPU has dotprod.
+            *sums = unsafe { sdot_by_quad::<I>(*sums, codes, quads) };
+        }
+        partial
+    }
+
+    /// A register gets eight codes of one row, then eight of the next.
+    #[inline(always)]
+    fn pair_rows(self, [mut low, mut high]: [Self::Ints; 2]) -> [Self::Ints; 2] {
+        for i in 0..4 {
+            // SAFETY: `self` proves that the CPU has NEON.
+            (low[i], high[i]) =
+                unsafe { (vzip1q_s32(low[i], high[i]), vzip2q_s32(low[i], high[i])) };
+        }
+        [low, high]
+    }
+
+    /// A register's sums are those of its first row with both tokens, then of its second.
+    #[inline(always)]
+    fn square_step(
+        self,
+        mut sums: [Self::Ints; 2],
+        rows: [Self::Ints; 2],
+        tokens: [[u8; 8]; 2],
+    ) -> [Self::Ints; 2] {
+        assert!(I8MM);
+        let tokens: int8x16_t = must_cast(tokens);
+        for (sums, &rows) in sums.as_flattened_mut().iter_mut().zip(rows.as_flattened()) {
+            // SAFETY: `self` proves that the CPU has the instruction, which touches only registers.
+            unsafe {
+                asm!(
+                    ".arch_extension i8mm",
+                    "smmla {:v}.4s, {:v}.16b, {:v}.16b",
+                    inout(vreg) *sums,
+                    in(vreg) rows,
+                    in(vreg) tokens,
+                    options(pure, nomem, nostack, preserves_flags),
+                );
+            }
+        }
+        sums
+    }
+
+    #[inline(always)]
+    fn square_finish(self, [mut low, mut high]: [Self::Ints; 2]) -> [Self::Ints; 2] {
+        for i in 0..4 {
+            // SAFETY: `self` proves that the CPU has NEON.
+            (low[i], high[i]) =
+                unsafe { (vuzp1q_s32(low[i], high[i]), vuzp2q_s32(low[i], high[i])) };
+        }
+        [low, high]
     }
 
     #[inline(always)]
@@ -253,6 +326,12 @@ impl<const DOTPROD: bool> Simd for Neon<DOTPROD> {
     }
 }
 
+#[inline]
+#[target_feature(enable = "neon")]
+fn dot_pairs(a: int8x16_t, b: int8x16_t) -> int16x8_t {
+    vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b))
+}
+
 /// The intrinsic for this instruction is not stable yet.
 #[inline]
 #[target_feature(enable = "neon,dotprod")]
@@ -264,6 +343,27 @@ fn sdot(mut sums: int32x4_t, a: int8x16_t, b: int8x16_t) -> int32x4_t {
             inout(vreg) sums,
             in(vreg) a,
             in(vreg) b,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    sums
+}
+
+#[inline]
+#[target_feature(enable = "neon,dotprod")]
+fn sdot_by_quad<const INDEX: usize>(
+    mut sums: int32x4_t,
+    a: int32x4_t,
+    quads: int32x4_t,
+) -> int32x4_t {
+    // SAFETY: the target feature guarantees the instruction, which touches only registers.
+    unsafe {
+        asm!(
+            "sdot {:v}.4s, {:v}.16b, {:v}.4b[{}]",
+            inout(vreg) sums,
+            in(vreg) a,
+            in(vreg) quads,
+            const INDEX,
             options(pure, nomem, nostack, preserves_flags),
         );
     }

@@ -208,6 +208,26 @@ impl<const FMA: bool> Simd for Scalar<FMA> {
     }
 
     #[inline(never)]
+    fn dot_pairs(self, codes: Self::Ints, values: Self::Ints) -> Self::Ints {
+        let codes = self.to_bytes(codes);
+        let values = self.to_bytes(values);
+        let product = |i: usize| i16::from(codes[i]) * i16::from(values[i] as i8);
+        must_cast::<Words, _>(from_fn(|i| product(2 * i) + product(2 * i + 1)))
+    }
+
+    #[inline(never)]
+    fn zip_low(self, a: Self::Ints, b: Self::Ints) -> Self::Ints {
+        let both = [self.to_bytes(a), self.to_bytes(b)];
+        must_cast::<Bytes, _>(from_fn(|i| both[i % 2][i / 16 * 16 + i % 16 / 2]))
+    }
+
+    #[inline(never)]
+    fn zip_high(self, a: Self::Ints, b: Self::Ints) -> Self::Ints {
+        let both = [self.to_bytes(a), self.to_bytes(b)];
+        must_cast::<Bytes, _>(from_fn(|i| both[i % 2][i / 16 * 16 + i % 16 / 2 + 8]))
+    }
+
+    #[inline(never)]
     fn high_bytes(self, even: Self::Ints, odd: Self::Ints) -> Self::Ints {
         let even = self.to_bytes(even);
         let odd = self.to_bytes(odd);

@@ -9,6 +9,7 @@ mod plans;
 mod quantizing;
 mod roll_call;
 mod screen;
+mod sparse;
 #[path = "../support/mod.rs"]
 mod support;
 mod vectors;

@@ -40,9 +40,10 @@ fn one_and_two_threads_keep_the_measured_plans() {
         (Layout::I2s, [13, 6912, 2], "gemm", [60, 320]),
         (Layout::I2s, [47, 2560, 2], "gemm", [60, 128]),
         (Layout::I2s, [48, 2560, 2], "gemm_tables", [64, 1280]),
-        (Layout::I2s, [128, 3840, 1], "gemm_tables", [128, 1280]),
+        (Layout::I2s, [128, 3840, 1], "gemm_tables", [128, 3840]),
+        (Layout::I2s, [256, 2560, 2], "gemm_tables", [128, 2560]),
         (Layout::I2s, [128, 3840, 2], "gemm_tables", [128, 640]),
-        (Layout::I2s, [512, 6912, 2], "gemm_tables", [128, 1408]),
+        (Layout::I2s, [512, 6912, 2], "gemm_tables", [128, 3456]),
         (Layout::I2s, [128, 640, 2], "gemm", [180, 64]),
         (Layout::I2s, [512, 576, 1], "gemm", [540, 64]),
         (tl2(), [512, 6912, 2], "gemm", [128, 704]),
@@ -98,6 +99,13 @@ fn groups_share_one_decoding_among_few_tokens_and_use_tables_for_many() {
 }
 
 #[test]
+fn one_token_makes_two_tiles_for_each_of_64_threads() {
+    for rows in BITNET_ROWS {
+        assert!(tile_sizes(scalar(Layout::I2s).plan(1, rows, 64).tile, 1, rows).len() >= 2 * 64);
+    }
+}
+
+#[test]
 fn tall_tiles_give_way_when_threads_would_idle() {
     // Tall tiles of 32 tokens by 320 rows would be work for only 16 threads.
     let set = scalar(tl2());
@@ -132,7 +140,8 @@ proptest! {
         for layout in [Layout::I2s, tl2(), Layout::Q4_K] {
             let set = matrix_kernels(&every_isa().last().unwrap(), layout);
             let plan = set.plan(tokens, rows, threads);
-            assert!(plan.tile.tokens > 0 && plan.tile.rows > 0 && plan.tile.rows.is_multiple_of(64));
+            assert!(plan.tile.tokens > 0 && plan.tile.rows > 0);
+            assert!(plan.tile.rows.is_multiple_of(if tokens > SMALL_BATCH_TOKENS { 64 } else { LANES }));
             assert_eq!(set.kernel_for(&plan).id, plan.kernel.id);
             if rows >= 64 * threads {
                 let tiles = tile_sizes(plan.tile, tokens, rows).len();

@@ -21,7 +21,8 @@ fn a_receipt_names_the_best_i2s_kernels_and_holds_no_secret() {
     assert!(!receipt.to_string().contains(secret));
     assert_eq!(receipt["environment"], json!({ "BITNET_SEED": "9" }));
     let kernels = receipt["kernels"].as_array().unwrap();
-    assert!(kernels.contains(&json!(format!("i2s_gemv_{}", Isa::best()))), "{kernels:?}");
+    let for_gemv = Isa::supported().filter(|&isa| isa != Isa::NeonI8mm).last().unwrap();
+    assert!(kernels.contains(&json!(format!("i2s_gemv_{for_gemv}"))), "{kernels:?}");
 }
 
 #[test]

@@ -16,6 +16,6 @@ mod scales;
 
 pub(crate) use format::{Format, sixteen_rows};
 pub(crate) use gemm::gemm;
-pub(crate) use gemv::gemv;
+pub(crate) use gemv::{gemv, gemv_max_tokens};
 pub(crate) use panel::expand;
 pub(crate) use scales::{check_scales, scale_bytes};

@@ -6,7 +6,8 @@ use super::panel::{Decoder, Stored};
 use super::{Packing, QUADS, add_scaled, halves, pairs};
 use crate::matmul::block::sixteen_rows;
 use crate::matmul::input::{GROUP_LEN, Int8Group};
-use crate::simd::{Bytes, Simd, dot_steps, in_groups};
+use crate::matmul::squares;
+use crate::simd::{Bytes, Simd, dot_steps, each_quad, in_groups};
 use crate::{Column, Input, Isa, LANES, MatrixView, Scratch};
 
 /// The groups in a panel. With fewer, each token's activations come in runs too short to stream.
@@ -79,6 +80,9 @@ fn by_panels<S: Simd, const V: usize>(
                     pairs::prepare::<S>(&mut stored[v * capacity..][..len]);
                 }
             }
+            if const { S::HAS_SQUARES } && one_scale {
+                stored[..len].iter_mut().for_each(|group| squares::prepare::<S>(&mut group.codes));
+            }
             // A vector past the last row repeats the one before, and is never stored.
             let vectors =
                 std::array::from_fn(|v| &stored[v.min((height - 1) / LANES) * capacity..][..len]);
@@ -113,6 +117,8 @@ fn all_tokens<S: Simd, const V: usize>(
     }
     if const { pairs::can_run::<S>() } && in_pairs {
         tiles!([4, 2, 1], true);
+    } else if const { S::HAS_SQUARES } {
+        tiles!([4, 2, 1], false);
     } else if const { S::WIDE } {
         tiles!([6, 2, 1], false);
     } else if const { matches!(S::ISA, Isa::Scalar) } {
@@ -184,13 +190,24 @@ fn dot_products<S: Simd, const V: usize, const T: usize>(
 ) -> [[S::Ints; V]; T] {
     const { assert!(dot_steps::<S>(3) >= QUADS) };
     let mut dots = [[s.splat_i32(0); V]; T];
-    for quad in 0..QUADS {
+    if const { S::HAS_SQUARES && V == 1 } {
+        let sums = squares::dot_products(s, &weights[0].codes, x.map(|x| &x.values[..]));
         for t in 0..T {
-            let values = s.splat_quad(x[t].quad(quad));
-            for v in 0..V {
-                dots[t][v] = s.dot_step(dots[t][v], s.load_bytes(&weights[v].codes[quad]), values);
-            }
+            dots[t][0] = s.add_i32(sums[t], s.splat_i32(x[t].offset));
         }
+        return dots;
+    }
+    for step in 0..QUADS / S::QUADS_AT_ONCE {
+        let first = step * S::QUADS_AT_ONCE;
+        each_quad!(S, |I| {
+            for t in 0..T {
+                let quads = &x[t].values.as_chunks().0[first..];
+                for v in 0..V {
+                    let codes = s.load_bytes(&weights[v].codes[first + I]);
+                    dots[t][v] = s.dot_quad::<I>(dots[t][v], codes, quads);
+                }
+            }
+        });
     }
     for t in 0..T {
         for v in 0..V {

@@ -9,7 +9,7 @@ use super::panel::{Decoder, Stored};
 use super::{Packing, QUADS, add_scaled, gemm};
 use crate::matmul::block::sixteen_rows;
 use crate::matmul::input::GROUP_LEN;
-use crate::matmul::sum_tables::{self, TABLES, TABLES_LEN, TOKENS, Tables, Totals};
+use crate::matmul::sum_tables::{self, ENTRY_SHIFT, TABLES, TABLES_LEN, TOKENS, Tables, Totals};
 use crate::simd::{Bytes, Simd};
 use crate::{Column, Input, LANES, MatrixView, Scratch};
 
@@ -17,14 +17,14 @@ const PASSES: usize = QUADS / TABLES;
 /// The groups that are decoded together: about a cache line of each row.
 const SPAN: usize = 2;
 
-/// One pass's indices for 16 rows, as `[table / 4][row][table % 4]`.
-type Indices = [[[u8; 4]; LANES]; TABLES / 4];
+/// One pass's offsets for 16 rows. A lane holds those into two tables.
+type Offsets = [[u32; LANES]; TABLES / 2];
 
 /// One group of 16 rows, ready for lookups.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Indexed {
-    passes: [Indices; PASSES],
+    passes: [Offsets; PASSES],
     scales: Column,
 }
 
@@ -112,7 +112,7 @@ fn with_trits<S: Simd>(
     true
 }
 
-/// Turns each quad into its index in a table, and returns whether all the weights are trits.
+/// Turns each quad into its offset in a table, and returns whether all the weights are trits.
 fn index<S: Simd>(stored: &Stored, out: &mut Indexed) -> bool {
     S::enter(
         #[inline(always)]
@@ -120,15 +120,15 @@ fn index<S: Simd>(stored: &Stored, out: &mut Indexed) -> bool {
             let zero = s.splat_i32(0);
             let mut successors = zero;
             let words = out.passes.as_flattened_mut();
-            for (quads, word) in stored.codes.as_chunks::<4>().0.iter().zip(words) {
-                let mut indices = zero;
-                for byte in 0..4 {
-                    let codes = s.load_bytes(&quads[byte]);
+            for (quads, word) in stored.codes.as_chunks::<2>().0.iter().zip(words) {
+                let mut offsets = zero;
+                for half in 0..2 {
+                    let codes = s.load_bytes(&quads[half]);
                     let index = s.dot_finish(s.dot_step(zero, codes, s.splat_quad([27, 9, 3, 1])));
-                    indices = s.or(indices, s.shl(index, 8 * byte as u32));
+                    offsets = s.or(offsets, s.shl(index, 16 * half as u32 + ENTRY_SHIFT));
                     successors = s.or(successors, s.add_i8(codes, s.splat_quad([1; 4])));
                 }
-                *word = must_cast(indices);
+                *word = must_cast(offsets);
             }
             out.scales = stored.scales[0];
             // Only the code 3 is followed by 4.
@@ -153,11 +153,11 @@ fn look_up<S: Simd, const FIRST: bool, const LAST: bool>(
             let partials = partials.as_chunks_mut::<LANES>().0;
             let totals = totals.as_chunks_mut::<LANES>().0;
             for ((indexed, partials), totals) in indexed.iter().zip(partials).zip(totals) {
-                let indices = &indexed.passes[pass];
+                let offsets = &indexed.passes[pass];
                 for row in 0..LANES {
                     let sum = if FIRST { s.splat_i32(0) } else { s.load_bytes(&partials[row]) };
                     let sum = sum_tables::add_entries(s, sum, tables, |table| {
-                        indices[table / 4][row][table % 4]
+                        (offsets[table / 2][row] >> (table % 2 * 16)) as u16
                     });
                     if LAST {
                         let dots = sum_tables::widen(s, sum);

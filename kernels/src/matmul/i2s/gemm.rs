@@ -6,7 +6,8 @@
 use std::ops::Range;
 
 use super::{RUN, RUN_BYTES, row_bytes};
-use crate::simd::{Bytes, Simd, dot_steps, in_groups};
+use crate::matmul::squares;
+use crate::simd::{Bytes, Simd, dot_steps, each_quad, in_groups};
 use crate::{Input, LANES, MatrixView, Scratch};
 
 pub(crate) fn gemm<S: Simd>(
@@ -45,10 +46,16 @@ fn by_panels<S: Simd, const V: usize>(
             packed = spare;
         }
         unpack::<S, V>(packed, stride, panel);
+        if const { S::HAS_SQUARES } {
+            squares::prepare::<S>(panel.as_flattened_mut());
+        }
 
         let out = &mut out[first_row - rows.start..];
         let tile = Tile { panel, scale: matrix.scale, height, out_stride: width };
-        if S::WIDE {
+        if const { S::HAS_SQUARES } {
+            in_groups!(inputs.len(), [4, 2, 1], |first, T| tile
+                .multiply::<S, T>(&inputs[first..], &mut out[first * width..]));
+        } else if const { S::WIDE } {
             in_groups!(inputs.len(), [6, 2, 1], |first, T| tile
                 .multiply::<S, T>(&inputs[first..], &mut out[first * width..]));
         } else {
@@ -65,6 +72,11 @@ fn unpack<S: Simd, const V: usize>(packed: &[u8], stride: usize, panel: &mut [[B
         |s| {
             for (run, quads) in panel.as_chunks_mut::<{ RUN / 4 }>().0.iter_mut().enumerate() {
                 for v in 0..V {
+                    // Sixteen short streams defeat the hardware's prefetcher.
+                    let later = V * LANES * stride + (run * V + v) * LANES * RUN_BYTES;
+                    for line in (0..LANES * RUN_BYTES).step_by(size_of::<Bytes>()) {
+                        s.prefetch_far(packed.as_ptr().wrapping_add(later + line));
+                    }
                     for half in 0..2 {
                         let at = v * LANES * stride + run * RUN_BYTES + 16 * half;
                         let words = s.load_transposed(&packed[at..], stride);
@@ -95,29 +107,7 @@ impl<const V: usize> Tile<'_, V> {
         S::enter(
             #[inline(always)]
             |s| {
-                let mut dots = [[s.splat_i32(0); V]; T];
-                for (index, span) in self.panel.chunks(dot_steps::<S>(2)).enumerate() {
-                    let mut x: [&[[u8; 4]]; T] = [&[]; T];
-                    for t in 0..T {
-                        x[t] = &inputs[t].int8.values.as_chunks().0[index * dot_steps::<S>(2)..]
-                            [..span.len()];
-                    }
-                    let mut partial = [[s.splat_i32(0); V]; T];
-                    for i in 0..span.len() {
-                        for t in 0..T {
-                            let values = s.splat_quad(x[t][i]);
-                            for v in 0..V {
-                                partial[t][v] =
-                                    s.dot_step(partial[t][v], s.load_bytes(&span[i][v]), values);
-                            }
-                        }
-                    }
-                    for t in 0..T {
-                        for v in 0..V {
-                            dots[t][v] = s.add_i32(dots[t][v], s.dot_finish(partial[t][v]));
-                        }
-                    }
-                }
+                let dots = self.dot_products::<S, T>(s, inputs);
                 for t in 0..T {
                     let input = &inputs[t].int8;
                     let out = &mut out[t * self.out_stride..][..self.height];
@@ -128,5 +118,39 @@ impl<const V: usize> Tile<'_, V> {
                 }
             },
         );
+    }
+
+    #[inline(always)]
+    fn dot_products<S: Simd, const T: usize>(&self, s: S, inputs: &[Input]) -> [[S::Ints; V]; T] {
+        if const { S::HAS_SQUARES && V == 1 } {
+            let x = std::array::from_fn(|t| &inputs[t].int8.values[..]);
+            return squares::dot_products(s, self.panel.as_flattened(), x).map(|dots| [dots; V]);
+        }
+        let span_len = dot_steps::<S>(2) / 4 * 4;
+        let mut dots = [[s.splat_i32(0); V]; T];
+        for (index, span) in self.panel.chunks(span_len).enumerate() {
+            let mut x: [&[[u8; 4]]; T] = [&[]; T];
+            for t in 0..T {
+                x[t] = &inputs[t].int8.values.as_chunks().0[index * span_len..][..span.len()];
+            }
+            let mut partial = [[s.splat_i32(0); V]; T];
+            for step in 0..span.len() / S::QUADS_AT_ONCE {
+                let first = step * S::QUADS_AT_ONCE;
+                each_quad!(S, |I| {
+                    for t in 0..T {
+                        for v in 0..V {
+                            let codes = s.load_bytes(&span[first + I][v]);
+                            partial[t][v] = s.dot_quad::<I>(partial[t][v], codes, &x[t][first..]);
+                        }
+                    }
+                });
+            }
+            for t in 0..T {
+                for v in 0..V {
+                    dots[t][v] = s.add_i32(dots[t][v], s.dot_finish(partial[t][v]));
+                }
+            }
+        }
+        dots
     }
 }

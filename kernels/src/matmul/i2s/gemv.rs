@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::row_bytes;
-use crate::simd::{Bytes, Simd, dot_steps, in_groups};
-use crate::{Input, MatrixView, Scratch};
+use super::{RUN, RUN_BYTES, row_bytes};
+use crate::simd::{Bytes, Simd, Strided, dot_steps, in_groups};
+use crate::{Input, LANES, MatrixView, Scratch};
 
 /// Beyond this many tokens it pays to unpack the weights once.
 pub(crate) const GEMV_MAX_TOKENS: usize = 12;
@@ -14,7 +14,7 @@ pub(crate) const GEMV_MAX_TOKENS: usize = 12;
 const PREFETCH: usize = 8192;
 
 /// The activations that meet one vector of weights: two runs, each in quarters.
-type TwoRuns = [[[u8; 32]; 4]; 2];
+pub(super) type TwoRuns = [[[u8; 32]; 4]; 2];
 
 pub(crate) fn gemv<S: Simd>(
     matrix: &MatrixView,
@@ -32,7 +32,7 @@ pub(crate) fn gemv<S: Simd>(
         sweep::<S, 2, 1>(matrix, rows, inputs, out);
     } else {
         in_groups!(inputs.len(), [4, 3, 2, 1], |first, T| {
-            sweep::<S, 1, T>(matrix, rows.clone(), &inputs[first..], &mut out[first * width..]);
+            sweep_pairs::<S, T>(matrix, rows.clone(), &inputs[first..], &mut out[first * width..]);
         });
     }
 }
@@ -61,7 +61,10 @@ fn sweep<S: Simd, const R: usize, const T: usize>(
                     weights[r] =
                         &matrix.data[(rows.start + picked[r]) * stride..].as_chunks().0[..vectors];
                 }
-                let dots = dot_products(s, &weights, &x, vectors);
+                // The rows are adjacent, so the addresses ahead can be asked for in order.
+                let start = weights[0].as_ptr().wrapping_byte_add(PREFETCH);
+                let ahead = |vector, r| start.wrapping_add(vector * R + r);
+                let dots = dot_products(s, &weights, &x, vectors, ahead);
                 for t in 0..T {
                     let input = &inputs[t].int8;
                     for r in 0..R {
@@ -74,20 +77,21 @@ fn sweep<S: Simd, const R: usize, const T: usize>(
     );
 }
 
+/// The exact products of `R` rows with `T` tokens. With each vector of each row, it asks for the
+/// one that `ahead` names.
 #[inline(always)]
-fn dot_products<S: Simd, const R: usize, const T: usize>(
+pub(super) fn dot_products<S: Simd, const R: usize, const T: usize>(
     s: S,
     weights: &[&[Bytes]; R],
     x: &[&[TwoRuns]; T],
     vectors: usize,
+    ahead: impl Fn(usize, usize) -> *const Bytes,
 ) -> [[i32; R]; T] {
     // For one token, unpacking is most of the work. Half of the codes are then left in bits 2 and
     // 3, which saves their shifts, and get a sum of their own that is four times too large.
     // That takes registers, which only AVX-512 can spare.
     let in_place = T == 1 && S::WIDE;
     let span = if in_place { dot_steps::<S>(8) / 2 } else { dot_steps::<S>(2) / 4 };
-    // The rows are adjacent, so the addresses ahead can be asked for in order.
-    let ahead = weights[0].as_ptr().wrapping_byte_add(PREFETCH);
     let mut dots = [[0; R]; T];
     for start in (0..vectors).step_by(span) {
         let mut partial = [[s.splat_i32(0); R]; T];
@@ -95,7 +99,7 @@ fn dot_products<S: Simd, const R: usize, const T: usize>(
         for i in start..vectors.min(start + span) {
             let mut packed = [s.splat_i32(0); R];
             for r in 0..R {
-                s.prefetch_far(ahead.wrapping_add(i * R + r).cast());
+                s.prefetch_far(ahead(i, r).cast());
                 packed[r] = s.load_bytes(&weights[r][i]);
             }
             let mut runs = [&x[0][i]; T];
@@ -128,6 +132,90 @@ fn dot_products<S: Simd, const R: usize, const T: usize>(
                 dots[t][r] += s.sum_i32(sums);
             }
         }
+    }
+    dots
+}
+
+/// [`sweep`] for several tokens and few registers, where loads are the limit. A vector holds one
+/// run of two rows, so that both meet each load of activations.
+fn sweep_pairs<S: Simd, const T: usize>(
+    matrix: &MatrixView,
+    rows: Range<usize>,
+    inputs: &[Input],
+    out: &mut [f32],
+) {
+    let stride = row_bytes(matrix.cols);
+    let runs = stride / RUN_BYTES;
+    let x: [&[[u8; RUN]]; T] =
+        std::array::from_fn(|t| &inputs[t].int8.values.as_chunks().0[..runs]);
+    S::enter(
+        #[inline(always)]
+        |s| {
+            let mut dots = [[[0; _]; LANES / 2]; T];
+            for first in rows.clone().step_by(LANES) {
+                let height = LANES.min(rows.end - first);
+                for pair in 0..height.div_ceil(2) {
+                    // After the last row comes another, or else the row itself serves twice.
+                    let upper = &matrix.data[(first + 2 * pair) * stride..];
+                    let lower = upper.get(stride..2 * stride).unwrap_or(upper);
+                    let sums = pair_products(s, upper.as_chunks().0, lower.as_chunks().0, x);
+                    for t in 0..T {
+                        dots[t][pair] = s.to_bytes(sums[t]);
+                    }
+                }
+                for t in 0..T {
+                    let input = &inputs[t].int8;
+                    // Each row has eight lanes. Transposed, all rows' lanes add up at once.
+                    let mut sums = s.splat_i32(-input.sum);
+                    for lanes in Strided::<32>::new(dots[t].as_flattened(), 32).eight_words(s, 0) {
+                        sums = s.add_i32(sums, lanes);
+                    }
+                    let out = &mut out[t * rows.len() + first - rows.start..][..height];
+                    s.store_front(
+                        s.mul(s.to_floats(sums), s.splat(matrix.scale * input.scale)),
+                        out,
+                    );
+                }
+            }
+        },
+    );
+}
+
+/// For each token, the upper row's sums in the first eight lanes, and the lower row's in the others.
+#[inline(always)]
+fn pair_products<S: Simd, const T: usize>(
+    s: S,
+    upper: &[[u8; RUN_BYTES]],
+    lower: &[[u8; RUN_BYTES]],
+    mut x: [&[[u8; RUN]]; T],
+) -> [S::Ints; T] {
+    let ahead = upper.as_ptr().cast::<Bytes>().wrapping_byte_add(PREFETCH);
+    let mut dots = [s.splat_i32(0); T];
+    let mut start = 0;
+    while !x[0].is_empty() {
+        let len = x[0].len().min(dot_steps::<S>(2) / 4);
+        let (upper, lower) = (&upper[start..][..len], &lower[start..][..len]);
+        let mut span = x;
+        for t in 0..T {
+            (span[t], x[t]) = x[t].split_at(len);
+        }
+        let mut partial = [s.splat_i32(0); T];
+        for run in 0..len {
+            s.prefetch_far(ahead.wrapping_add(start + run).cast());
+            let packed = s.load_halves(&upper[run], &lower[run]);
+            for quarter in 0..4 {
+                let codes = s.byte_field(packed, 6 - 2 * quarter as u32, 2);
+                for t in 0..T {
+                    let values = &span[t][run].as_chunks().0[quarter];
+                    partial[t] =
+                        s.pin(s.dot_step(partial[t], codes, s.load_halves(values, values)));
+                }
+            }
+        }
+        for t in 0..T {
+            dots[t] = s.add_i32(dots[t], s.dot_finish(partial[t]));
+        }
+        start += len;
     }
     dots
 }

@@ -18,7 +18,8 @@ use crate::{Input, LANES, MatrixView, Scratch};
 type S = Avx512<true>;
 
 /// Each tile unpacks its weights anew, which takes about as many tokens to repay as in `gemm.rs`.
-pub(crate) const TILES: TallTiles = TallTiles { rows: 640, min_tokens: 64 };
+pub(crate) const TILES: TallTiles =
+    TallTiles { rows: 640, min_rows: 320, min_tokens: 64, max_tokens: 128 };
 
 /// The register tile: 16 sums of 32 bits, and 8 of 16.
 const VECTORS: usize = 4;

@@ -8,14 +8,18 @@
 //! scale. That is a file's tensor as it is, unless its rows are no multiple of 128 long: then runs
 //! straddle rows, and [`unpack`] and [`pack_rows`] realign them.
 
+pub mod columns;
 mod gemm;
 mod gemv;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod mixed;
+mod some_rows;
 pub(crate) mod tables;
 
 pub(crate) use gemm::gemm;
 pub(crate) use gemv::{GEMV_MAX_TOKENS, gemv};
+pub use some_rows::SomeRows;
+pub(crate) use some_rows::some_rows;
 
 use crate::{Layout, MatrixError, MatrixView};
 

@@ -15,7 +15,8 @@ use crate::simd::{Bytes, Simd, in_groups};
 use crate::{Input, Isa, LANES, MatrixView, Scratch};
 
 /// Tokens share work only in fours, so cutting a batch finely costs nothing.
-pub(crate) const TILES: TallTiles = TallTiles { rows: 640, min_tokens: 32 };
+pub(crate) const TILES: TallTiles =
+    TallTiles { rows: 640, min_rows: 320, min_tokens: 32, max_tokens: 128 };
 
 /// The bytes of tables in a chunk, which stay in the first-level cache.
 const CHUNK_BYTES: usize = 16 << 10;
