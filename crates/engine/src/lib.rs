@@ -18,7 +18,8 @@
 //! Logits are the same bits for every instruction set, thread count and batch, so a seeded request
 //! gets the same reply on any CPU and under any load.
 //!
-//! The crate prints nothing, reports through `tracing`, and uses no global thread pool.
+//! The crate prints nothing, reports through `tracing`, and uses no global thread pool unless
+//! [`ModelOptions::share_threads`] asks for one.
 
 #![forbid(unsafe_code)]
 #![warn(missing_debug_implementations)]

@@ -31,8 +31,11 @@ pub struct Info {
     pub threads: usize,
     /// The kernels that a run may call. A receipt has those that it did call.
     pub kernels: Vec<String>,
-    /// The memory for the weights, mapped or repacked, and the head's screen.
+    /// The memory for the weights, mapped or repacked, and the copies that make decoding faster.
     pub weight_bytes: usize,
+    /// The part of those that [`crate::ModelOptions::skip_zeros`] adds.
+    #[serde(skip)]
+    pub skip_zeros_bytes: usize,
     /// The memory for one sequence's cache, once it fills the context.
     pub cache_bytes: usize,
     /// The memory that all requests' caches together may take.
@@ -76,6 +79,9 @@ impl LoadedModel {
         if self.may_screen(1) && Screen::bytes_for(model.weights.head()).is_some() {
             ids.insert(kernels.screen.id);
         }
+        if self.budget.down_columns.is_some() {
+            ids.extend([kernels.some_rows.id, kernels.live_columns.id]);
+        }
         let tensors = model.tensors.iter().cloned().map(
             |TensorSummary { name, type_name, shape, bytes, skipped }| TensorInfo {
                 name,
@@ -96,6 +102,7 @@ impl LoadedModel {
             threads: self.threads,
             kernels: ids.iter().map(ToString::to_string).collect(),
             weight_bytes: self.budget.weights,
+            skip_zeros_bytes: self.budget.down_columns.unwrap_or(0),
             cache_bytes: self.state_bytes(self.budget.context),
             cache_budget_bytes: self.budget.caches,
             metadata: model.metadata.iter().cloned().collect(),

@@ -56,13 +56,10 @@ impl Model {
     }
 
     /// Does now what would otherwise slow the first request: reads every weight, and builds the
-    /// head's screen.
+    /// copies that make decoding faster.
     pub fn warm_up(&self) -> Result<()> {
         self.sequence().step(0)?;
-        if self.loaded.may_screen(1) {
-            self.loaded.build_screen(&mut self.loaded.executor())?;
-        }
-        Ok(())
+        self.loaded.prepare_to_decode(&mut self.loaded.executor(), self.loaded.may_screen(1))
     }
 
     /// The ids that a prompt becomes. It is an error if they do not fit the context.

@@ -77,7 +77,7 @@ impl Sequence {
         // What a rewind could not keep is computed again.
         for forgotten in self.ids[entry.state.len()..].chunks(batch) {
             entry.plan(forgotten, 0);
-            loaded.run(&mut loaded.executor(), slice::from_mut(entry), false, &|| false)?;
+            loaded.run(&mut loaded.executor(), slice::from_mut(entry), &|| false)?;
             entry.commit_all();
         }
         if ids.len() > 1 {
@@ -88,11 +88,14 @@ impl Sequence {
             self.logits.resize(0);
             entry.plan(&ids[span.clone()], logit_rows);
             let mut executor = loaded.executor();
-            loaded.run(&mut executor, slice::from_mut(entry), false, &|| false)?;
+            if ids.len() == 1 && !self.ids.is_empty() {
+                loaded.prepare_to_decode(&mut executor, false)?;
+            }
+            loaded.run(&mut executor, slice::from_mut(entry), &|| false)?;
             entry.commit_all();
             self.ids.extend_from_slice(&entry.tokens);
             if logit_rows > 0 {
-                executor.scores.swap_logits(&mut self.logits);
+                std::mem::swap(&mut executor.scores.logits, &mut self.logits);
             }
             // `visit` may be slow, or use the model itself.
             drop(executor);

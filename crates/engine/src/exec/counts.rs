@@ -8,6 +8,8 @@ pub(crate) struct KernelTally {
     pub(crate) id: KernelId,
     pub(crate) calls: u64,
     pub(crate) macs: u64,
+    /// The multiply-adds that it left out, because they had a zero for a factor.
+    pub(crate) skipped: u64,
 }
 
 /// The work done for one sequence, or for a whole model.
@@ -33,7 +35,12 @@ pub(crate) struct OpCounts {
 impl OpCounts {
     /// Counts one call.
     pub(crate) fn count(&mut self, id: KernelId, macs: usize) {
-        self.add_kernel(KernelTally { id, calls: 1, macs: macs as u64 });
+        self.count_sparse(id, macs, 0);
+    }
+
+    /// Counts one call that left out some of its multiply-adds.
+    pub(crate) fn count_sparse(&mut self, id: KernelId, macs: usize, skipped: usize) {
+        self.add_kernel(KernelTally { id, calls: 1, macs: macs as u64, skipped: skipped as u64 });
     }
 
     /// Counts one call that computed, or only bounded, this many rows of the head.
@@ -56,6 +63,7 @@ impl OpCounts {
             Some(tally) => {
                 tally.calls += added.calls;
                 tally.macs += added.macs;
+                tally.skipped += added.skipped;
             }
             None => self.kernels.push(added),
         }

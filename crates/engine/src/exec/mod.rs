@@ -4,6 +4,7 @@ pub(crate) mod counts;
 pub(crate) mod memory;
 pub(crate) mod profile;
 pub(crate) mod scratch;
+pub(crate) mod turns;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -30,6 +31,34 @@ impl Executor {
         let profile = Profile::new();
         Self { kernels, pool, profile, buffers: Buffers::default(), scores: Scores::default() }
     }
+
+    /// What the latest pass left, and the threads to work on it with.
+    pub(crate) fn results(&mut self) -> (Results<'_>, &mut Pool) {
+        let Self { kernels, buffers, scores, pool, .. } = self;
+        (Results { kernels, buffers, scores }, pool)
+    }
+}
+
+/// The part of an [`Executor`] that sampling reads.
+#[derive(Clone, Copy)]
+pub(crate) struct Results<'a> {
+    pub(crate) kernels: &'a Kernels,
+    pub(crate) buffers: &'a Buffers,
+    pub(crate) scores: &'a Scores,
+}
+
+/// Does each sequence's `work`. One or two take turns with all the threads; more get a thread each.
+pub(crate) fn for_each_sequence<T: Send>(
+    pool: &mut Pool,
+    sequences: &mut [T],
+    work: impl Fn(&mut T, &mut Pool) + Sync,
+) {
+    if sequences.len() <= 2 {
+        return sequences.iter_mut().for_each(|sequence| work(sequence, pool));
+    }
+    pool.chunks(sequences, 1, |_, sequence, scratch| {
+        work(&mut sequence[0], scratch.alone.get_or_insert_with(|| Box::new(Pool::single())));
+    });
 }
 
 /// How many rows of cheap, per-row work to hand out at once.

@@ -1,7 +1,9 @@
 //! Memory that passes reuse, so that a decode step allocates nothing.
 
 use trefoil_kernels::screen::Probe;
-use trefoil_kernels::{Aligned, Column, Input, Scratch};
+use trefoil_kernels::{Aligned, Column, Input, LANES, Scratch};
+
+use super::Pool;
 
 /// One thread's working memory.
 #[derive(Default)]
@@ -11,6 +13,9 @@ pub(crate) struct ThreadScratch {
     pub(crate) floats: Aligned<f32>,
     pub(crate) columns: Aligned<Column>,
     pub(crate) bytes: Aligned<u8>,
+    pub(crate) indices: Aligned<u32>,
+    /// This thread alone, for work that takes a pool and is itself a tile.
+    pub(crate) alone: Option<Box<Pool>>,
 }
 
 /// A token in a batch. An entry's rows are adjacent and in order.
@@ -46,7 +51,7 @@ pub(crate) struct Buffers {
     pub(crate) rotated_inputs: Vec<Input>,
     /// For each of the model's RoPEs, each row's cosines and then sines.
     pub(crate) angles: Vec<Aligned<f32>>,
-    /// Attention's results for single pages, before they are merged.
+    /// Results for single pages of attention, or for some of a matrix's columns, before they merge.
     pub(crate) partials: Aligned<Column>,
     /// A projection's results, while they wait for a norm.
     pub(crate) branch: Aligned<f32>,
@@ -67,13 +72,16 @@ impl Buffers {
 /// What the head works in, and its results for the latest pass's logit rows.
 #[derive(Default)]
 pub(crate) struct Scores {
-    /// For each row, the logits or, if `screened`, upper bounds on them.
-    pub(crate) values: Aligned<f32>,
-    /// The length of a row of `values`.
-    pub(crate) stride: usize,
-    pub(crate) screened: bool,
-    /// Each row's hidden state, as the head's kernel takes it.
+    /// The hidden states as the head's kernel takes them: the screened rows', then the others'.
     pub(crate) inputs: Vec<Input>,
+    /// Each logit row's index among those.
+    pub(crate) places: Vec<usize>,
+    /// How many rows were screened.
+    pub(crate) screened: usize,
+    /// Upper bounds on their logits, each row padded to whole vectors.
+    pub(crate) bounds: Aligned<f32>,
+    /// The other rows' logits.
+    pub(crate) logits: Aligned<f32>,
     pub(crate) probes: Probes,
 }
 
@@ -86,16 +94,18 @@ pub(crate) struct Probes {
 }
 
 impl Scores {
-    /// A row's logits, after a pass without the screen.
-    pub(crate) fn logits(&self, row: usize) -> &[f32] {
-        assert!(!self.screened);
-        &self.values[row * self.stride..][..self.stride]
+    pub(crate) fn is_screened(&self, row: usize) -> bool {
+        self.places[row] < self.screened
     }
 
-    /// Hands over every row's logits, and keeps the given buffer for the next pass.
-    pub(crate) fn swap_logits(&mut self, logits: &mut Aligned<f32>) {
-        assert!(!self.screened);
-        std::mem::swap(&mut self.values, logits);
+    /// A row's logits or, if it was screened, upper bounds on them.
+    pub(crate) fn of(&self, row: usize, vocabulary: usize) -> &[f32] {
+        let place = self.places[row];
+        let from = match place.checked_sub(self.screened) {
+            Some(index) => &self.logits[index * vocabulary..],
+            None => &self.bounds[place * vocabulary.next_multiple_of(LANES)..],
+        };
+        &from[..vocabulary]
     }
 }
 

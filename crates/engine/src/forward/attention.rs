@@ -18,8 +18,10 @@ use crate::exec::Pool;
 use crate::exec::profile::Stage;
 use crate::exec::scratch::{Row, ThreadScratch};
 
-/// Storing fewer rows than this is not worth waking other threads for.
-const MIN_ROWS_TO_SHARE: usize = 8;
+/// Storing fewer values of keys than this is not worth another thread.
+const MIN_VALUES_TO_SHARE: usize = 640;
+/// Nor is merging fewer pages than this.
+const MIN_PAGES_TO_SHARE: usize = 4;
 
 impl Pass<'_> {
     /// Writes the rows' keys and values into their sequences' caches.
@@ -33,7 +35,7 @@ impl Pass<'_> {
         for rows in self.rows.chunk_by(same_page) {
             let cache = &mut self.entries[rows[0].entry].state.kv;
             let pages = cache.layer_mut(rows[0].position / PAGE, layer);
-            let tile_heads = if rows.len() < MIN_ROWS_TO_SHARE { kv_heads } else { 1 };
+            let tile_heads = MIN_VALUES_TO_SHARE.div_ceil(rows.len() * head_size);
             self.pool.chunks(pages, tile_heads * page_len, |tile, pages, _| {
                 for (head, page) in (tile * tile_heads..).zip(pages.chunks_exact_mut(page_len)) {
                     for row in rows {
@@ -134,9 +136,9 @@ impl Queries<'_> {
         });
     }
 
-    /// A thread takes one page of one row and KV head. This thread then merges them all.
+    /// A thread takes one page of one row and KV head. Then one merges a row's pages for a KV head.
     fn split_by_pages(&self, pool: &mut Pool, partials: &mut Aligned<Column>, out: &mut [f32]) {
-        let Attention { heads, kv_heads, head_size, .. } = *self.attention;
+        let Attention { kv_heads, head_size, .. } = *self.attention;
         // Partials are laid out as [row][page][KV head], the order of the pages in memory.
         let most_pages = self.rows.iter().map(|row| self.pages(row).count()).max().unwrap_or(0);
         let page_len = kv_heads * self.group_len();
@@ -147,15 +149,22 @@ impl Queries<'_> {
                 self.one_page(row..row + 1, tile % kv_heads, page, partials, &mut scratch.kernel);
             }
         });
-        for (index, out) in out.chunks_exact_mut(heads * head_size).enumerate() {
-            let len = self.pages(&self.rows[index]).count() * page_len;
-            let own = &mut partials[index * most_pages * page_len..][..len];
-            let (totals, later) = own.split_at_mut(page_len);
-            for later in later.chunks_exact(page_len) {
-                (self.kernels.merge_attention)(self.size(), totals, later);
+        let tile_heads =
+            if most_pages < MIN_PAGES_TO_SHARE { self.rows.len() * kv_heads } else { 1 };
+        let group_width = self.group() * head_size;
+        pool.chunks(out, tile_heads * group_width, |tile, out, scratch| {
+            for (index, out) in (tile * tile_heads..).zip(out.chunks_exact_mut(group_width)) {
+                let (row, kv_head) = (index / kv_heads, index % kv_heads);
+                let own = &partials[row * most_pages * page_len + kv_head * self.group_len()..];
+                let totals = scratch.columns.resize(self.group_len());
+                totals.copy_from_slice(&own[..self.group_len()]);
+                for page in 1..self.pages(&self.rows[row]).count() {
+                    let later = &own[page * page_len..][..self.group_len()];
+                    (self.kernels.merge_attention)(self.size(), totals, later);
+                }
+                finish(self.size(), totals, out);
             }
-            finish(self.size(), totals, out);
-        }
+        });
     }
 
     /// Returns the merged partials of consecutive rows of one sequence.

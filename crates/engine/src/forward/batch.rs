@@ -15,13 +15,21 @@ pub(crate) struct BatchEntry {
     pub(crate) tokens: Vec<u32>,
     /// How many of the last of those want logits.
     pub(crate) logit_rows: usize,
+    /// Whether bounds from the head's screen may stand in for those logits.
+    pub(crate) may_screen: bool,
     /// The entry's share of the latest pass.
     pub(crate) counts: OpCounts,
 }
 
 impl BatchEntry {
     pub(crate) fn new(state: SequenceState) -> Self {
-        Self { state, tokens: Vec::new(), logit_rows: 0, counts: OpCounts::default() }
+        Self {
+            state,
+            tokens: Vec::new(),
+            logit_rows: 0,
+            may_screen: false,
+            counts: OpCounts::default(),
+        }
     }
 
     /// Sets what the next pass computes.
@@ -42,6 +50,14 @@ impl BatchEntry {
     pub(crate) fn commit_all(&mut self) {
         self.commit(self.tokens.len());
     }
+}
+
+/// Where each entry's logit rows start, among those of the pass.
+pub(crate) fn first_logit_rows(entries: &[BatchEntry]) -> Vec<usize> {
+    let firsts = entries
+        .iter()
+        .scan(0, |next, entry| Some(std::mem::replace(next, *next + entry.logit_rows)));
+    firsts.collect()
 }
 
 /// Cuts `len` tokens into passes of at most `batch`. With each comes its count of logit rows: the

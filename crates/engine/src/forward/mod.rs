@@ -8,6 +8,7 @@ mod linear;
 mod norm;
 mod pass;
 mod rope;
+mod sparse;
 
 use trefoil_kernels::NotFinite;
 use trefoil_model::Role::*;
@@ -15,6 +16,8 @@ use trefoil_model::{Attention, DeltaNet, Ffn, GatedFfn, LayerWeights, Mixer, Mod
 
 use self::batch::BatchEntry;
 use self::pass::Pass;
+use self::sparse::Columns;
+pub(crate) use self::sparse::DownColumns;
 use crate::exec::Executor;
 use crate::exec::scratch::Activations;
 use crate::types::{Error, Result};
@@ -32,6 +35,7 @@ pub(crate) enum Outcome {
 pub(crate) fn forward(
     spec: &ModelSpec,
     weights: &Weights,
+    down_columns: Option<&DownColumns>,
     executor: &mut Executor,
     entries: &mut [BatchEntry],
     abandoned: &dyn Fn() -> bool,
@@ -42,7 +46,7 @@ pub(crate) fn forward(
         if abandoned() {
             return Ok(Outcome::Abandoned);
         }
-        run_layer(&mut pass, x, index, layer)
+        run_layer(&mut pass, x, index, layer, down_columns)
             .map_err(|NotFinite| Error::NotFinite { place: format!("layer {index}") })?;
     }
     pass.norm_in_place(&mut x.residual, &weights.final_norm)
@@ -56,14 +60,16 @@ fn run_layer(
     x: &mut Activations,
     index: usize,
     layer: &LayerWeights,
+    down_columns: Option<&DownColumns>,
 ) -> Result<(), NotFinite> {
     let spec = &pass.spec.layers[index];
     match &spec.mixer {
         Mixer::Attention(attention) => self_attention(pass, x, index, attention, layer)?,
         Mixer::DeltaNet(net) => delta_net(pass, x, index, net, layer)?,
     }
-    match &spec.ffn {
-        Ffn::Gated(ffn) => gated_ffn(pass, x, ffn, layer),
+    match (&spec.ffn, down_columns) {
+        (_, Some(copy)) if pass.rows.len() == 1 => sparse_ffn(pass, x, copy.layer(index), layer),
+        (Ffn::Gated(ffn), _) => gated_ffn(pass, x, ffn, layer),
     }
 }
 
@@ -122,4 +128,18 @@ fn gated_ffn(
     pass.project_gated(ffn.activation, &layer[Gate], &layer[Up], &mut x.hidden);
     pass.norm_and_quantize(&x.hidden, layer.norm(FfnSubNorm), [&layer[Down]])?;
     pass.project_and_add(&layer[Down], layer.norm(PostFfnNorm), &mut x.residual)
+}
+
+/// The same with squared ReLU for one row, reading no weights that would meet a zero.
+fn sparse_ffn(
+    pass: &mut Pass,
+    x: &mut Activations,
+    down_columns: &Columns,
+    layer: &LayerWeights,
+) -> Result<(), NotFinite> {
+    pass.norm_and_quantize(&x.residual, layer.norm(FfnNorm), [&layer[Gate], &layer[Up]])?;
+    pass.project_open_gates(&layer[Gate], &layer[Up], &mut x.hidden);
+    pass.norm_and_quantize(&x.hidden, layer.norm(FfnSubNorm), [&layer[Down]])?;
+    pass.project_columns_and_add(&layer[Down], down_columns, &mut x.residual);
+    Ok(())
 }

@@ -3,6 +3,7 @@
 use trefoil_kernels::attention::PAGE;
 use trefoil_load::Checkpoint;
 
+use crate::forward::DownColumns;
 use crate::forward::head::Screen;
 use crate::state::StateLayout;
 use crate::types::{Error, ModelOptions, Result};
@@ -11,10 +12,12 @@ use crate::types::{Error, ModelOptions, Result};
 pub(crate) struct Budget {
     /// The most tokens in a sequence.
     pub(crate) context: usize,
-    /// The bytes of the weights and of the head's screen.
+    /// The bytes of the weights, and of the copies that make decoding faster.
     pub(crate) weights: usize,
     /// The bytes for all caches together: at least one full context.
     pub(crate) caches: usize,
+    /// The part of `weights` for [`DownColumns`], which get only what the caches leave.
+    pub(crate) down_columns: Option<usize>,
 }
 
 impl Budget {
@@ -57,6 +60,10 @@ impl Budget {
                 one_context.saturating_mul(options.parallel.get()).min(left.midpoint(one_context))
             }
         };
-        Ok(Self { context, weights, caches: caches.max(one_context) })
+        let caches = caches.max(one_context);
+        let down_columns = DownColumns::bytes_for(&model.spec, &model.weights)
+            .filter(|&bytes| options.skip_zeros && bytes <= left.saturating_sub(caches));
+        let weights = weights + down_columns.unwrap_or(0);
+        Ok(Self { context, weights, caches, down_columns })
     }
 }

@@ -6,7 +6,7 @@ mod repack;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, MutexGuard, OnceLock};
 
 use trefoil_kernels::{InputFormat, Isa, Kernels, SMALL_BATCH_TOKENS};
 use trefoil_load::{Checkpoint, LoadOptions, Source};
@@ -18,13 +18,14 @@ use self::budget::Budget;
 pub(crate) use self::repack::{changes_bits, repack};
 use crate::exec::Executor;
 use crate::exec::memory::available_memory;
+use crate::exec::turns::Turns;
 use crate::forward::batch::BatchEntry;
 use crate::forward::head::{self, Screen};
-use crate::forward::{Outcome, forward};
+use crate::forward::{DownColumns, Outcome, forward};
 use crate::sample::constraint::{Compiler, Constrainer};
 use crate::state::{SequenceState, StateLayout};
 use crate::types::fingerprint::Fingerprint;
-use crate::types::sync::{get_or_try_init, lock};
+use crate::types::sync::get_or_try_init;
 use crate::types::{Constraint, Error, ModelOptions, Result, Shape, TernaryKernel};
 
 /// What every handle on a model shares.
@@ -40,11 +41,11 @@ pub(crate) struct LoadedModel {
     /// receipt that was made without that option replays with these.
     pub(crate) stored_weights: Option<Weights>,
     state_layout: StateLayout,
-    executor: Mutex<Executor>,
-    /// Held while waiting for `executor`, so that a busy scheduler cannot starve a `Sequence`.
-    turnstile: Mutex<()>,
+    pub(crate) turns: Arc<Turns>,
     /// Built after the first token, which would otherwise wait for it.
     screen: OnceLock<Option<Screen>>,
+    /// Likewise, if the model has zeros to skip and the budget has room.
+    down_columns: OnceLock<DownColumns>,
     compiler: OnceLock<Compiler>,
     /// Compiled on first use: a model whose template is broken can still continue text.
     template: OnceLock<ChatTemplate>,
@@ -94,9 +95,12 @@ impl LoadedModel {
             budget,
             stored_weights,
             state_layout,
-            executor: Mutex::new(Executor::new(kernels, pool)),
-            turnstile: Mutex::new(()),
+            turns: match options.share_threads {
+                true => Turns::shared(Executor::new(kernels, pool)),
+                false => Turns::new(Executor::new(kernels, pool)),
+            },
             screen: OnceLock::new(),
+            down_columns: OnceLock::new(),
             compiler: OnceLock::new(),
             template: OnceLock::new(),
         })
@@ -104,8 +108,10 @@ impl LoadedModel {
 
     /// Waits for a turn with the executor.
     pub(crate) fn executor(&self) -> MutexGuard<'_, Executor> {
-        let _turn = lock(&self.turnstile);
-        lock(&self.executor)
+        let mut executor = self.turns.take();
+        // A model that shares it may have another instruction set.
+        executor.kernels = self.kernels;
+        executor
     }
 
     /// Runs the entries through the transformer, and their logit rows through the head. The caller
@@ -114,13 +120,13 @@ impl LoadedModel {
         &self,
         executor: &mut Executor,
         entries: &mut [BatchEntry],
-        may_screen: bool,
         abandoned: &dyn Fn() -> bool,
     ) -> Result<Outcome> {
         let Checkpoint { spec, weights, .. } = &self.checkpoint;
-        let outcome = forward(spec, weights, executor, entries, abandoned)?;
+        let outcome =
+            forward(spec, weights, self.down_columns.get(), executor, entries, abandoned)?;
         if outcome == Outcome::Done {
-            let screen = self.screen.get().filter(|_| may_screen).and_then(Option::as_ref);
+            let screen = self.screen.get().and_then(Option::as_ref);
             head::score(spec, weights, screen, executor, entries)?;
         }
         Ok(outcome)
@@ -135,6 +141,18 @@ impl LoadedModel {
     pub(crate) fn build_screen(&self, executor: &mut Executor) -> Result<Option<&Screen>> {
         let build = || Screen::build(&self.checkpoint.spec, &self.checkpoint.weights, executor);
         get_or_try_init(&self.screen, build).map(Option::as_ref)
+    }
+
+    /// Builds the copies that make decoding faster, if they are not there yet.
+    pub(crate) fn prepare_to_decode(&self, executor: &mut Executor, screens: bool) -> Result<()> {
+        if screens {
+            self.build_screen(executor)?;
+        }
+        if self.budget.down_columns.is_some() {
+            let build = || DownColumns::build(&self.checkpoint.weights, &mut executor.pool);
+            get_or_try_init(&self.down_columns, build)?;
+        }
+        Ok(())
     }
 
     pub(crate) fn new_state(&self) -> SequenceState {

@@ -42,20 +42,24 @@ fn compare_top_40(loaded: &LoadedModel) -> u64 {
         let mut entry = BatchEntry::new(loaded.new_state());
         for (span, logit_rows) in batches(text.len(), 0, 64) {
             entry.plan(&text[span], logit_rows);
-            loaded.run(executor, slice::from_mut(&mut entry), false, &|| false).unwrap();
+            entry.may_screen = false;
+            loaded.run(executor, slice::from_mut(&mut entry), &|| false).unwrap();
             entry.commit_all();
             let sorted = |row| {
-                let logits = (0..).zip(executor.scores.logits(row));
+                let logits = (0..).zip(executor.scores.of(row, weights.head().rows()));
                 let mut all = logits.map(|(id, &logit)| Candidate { id, logit }).collect();
                 keep_best(&mut all, 40);
                 all.to_vec()
             };
             let expected: Vec<_> = (0..logit_rows).map(sorted).collect();
+            entry.may_screen = true;
             head::score(spec, weights, screen, executor, slice::from_mut(&mut entry)).unwrap();
             for (row, expected) in expected.iter().enumerate() {
                 let mut counts = OpCounts::default();
                 let mut best = Vec::new();
-                head::best(weights.head(), executor, row, &top, &mut counts, &mut best).unwrap();
+                let (results, pool) = executor.results();
+                head::best(weights.head(), results, pool, row, &top, &mut counts, &mut best)
+                    .unwrap();
                 assert_eq!(&best, expected, "position {}", rescored.len());
                 rescored.push(counts.head_rescored);
             }
@@ -90,8 +94,8 @@ fn a_block_type_can_take_its_activations_as_i2_s_does() {
         let mut entry = BatchEntry::new(loaded.new_state());
         entry.plan(&[id], 1);
         let executor = &mut *loaded.executor();
-        loaded.run(executor, slice::from_mut(&mut entry), false, &|| false).unwrap();
-        executor.scores.logits(0).to_vec()
+        loaded.run(executor, slice::from_mut(&mut entry), &|| false).unwrap();
+        executor.scores.logits.to_vec()
     };
     let i2s = load(format!("{FIXTURES}/silu-i2_s.gguf"));
     let median_distance = |loaded: &LoadedModel| {
@@ -109,4 +113,36 @@ fn a_block_type_can_take_its_activations_as_i2_s_does() {
     spec.block_input = InputFormat::Int8BlocksOneScale;
     weights.choose_input_formats(spec);
     assert!(median_distance(&loaded) < 1e-4, "{}", median_distance(&loaded));
+}
+
+#[test]
+fn only_models_that_ask_for_it_share_threads_and_the_last_one_frees_them() {
+    let source = Source::Path(format!("{FIXTURES}/silu-i2_s.gguf").into());
+    let load = |share_threads, threads| {
+        let threads = std::num::NonZeroUsize::new(threads);
+        LoadedModel::new(&source, &ModelOptions { share_threads, threads, ..Default::default() })
+    };
+    let models = [(true, 3), (true, 3), (false, 3), (true, 4)].map(|(a, b)| load(a, b).unwrap());
+    let shares = models.each_ref().map(|model| Arc::ptr_eq(&model.turns, &models[0].turns));
+    assert_eq!(shares, [true, true, false, false]);
+    let turns = Arc::downgrade(&models[0].turns);
+    drop(models);
+    assert!(turns.upgrade().is_none());
+}
+
+#[test]
+fn the_copy_of_down_gets_only_memory_that_the_caches_leave() {
+    let loaded = load(format!("{FIXTURES}/relu2-i2_s.gguf"));
+    let budget = |available| {
+        Budget::new(&loaded.checkpoint, &loaded.state_layout, &loaded.options, available).unwrap()
+    };
+    // Four layers of 768 columns, each 256 trits.
+    let copy = 4 * 768 * 256 / 4;
+    let least = loaded.budget.weights - copy + loaded.state_bytes(loaded.budget.context);
+    assert!(
+        loaded.budget.down_columns.is_some() && budget(least + 2 * copy).down_columns.is_some()
+    );
+    assert!(budget(least).down_columns.is_none());
+    assert_eq!(budget(least).weights, loaded.budget.weights - copy);
+    assert!(load(format!("{FIXTURES}/silu-i2_s.gguf")).budget.down_columns.is_none());
 }

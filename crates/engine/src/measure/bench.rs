@@ -1,13 +1,17 @@
 //! How fast a model runs, as `llama-bench` measures it.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 use std::{fmt, slice};
 
+use trefoil_threads::Simulated;
+
 use crate::api::Model;
-use crate::exec::Executor;
 use crate::exec::counts::OpCounts;
-use crate::forward::batch::{BatchEntry, batches};
+use crate::exec::profile::Stage;
+use crate::exec::{Executor, Pool, for_each_sequence};
+use crate::forward::batch::{BatchEntry, batches, first_logit_rows};
 use crate::forward::head;
 use crate::loaded::LoadedModel;
 use crate::sample::{Adjustments, mix};
@@ -27,6 +31,18 @@ pub struct Speed {
     pub stages: Vec<(&'static str, Duration)>,
     /// The kernels that ran.
     pub kernels: BTreeSet<String>,
+    /// After [`Bench::simulate`], the time that so many threads would have taken.
+    pub critical_path: Option<CriticalPath>,
+}
+
+/// A run's time on more threads than it had, if they shared no cache or memory bus.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct CriticalPath {
+    /// The work that only one thread does.
+    pub serial: Duration,
+    /// In each phase of tiles, the time of the thread that would finish last.
+    pub phases: Duration,
 }
 
 /// Times prefill and decode on random tokens, without speculation.
@@ -36,6 +52,8 @@ pub struct Bench<'a> {
     /// Each sequence at the depth from which every run starts.
     starts: Vec<SequenceState>,
     drawn: u64,
+    /// Stands in for the model's own threads.
+    simulation: Option<Pool>,
 }
 
 impl<'a> Bench<'a> {
@@ -51,11 +69,18 @@ impl<'a> Bench<'a> {
         }
         model.warm_up()?;
         let starts = vec![loaded.new_state(); sequences];
-        let entries = starts.iter().cloned().map(BatchEntry::new).collect();
-        let mut bench = Self { loaded, entries, starts, drawn: 0 };
+        let may_screen = loaded.may_screen(TOP_K);
+        let entry = |state| BatchEntry { may_screen, ..BatchEntry::new(state) };
+        let entries = starts.iter().cloned().map(entry).collect();
+        let mut bench = Self { loaded, entries, starts, drawn: 0, simulation: None };
         bench.prefill(depth)?;
         bench.starts = bench.entries.iter().map(|entry| entry.state.clone()).collect();
         Ok(bench)
+    }
+
+    /// From now on, cuts the work as for `threads` threads, and times each tile on this one.
+    pub fn simulate(&mut self, threads: NonZeroUsize) {
+        self.simulation = Some(Pool::simulated(threads));
     }
 
     /// Reads `tokens` more tokens into each sequence in turn, and picks the top 40 after the last.
@@ -114,6 +139,12 @@ impl<'a> Bench<'a> {
         Err(Error::invalid("sequences", problem))
     }
 
+    fn swap_pools(&mut self, executor: &mut Executor) {
+        if let Some(pool) = &mut self.simulation {
+            std::mem::swap(pool, &mut executor.pool);
+        }
+    }
+
     fn timed(
         &mut self,
         tokens: usize,
@@ -127,9 +158,18 @@ impl<'a> Bench<'a> {
         let mut counts = OpCounts::default();
         executor.profile.take();
         let start = Instant::now();
-        run(self, executor, &mut counts)?;
+        self.swap_pools(executor);
+        let outcome = run(self, executor, &mut counts);
+        let elapsed = start.elapsed();
+        let simulated = executor.pool.take_simulated();
+        self.swap_pools(executor);
+        outcome?;
         Ok(Speed {
-            tokens_per_second: (tokens * self.entries.len()) as f64 / start.elapsed().as_secs_f64(),
+            tokens_per_second: (tokens * self.entries.len()) as f64 / elapsed.as_secs_f64(),
+            critical_path: simulated.map(|Simulated { spent, needed }| CriticalPath {
+                serial: elapsed.saturating_sub(spent),
+                phases: needed,
+            }),
             stages: executor.profile.take(),
             kernels: counts.kernels.iter().map(|tally| tally.id.to_string()).collect(),
         })
@@ -152,13 +192,22 @@ fn pass(
     entries: &mut [BatchEntry],
     counts: &mut OpCounts,
 ) -> Result<()> {
-    loaded.run(executor, entries, loaded.may_screen(TOP_K), &|| false)?;
-    entries.iter_mut().for_each(BatchEntry::commit_all);
-    let top = Adjustments::top(TOP_K);
-    let mut best = Vec::new();
-    for row in 0..entries.iter().map(|entry| entry.logit_rows).sum() {
-        head::best(loaded.checkpoint.weights.head(), executor, row, &top, counts, &mut best)?;
-    }
-    entries.iter().for_each(|entry| counts.add(&entry.counts));
-    Ok(())
+    loaded.run(executor, entries, &|| false)?;
+    let first_rows = first_logit_rows(entries);
+    let mut parts: Vec<_> = entries.iter_mut().zip(first_rows).map(|part| (part, Ok(()))).collect();
+    let (results, pool) = executor.results();
+    for_each_sequence(pool, &mut parts, |((entry, row), outcome), pool| {
+        entry.commit_all();
+        if entry.logit_rows > 0 {
+            let head = loaded.checkpoint.weights.head();
+            let top = Adjustments::top(TOP_K);
+            *outcome =
+                head::best(head, results, pool, *row, &top, &mut entry.counts, &mut Vec::new());
+        }
+    });
+    executor.profile.charge(Stage::Pick);
+    parts.into_iter().try_for_each(|((entry, _), outcome)| {
+        counts.add(&entry.counts);
+        outcome
+    })
 }

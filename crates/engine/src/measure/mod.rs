@@ -3,5 +3,5 @@
 mod bench;
 mod perplexity;
 
-pub use self::bench::{Bench, Speed};
+pub use self::bench::{Bench, CriticalPath, Speed};
 pub use self::perplexity::{Perplexity, perplexity};

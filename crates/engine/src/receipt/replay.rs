@@ -38,7 +38,7 @@ pub(super) fn check(receipt: &Document, loaded: &LoadedModel) -> Result<Vec<usiz
     for (span, logit_rows) in batches(ids.len() - 1, prompt_len - 1, loaded.options.batch.get()) {
         let executor = &mut *loaded.executor();
         replay.entry.plan(&ids[span.clone()], logit_rows);
-        forward(spec, &weights, executor, slice::from_mut(&mut replay.entry), &|| false)?;
+        forward(spec, &weights, None, executor, slice::from_mut(&mut replay.entry), &|| false)?;
         replay.entry.commit_all();
         replay.score(executor, None)?;
         for (row, position) in (span.end + 1 - logit_rows..=span.end).enumerate() {
@@ -82,6 +82,7 @@ struct Replay<'a> {
 
 impl Replay<'_> {
     fn score(&mut self, executor: &mut Executor, screen: Option<&Screen>) -> Result<()> {
+        self.entry.may_screen = screen.is_some();
         let entries = slice::from_mut(&mut self.entry);
         let Checkpoint { spec, weights, .. } = &self.loaded.checkpoint;
         head::score(spec, weights, screen, executor, entries)
@@ -91,7 +92,8 @@ impl Replay<'_> {
         let head = self.loaded.checkpoint.weights.head();
         let adjustments = self.sampler.adjustments(history)?;
         let mut best = Vec::new();
-        head::best(head, executor, row, adjustments, &mut OpCounts::default(), &mut best)?;
+        let (results, pool) = executor.results();
+        head::best(head, results, pool, row, adjustments, &mut OpCounts::default(), &mut best)?;
         Ok(self.sampler.draw(&best, history.len()))
     }
 

@@ -31,16 +31,21 @@ pub(super) fn check(receipt: &Document) -> Result<(), Failure> {
         "{:?} is in only one of `kernels` and `work`",
         odd.map_or("", |id| id)
     );
-    for KernelWork { kernel, calls, macs } in &receipt.work {
+    for KernelWork { kernel, calls, macs, skipped } in &receipt.work {
         let known = [PRODUCTS, ATTENTION, RECURRENCE, SCREEN]
             .concat()
             .iter()
             .any(|operation| kernel.contains(operation));
         require!(known, "work_kernels", "{kernel:?} is no kind of kernel that a run calls");
         require!(
-            *calls > 0 && macs >= calls,
+            *calls > 0 && macs.saturating_add(*skipped) >= *calls,
             "work_kernels",
             "{kernel:?} has {calls} calls and {macs} multiply-adds"
+        );
+        require!(
+            *skipped == 0 || kernel.contains(SPARSE),
+            "work_kernels",
+            "{kernel:?} skipped multiply-adds, but is no sparse kernel"
         );
     }
     check_options(receipt)?;
@@ -52,6 +57,7 @@ pub(super) fn check(receipt: &Document) -> Result<(), Failure> {
 }
 
 const PRODUCTS: &[&str] = &["_gemv_", "_gemm_"];
+const SPARSE: &str = "_gemv_sparse_";
 const ATTENTION: &[&str] = &["_attention_"];
 const RECURRENCE: &[&str] = &["_recurrence_"];
 const SCREEN: &[&str] = &["_screen_"];
@@ -254,7 +260,8 @@ impl Layers {
 
 fn check_macs(receipt: &Document, layers: &Layers) -> Result<(), Failure> {
     let compare = |what: &str, operations, needed: Count| {
-        let found = total(receipt, operations, |entry| entry.macs);
+        let found = total(receipt, operations, |entry| entry.macs)
+            + total(receipt, operations, |entry| entry.skipped);
         require!(
             found == needed,
             "multiply_adds",

@@ -107,6 +107,10 @@ impl Sampler {
         self.adjustments.count
     }
 
+    pub(crate) fn constrainer(&mut self) -> Option<&mut Constrainer> {
+        self.constrainer.as_mut()
+    }
+
     /// What to do to the logits of the token that follows `history`.
     pub(crate) fn adjustments(&mut self, history: &[u32]) -> Result<&Adjustments> {
         let adjustments = &mut self.adjustments;

@@ -7,12 +7,13 @@ use std::time::Instant;
 use super::draft::Drafter;
 use super::record::Record;
 use super::text_stream::TextStream;
-use crate::exec::Executor;
 use crate::exec::counts::OpCounts;
+use crate::exec::{Pool, Results};
 use crate::forward::batch::BatchEntry;
 use crate::forward::head;
 use crate::loaded::LoadedModel;
 use crate::sample::Sampler;
+use crate::sample::constraint::Constrainer;
 use crate::sample::select::Candidate;
 use crate::state::SequenceState;
 use crate::types::sync::lock;
@@ -104,22 +105,19 @@ impl Job {
         self.record.first_token.is_some()
     }
 
-    pub(super) fn may_screen(&self, loaded: &LoadedModel) -> bool {
-        self.request.logprobs.is_none() && loaded.may_screen(self.sampler.count())
-    }
-
     /// The part of the prompt that a cache may supply. The last token is computed, for its logits.
     pub(super) fn reusable_prompt(&self) -> &[u32] {
         &self.ids[..self.record.usage.prompt_tokens - 1]
     }
 
     /// Starts from a state that holds a prefix of the prompt.
-    pub(super) fn admit(&mut self, state: SequenceState) -> BatchEntry {
+    pub(super) fn admit(&mut self, loaded: &LoadedModel, state: SequenceState) -> BatchEntry {
         self.record.admitted = Instant::now();
         self.granted_len = self.wanted_len();
         self.record.usage.cached_tokens = state.len();
         self.send(Event::Prefill { done: state.len(), total: self.ids.len() });
-        BatchEntry::new(state)
+        let may_screen = self.request.logprobs.is_none() && loaded.may_screen(self.sampler.count());
+        BatchEntry { may_screen, ..BatchEntry::new(state) }
     }
 
     /// Feeds the next pass at most `limit` tokens of the prompt.
@@ -130,11 +128,25 @@ impl Job {
     }
 
     /// Feeds the next pass the newest token and, if `may_draft`, guesses at those after it.
-    pub(super) fn plan_decode(&self, entry: &mut BatchEntry, may_draft: bool) {
+    pub(super) fn plan_decode(
+        &mut self,
+        loaded: &LoadedModel,
+        entry: &mut BatchEntry,
+        may_draft: bool,
+    ) {
         let drafts = may_draft && self.request.speculate;
         let room = if drafts { self.max_len - self.ids.len() - 1 } else { 0 };
         entry.plan(&self.ids[entry.state.len()..], 1);
-        entry.tokens.extend_from_slice(self.drafter.propose(&self.ids, room));
+        let forced = |constrainer: &mut Constrainer| {
+            let reply = &self.ids[self.record.usage.prompt_tokens..];
+            constrainer.forced_tokens(&loaded.checkpoint.text.tokenizer, reply)
+        };
+        let forced = self
+            .sampler
+            .constrainer()
+            .filter(|_| room > 0 && self.drafter.trusts_grammar())
+            .map_or_else(Vec::new, forced);
+        entry.tokens.extend_from_slice(self.drafter.propose(&self.ids, &forced, room));
         entry.logit_rows = entry.tokens.len();
     }
 
@@ -142,7 +154,8 @@ impl Job {
     pub(super) fn advance(
         &mut self,
         loaded: &LoadedModel,
-        executor: &mut Executor,
+        results: Results,
+        pool: &mut Pool,
         entry: &mut BatchEntry,
         first_row: usize,
     ) {
@@ -154,7 +167,7 @@ impl Job {
         let mut used = 0;
         while used < entry.logit_rows && self.ending.is_none() {
             self.ending =
-                self.sample(loaded, executor, &mut entry.counts, first_row + used).transpose();
+                self.sample(loaded, results, pool, &mut entry.counts, first_row + used).transpose();
             used += 1;
             // The next row is of use only if it was fed the token that has just been chosen.
             if scored_tokens.get(used) != self.ids.last() {
@@ -176,17 +189,26 @@ impl Job {
     fn sample(
         &mut self,
         loaded: &LoadedModel,
-        executor: &mut Executor,
+        results: Results,
+        pool: &mut Pool,
         counts: &mut OpCounts,
         row: usize,
     ) -> Result<Option<FinishReason>> {
         let model = &loaded.checkpoint;
         let adjustments = self.sampler.adjustments(&self.ids)?;
-        head::best(model.weights.head(), executor, row, adjustments, counts, &mut self.candidates)?;
+        head::best(
+            model.weights.head(),
+            results,
+            pool,
+            row,
+            adjustments,
+            counts,
+            &mut self.candidates,
+        )?;
         let id = self.sampler.draw(&self.candidates, self.ids.len());
         self.record.first_token.get_or_insert_with(Instant::now);
         if self.request.receipt {
-            self.record.state_digest.add(executor.buffers.hidden_state(row, model.spec.width));
+            self.record.state_digest.add(results.buffers.hidden_state(row, model.spec.width));
             loaded.sha256.start();
         }
         if model.text.stop_tokens.contains(&id) {
@@ -198,7 +220,8 @@ impl Job {
         self.ids.push(id);
         self.record.usage.generated_tokens += 1;
         if let Some(count) = self.request.logprobs {
-            self.send(Event::Logprobs(Logprobs::new(executor.scores.logits(row), id, count)));
+            let logits = results.scores.of(row, model.weights.head().rows());
+            self.send(Event::Logprobs(Logprobs::new(logits, id, count)));
         }
         let piece = self.text.push(&model.text.tokenizer, id).to_owned();
         self.send_text(piece);

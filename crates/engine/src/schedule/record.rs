@@ -149,6 +149,7 @@ impl Record {
                     kernel: tally.id.to_string(),
                     calls: tally.calls,
                     macs: tally.macs,
+                    skipped: tally.skipped,
                 })
                 .collect(),
             passes: Passes {

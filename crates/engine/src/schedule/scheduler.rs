@@ -12,9 +12,9 @@ use super::job::Job;
 use super::prefix::PrefixCache;
 use super::queue::{Queue, SharedStats};
 use super::room::may_grow;
-use crate::exec::Executor;
+use crate::exec::{Executor, for_each_sequence};
 use crate::forward::Outcome;
-use crate::forward::batch::BatchEntry;
+use crate::forward::batch::{BatchEntry, first_logit_rows};
 use crate::loaded::LoadedModel;
 use crate::state::{SequenceState, common_prefix};
 use crate::types::sync::lock;
@@ -163,7 +163,7 @@ impl Scheduler {
                 let stats = &mut lock(&self.shared).stats;
                 stats.prompt_tokens += job.ids.len() as u64;
                 stats.cached_tokens += state.len() as u64;
-                self.entries.push(job.admit(state));
+                self.entries.push(job.admit(&self.loaded, state));
                 self.jobs.push(job);
             }
         }
@@ -208,17 +208,19 @@ impl Scheduler {
         waits
     }
 
-    fn plan(&mut self) {
+    pub(super) fn plan(&mut self) {
         let decoding = self.jobs.iter().filter(|job| job.is_decoding()).count();
         let batch = self.loaded.options.batch.get();
-        let mut prefill = if decoding > 0 { batch.min(MAX_PREFILL_BESIDE_DECODE) } else { batch };
+        let others_wait = decoding > 0 || self.loaded.turns.is_busy();
+        let mut prefill = if others_wait { batch.min(MAX_PREFILL_BESIDE_DECODE) } else { batch };
         let mut prompts = self.jobs.len() - decoding;
+        let may_draft = self.jobs.len() <= MAX_DRAFTING_JOBS;
         // Prompts share the prefill tokens evenly, so that a long one holds up no short one.
-        for (job, entry) in self.jobs.iter().zip(&mut self.entries).rev() {
+        for (job, entry) in self.jobs.iter_mut().zip(&mut self.entries).rev() {
             if !job.has_room() {
                 entry.plan(&[], 0);
             } else if job.is_decoding() {
-                job.plan_decode(entry, self.jobs.len() <= MAX_DRAFTING_JOBS);
+                job.plan_decode(&self.loaded, entry, may_draft);
             } else {
                 job.plan_prefill(entry, (prefill / prompts).max(1));
                 prefill = prefill.saturating_sub(entry.tokens.len());
@@ -227,7 +229,7 @@ impl Scheduler {
         }
     }
 
-    fn compute(&mut self) {
+    pub(super) fn compute(&mut self) {
         let loaded = Arc::clone(&self.loaded);
         let executor = &mut *loaded.executor();
         if self.pass(executor, 0..self.jobs.len()).is_err() {
@@ -244,25 +246,24 @@ impl Scheduler {
         let loaded = &self.loaded;
         let jobs = &mut self.jobs[range.clone()];
         let entries = &mut self.entries[range];
-        let mut scored = jobs.iter().zip(&*entries).filter(|(_, entry)| entry.logit_rows > 0);
-        let may_screen = scored.all(|(job, _)| job.may_screen(loaded));
-        if may_screen && jobs.iter().any(Job::is_decoding) {
+        if jobs.iter().any(Job::is_decoding) {
             // Only now, so that the first token does not wait for it.
-            loaded.build_screen(executor)?;
+            loaded.prepare_to_decode(executor, entries.iter().any(|entry| entry.may_screen))?;
         }
         let abandoned = || jobs.iter().all(|job| job.interruption().is_some());
-        if loaded.run(executor, entries, may_screen, &abandoned)? == Outcome::Abandoned {
+        if loaded.run(executor, entries, &abandoned)? == Outcome::Abandoned {
             return Ok(());
         }
-        let mut first_row = 0;
-        for (job, entry) in jobs.iter_mut().zip(entries) {
+        let first_rows = first_logit_rows(entries);
+        let mut parts: Vec<_> = jobs.iter_mut().zip(entries).zip(first_rows).collect();
+        let (results, pool) = executor.results();
+        for_each_sequence(pool, &mut parts, |((job, entry), first_row), pool| {
             let len = job.ids.len();
-            job.advance(loaded, executor, entry, first_row);
-            first_row += entry.logit_rows;
+            job.advance(loaded, results, pool, entry, *first_row);
             let mut shared = lock(&self.shared);
             shared.counts.add(&entry.counts);
             shared.stats.generated_tokens += (job.ids.len() - len) as u64;
-        }
+        });
         Ok(())
     }
 }

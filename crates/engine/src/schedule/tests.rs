@@ -108,6 +108,57 @@ fn a_long_prompt_is_read_in_slices_while_another_reply_runs() {
 }
 
 #[test]
+fn a_request_for_log_probabilities_leaves_the_screen_to_the_rest_of_its_batch() {
+    let request = |seed| {
+        let logprobs = (seed % 2 == 0).then_some(3);
+        Request { logprobs, ..sampled(&text(seed, 9), seed, 20) }
+    };
+    let outcome = |reply: Reply| {
+        let (mut logprobs, mut last) = (Vec::new(), None);
+        for event in reply.try_iter() {
+            match event.unwrap() {
+                Event::Logprobs(found) => logprobs.push(found),
+                Event::Finish(finish) => last = Some(finish),
+                _ => {}
+            }
+        }
+        let finish = last.unwrap();
+        (finish.token_ids, logprobs, finish.kernels.iter().any(|id| id.contains("screen")))
+    };
+    let run = |seeds: &[u64]| {
+        let mut model = Stepped::new(TINY, |options| options.threads = NonZeroUsize::new(2));
+        let replies: Vec<_> =
+            seeds.iter().map(|&seed| model.submit(request(seed)).unwrap()).collect();
+        model.drain();
+        replies.into_iter().map(outcome).collect::<Vec<_>>()
+    };
+    for (seed, together) in (0..).zip(run(&[0, 1, 2, 3, 4])) {
+        assert_eq!(
+            (together.1.len(), together.2),
+            if seed % 2 == 0 { (20, false) } else { (0, true) }
+        );
+        assert_eq!([together], run(&[seed])[..]);
+    }
+}
+
+#[test]
+fn a_prompt_goes_in_short_slices_while_somebody_else_wants_the_threads() {
+    let mut model = Stepped::new(TINY, |_| {});
+    let reply = model.submit(sampled(&text(1, 200), 0, 1)).unwrap();
+    model.scheduler.update_jobs();
+    let turn = model.loaded.executor();
+    model.scheduler.plan();
+    drop(turn);
+    model.scheduler.compute();
+    model.drain();
+    let progress = reply.try_iter().filter_map(|event| match event {
+        Ok(Event::Prefill { done, .. }) => Some(done),
+        _ => None,
+    });
+    assert_eq!(progress.collect::<Vec<_>>(), [0, 48, 200]);
+}
+
+#[test]
 fn the_queue_is_bounded_and_dropped_replies_free_their_slots() {
     let mut model = Stepped::new(TINY, |options| {
         options.parallel = NonZeroUsize::MIN;

@@ -65,8 +65,11 @@ impl TernaryKernel {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ModelOptions {
-    /// By default, one for each physical core that the process may use.
+    /// By default, one for each core that the process may use, but on Linux no efficiency core.
     pub threads: Option<NonZeroUsize>,
+    /// Takes turns on one set of threads with the other models that have this, and as many threads.
+    /// Busy models then do not fight over the cores.
+    pub share_threads: bool,
     /// The most tokens in a sequence. By default the model's own limit, lowered to fit memory.
     pub context: Option<usize>,
     /// By default, the fastest that the CPU runs.
@@ -84,6 +87,9 @@ pub struct ModelOptions {
     pub cache_bytes: Option<usize>,
     /// Computes every logit, instead of screening the head. Slower, and saves the screen's memory.
     pub exact_head: bool,
+    /// Lets a model with squared ReLU keep a second copy of some weights, where memory allows. With
+    /// it, decoding skips zeros, and is faster. On by default.
+    pub skip_zeros: bool,
     /// Refuses a model unless every projection is served by a quantized kernel.
     pub strict: bool,
     /// The chat template.
@@ -98,6 +104,7 @@ impl Default for ModelOptions {
     fn default() -> Self {
         Self {
             threads: None,
+            share_threads: false,
             context: None,
             isa: None,
             kernel: TernaryKernel::Auto,
@@ -106,6 +113,7 @@ impl Default for ModelOptions {
             max_waiting: usize::MAX,
             cache_bytes: None,
             exact_head: false,
+            skip_zeros: true,
             strict: false,
             template: Template::Auto,
             tokenizer: None,

@@ -6,7 +6,7 @@ use trefoil::{Constraint, Error, FinishReason};
 use crate::support::*;
 
 #[test]
-fn every_finished_reply_fits_the_schema_with_or_without_the_screen() {
+fn every_finished_reply_fits_the_schema_with_or_without_the_screen_and_drafts() {
     let model = tiny();
     let exact = load(TINY, |options| options.exact_head = true);
     let schema = json!({
@@ -19,10 +19,12 @@ fn every_finished_reply_fits_the_schema_with_or_without_the_screen() {
         "required": ["mood", "word", "income"],
         "additionalProperties": false,
     });
+    let mut guessed = 0;
     for seed in 0..8 {
         let mut request = sampled(&[0], seed, 400);
         request.constraint = Some(Constraint::JsonSchema(schema.clone()));
         let finish = run(&model, request.clone());
+        request.speculate = false;
         assert_eq!(
             (finish.reason, &finish.token_ids),
             (FinishReason::Stop, &run(&exact, request).token_ids)
@@ -32,6 +34,20 @@ fn every_finished_reply_fits_the_schema_with_or_without_the_screen() {
         assert!(["proud", "sensible"].contains(&reply["mood"].as_str().unwrap()));
         assert!(reply["word"].as_str().unwrap().len() <= 12);
         assert!((100..=10000).contains(&reply["income"].as_i64().unwrap()));
+        guessed += finish.usage.guessed_tokens;
+    }
+    assert!(guessed > 0);
+}
+
+#[test]
+fn guessing_at_an_endless_forced_text_neither_fails_nor_stalls_a_reply() {
+    let long = json!({ "type": "array", "minItems": 2000, "items": { "const": "x".repeat(2000) } });
+    for schema in [json!({ "type": "string", "pattern": "^a{300000}$" }), long] {
+        let mut request = sampled(&[0], 1, 30);
+        request.constraint = Some(Constraint::JsonSchema(schema));
+        let guessing = run(&tiny(), request.clone());
+        request.speculate = false;
+        assert_eq!(guessing.token_ids, run(&tiny(), request).token_ids);
     }
 }
 

@@ -143,3 +143,35 @@ fn neither_the_screen_nor_speculation_changes_a_token() {
     }
     assert!(guessed > 50, "only {guessed} tokens were guessed");
 }
+
+#[test]
+fn skipping_zeros_changes_no_bit_on_any_isa_or_thread_count() {
+    let ids = &read_ids("tiny/tokens.txt")[..40];
+    let expected = logits(&tiny(), ids);
+    for (isa, threads) in Isa::supported().zip([3, 48, 2, 1, 5]) {
+        let model = load(TINY, |options| {
+            options.isa = Some(isa);
+            options.threads = Some(non_zero(threads));
+        });
+        model.warm_up().unwrap();
+        let mut sequence = model.sequence();
+        let found: Vec<f32> =
+            ids.iter().flat_map(|&id| sequence.step(id).unwrap().to_vec()).collect();
+        assert!(bits(&found) == bits(&expected), "{isa}");
+        let kernels = run(&model, sampled(&ids[..1], 0, 1)).kernels;
+        assert_eq!(kernels.iter().filter(|id| id.contains("sparse")).count(), 2, "{kernels:?}");
+    }
+}
+
+#[test]
+fn pages_merged_by_many_threads_give_the_bits_of_one() {
+    let ids: Vec<_> = read_ids("random/tokens.txt").into_iter().cycle().take(700).collect();
+    let last = |threads, batch| {
+        let model = load(QWEN35, |options| {
+            options.threads = Some(non_zero(threads));
+            options.batch = non_zero(batch);
+        });
+        logits(&model, &ids)
+    };
+    assert!(bits(&last(7, 2)) == bits(&last(1, 256)));
+}

@@ -204,6 +204,25 @@ fn each_rule_on_names_has_its_own_message() {
 }
 
 #[test]
+fn zeros_that_were_skipped_are_counted_and_only_a_sparse_kernel_may_skip() {
+    let receipt = honest();
+    let work = receipt["work"].as_array().unwrap();
+    let index = |name| work.iter().position(|it| it["kernel"].as_str().unwrap().contains(name));
+    for name in ["sparse_rows", "sparse_columns"] {
+        let index = index(name).unwrap();
+        let [calls, macs, skipped] =
+            ["calls", "macs", "skipped"].map(|it| work[index][it].as_u64().unwrap());
+        assert_eq!(macs + skipped, calls * 256 * 768);
+        assert!(macs > 0 && skipped > macs / 2, "{name}: {macs}, {skipped}");
+        let more = |receipt: &mut Value| bump(&mut receipt["work"][index]["skipped"]);
+        assert_rejected(more, Some(Level::Names), "multiply_adds: ");
+    }
+    let other =
+        |receipt: &mut Value| bump(&mut receipt["work"][index("attention").unwrap()]["skipped"]);
+    assert_rejected(other, Some(Level::Names), "is no sparse kernel");
+}
+
+#[test]
 fn every_altered_count_is_caught_without_a_replay() {
     let names = Some(Level::Names);
     for index in 0..honest()["work"].as_array().unwrap().len() {

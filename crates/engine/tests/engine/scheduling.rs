@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::thread;
 
-use trefoil::Request;
+use trefoil::{Isa, Request};
 
 use crate::support::*;
 
@@ -46,4 +46,27 @@ fn dropping_the_last_handle_frees_the_weights() {
     assert_eq!(Arc::strong_count(&file), 2);
     drop(model);
     assert_eq!((Arc::strong_count(&file), kept.receipt()), (1, Some(receipt)));
+}
+
+#[test]
+fn models_that_share_threads_keep_their_own_replies_and_instruction_sets() {
+    let models = [(TINY, Isa::Scalar), (QWEN35, Isa::best())];
+    let request = || sampled(&[11, 12, 13].repeat(30), 5, 40);
+    thread::scope(|scope| {
+        for (name, isa) in models {
+            scope.spawn(move || {
+                let shared = load(name, |options| {
+                    options.share_threads = true;
+                    options.isa = Some(isa);
+                });
+                let alone = run(&load(name, |_| {}), request());
+                for _ in 0..3 {
+                    let finish = run(&shared, request());
+                    assert_eq!(finish.token_ids, alone.token_ids);
+                    let is_scalar = finish.kernels.iter().all(|id| id.ends_with("scalar"));
+                    assert_eq!(is_scalar, isa == Isa::Scalar, "{:?}", finish.kernels);
+                }
+            });
+        }
+    });
 }

@@ -1,6 +1,7 @@
 //! A real model, from the folder that `TREFOIL_SMOLLM2` names.
 
-use trefoil::{FinishReason, Message, Model, Request};
+use serde_json::{Value, json};
+use trefoil::{Constraint, FinishReason, Message, Model, Request};
 
 use crate::support::*;
 
@@ -35,4 +36,19 @@ fn a_reply_that_repeats_its_prompt_is_mostly_guessed_and_unchanged() {
     request.speculate = false;
     assert_eq!(fast.token_ids, run(&model, request).token_ids);
     assert!(fast.usage.guessed_tokens > 40, "{:?}", fast.usage);
+}
+
+#[test]
+fn a_schemas_keys_are_guessed_and_the_record_is_unchanged() {
+    let Some(model) = smollm2() else { return };
+    let keys = ["first_name", "last_name", "home_town", "occupation"];
+    let properties: Value = keys.iter().map(|&key| (key, json!({ "type": "string" }))).collect();
+    let schema = json!({ "properties": properties, "type": "object", "required": keys, "additionalProperties": false });
+    let text = "As JSON: Ada Byron is a mathematician from London.";
+    let mut request = Request::chat(vec![Message::new("user", text)]).max_tokens(80);
+    request.constraint = Some(Constraint::JsonSchema(schema));
+    let fast = run(&model, request.clone());
+    request.speculate = false;
+    assert_eq!(fast.token_ids, run(&model, request).token_ids);
+    assert!(2 * fast.usage.guessed_tokens > fast.token_ids.len(), "{:?} {}", fast.usage, fast.text);
 }

@@ -44,9 +44,11 @@ impl Pool {
         if entries.is_empty() {
             return Err(Error::NoModel);
         }
+        let mut options = config.options.clone();
+        options.share_threads |= entries.len() > 1;
         Ok(Self {
             entries,
-            options: config.options.clone(),
+            options,
             memory: config.memory,
             idle_timeout: config.idle_timeout,
             loading: Arc::default(),
@@ -91,8 +93,15 @@ impl Pool {
     }
 
     fn load(&self, entry: &Entry) -> Result<Arc<Model>, Error> {
+        let mut options = self.options.clone();
         let model = loop {
-            let attempt = entry.load(&self.options);
+            let attempt = entry.load(&options);
+            if options.skip_zeros
+                && attempt.as_ref().is_ok_and(|model| self.must_do_without_copy(model))
+            {
+                options.skip_zeros = false;
+                continue;
+            }
             let is_cramped = match &attempt {
                 Ok(model) => self.context_was_lowered(model),
                 Err(error) => matches!(error, trefoil::Error::OutOfMemory { .. }),
@@ -106,6 +115,17 @@ impl Pool {
         self.make_room(entry.name(), &info)?;
         model.warm_up()?;
         Ok(entry.keep(model, &info))
+    }
+
+    /// A copy that only speeds decoding must not cost this model, or another, its place.
+    fn must_do_without_copy(&self, model: &Model) -> bool {
+        let Memory::Budget(bytes) = self.memory else { return false };
+        let info = model.info();
+        let others = self.entries.iter().map(|entry| entry.bytes_reserved());
+        let all = others
+            .chain([info.weight_bytes, info.cache_budget_bytes])
+            .fold(0, usize::saturating_add);
+        all > bytes && all - info.skip_zeros_bytes <= bytes
     }
 
     fn context_was_lowered(&self, model: &Model) -> bool {

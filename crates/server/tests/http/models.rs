@@ -66,6 +66,19 @@ fn the_stalest_model_makes_room_but_never_a_busy_one() {
 }
 
 #[test]
+fn a_model_does_without_its_copy_for_skipping_zeros_where_the_budget_is_tight() {
+    let info = library().info();
+    assert!(info.skip_zeros_bytes > 0);
+    let mut config = config();
+    config.options.cache_bytes = Some(info.cache_bytes);
+    let one = info.weight_bytes + info.cache_bytes;
+    config.memory = Memory::Budget(2 * one - info.skip_zeros_bytes);
+    let server = Running::start(config, ["a", "b"].map(tiny).into()).ready();
+    assert_eq!(ask(&server, "b").status, 200);
+    assert_eq!(loaded(&server), ["a", "b"]);
+}
+
+#[test]
 fn without_a_budget_idle_models_make_way_and_none_is_refused() {
     let mut config = config();
     let info = library().info();

@@ -6,6 +6,9 @@
 
 mod screen;
 
+use std::iter::repeat_n;
+use std::slice;
+
 use trefoil_kernels::{Input, KernelId, Kernels, LANES, Matrix, NotFinite};
 use trefoil_model::{ModelSpec, Weight, Weights};
 
@@ -15,7 +18,7 @@ use super::norm::quantize;
 use crate::exec::counts::OpCounts;
 use crate::exec::profile::Stage;
 use crate::exec::scratch::first_of;
-use crate::exec::{Executor, Pool};
+use crate::exec::{Executor, Pool, Results};
 use crate::sample::Adjustments;
 use crate::sample::select::{self, Candidate, best_of, keep_best};
 use crate::types::{Error, Result};
@@ -32,7 +35,8 @@ fn check_finite(candidates: &[Candidate]) -> Result<()> {
     if finite { Ok(()) } else { Err(not_finite(NotFinite)) }
 }
 
-/// Scores every token for each logit row of the latest pass: with bounds, if given a screen.
+/// Scores every token for each logit row of the latest pass: with bounds, if given a screen that
+/// its entry may use.
 pub(crate) fn score(
     spec: &ModelSpec,
     weights: &Weights,
@@ -52,27 +56,49 @@ pub(crate) fn score(
     quantize(kernels, pool, states, None, spec.head_rotation(), format, inputs)
         .map_err(not_finite)?;
 
-    scores.screened = screen.is_some();
-    scores.stride = if scores.screened { head.rows().next_multiple_of(LANES) } else { head.rows() };
-    let out = scores.values.resize(count * scores.stride);
-    let kernel = match screen {
-        Some(screen) => {
-            screen.bound(kernels, pool, head.input_format(), inputs, &mut scores.probes, out)
+    let is_screened = |entry: &BatchEntry| screen.is_some() && entry.may_screen;
+    let rows = entries.iter().flat_map(|entry| repeat_n(is_screened(entry), entry.logit_rows));
+    scores.screened = screened_first(rows, inputs, &mut scores.places);
+    let (screened, exact) = inputs.split_at(scores.screened);
+    let mut count = |kernel, screened| {
+        let own = |entry: &&mut BatchEntry| entry.logit_rows > 0 && is_screened(entry) == screened;
+        for entry in entries.iter_mut().filter(own) {
+            entry.counts.count_head(kernel, entry.logit_rows * head.rows(), head.cols(), screened);
         }
-        None => all_logits(kernels, pool, head, inputs, out),
     };
-    let kernel = kernel.map_err(not_finite)?;
-
-    for entry in entries.iter_mut().filter(|entry| entry.logit_rows > 0) {
-        entry.counts.count_head(
-            kernel,
-            entry.logit_rows * head.rows(),
-            head.cols(),
-            scores.screened,
-        );
+    if let Some(screen) = screen.filter(|_| !screened.is_empty()) {
+        let out = scores.bounds.resize(screened.len() * head.rows().next_multiple_of(LANES));
+        let format = head.input_format();
+        let kernel = screen.bound(kernels, pool, format, screened, &mut scores.probes, out);
+        count(kernel.map_err(not_finite)?, true);
+    }
+    if !exact.is_empty() {
+        let out = scores.logits.resize(exact.len() * head.rows());
+        count(all_logits(kernels, pool, head, exact, out).map_err(not_finite)?, false);
     }
     profile.charge(Stage::Head);
     Ok(())
+}
+
+/// Moves the inputs of the screened rows to the front, notes where each went, and counts those.
+fn screened_first(
+    is_screened: impl Iterator<Item = bool> + Clone,
+    inputs: &mut [Input],
+    places: &mut Vec<usize>,
+) -> usize {
+    let count = is_screened.clone().filter(|&is_screened| is_screened).count();
+    let mut moved = 0;
+    places.clear();
+    for (row, is_screened) in is_screened.enumerate() {
+        if is_screened {
+            inputs[moved..=row].rotate_right(1);
+            places.push(moved);
+            moved += 1;
+        } else {
+            places.push(count + row - moved);
+        }
+    }
+    count
 }
 
 fn all_logits(
@@ -99,16 +125,16 @@ fn all_logits(
 /// Replaces `best` with a scored row's best tokens after the adjustments, best first.
 pub(crate) fn best(
     head: &Weight,
-    executor: &mut Executor,
+    Results { kernels, scores, .. }: Results,
+    pool: &mut Pool,
     row: usize,
     adjustments: &Adjustments,
     counts: &mut OpCounts,
     best: &mut Vec<Candidate>,
 ) -> Result<()> {
-    let Executor { kernels, pool, profile, scores, .. } = executor;
-    let screened = scores.screened;
-    let input = &scores.inputs[row..=row];
-    let scores = &scores.values[row * scores.stride..][..head.rows()];
+    let screened = scores.is_screened(row);
+    let input = slice::from_ref(&scores.inputs[scores.places[row]]);
+    let scores = scores.of(row, head.rows());
     let count = adjustments.count;
 
     // Adjusted tokens are few, so they are all candidates, whatever their scores.
@@ -135,7 +161,6 @@ pub(crate) fn best(
         rescore(kernels, pool, head, input, counts, &mut best[count..])?;
         keep_best(best, count);
     }
-    profile.charge(Stage::Pick);
     Ok(())
 }
 

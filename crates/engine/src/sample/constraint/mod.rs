@@ -1,5 +1,6 @@
 //! Output that must match a schema or a grammar, through llguidance.
 
+mod forced;
 mod numbers;
 mod refusal;
 mod source;
@@ -12,6 +13,7 @@ use llguidance::toktrie::{SimpleVob, TokEnv, TokRxInfo, TokTrie, TokenizerEnv};
 use llguidance::{Matcher, ParserFactory};
 use serde_json::json;
 use trefoil_load::Checkpoint;
+use trefoil_text::Tokenizer;
 
 use self::refusal::refused;
 use crate::types::sync::lock;
@@ -22,6 +24,9 @@ const JSON_WHITESPACE: &str = r"[\x20\x0A]{1,16}";
 
 /// Constraints that need more stack take turns, so that many at once cannot exhaust memory.
 const SMALL_STACK: usize = 32 << 20;
+
+/// How many of a reply's last tokens show how it spaces its JSON.
+const STYLE_TOKENS: usize = 128;
 
 struct Vocabulary(TokTrie);
 
@@ -100,18 +105,22 @@ impl Compiler {
         // A warning means that part of the schema would not be enforced.
         match matcher.get_error().or_else(|| matcher.grammar_warnings().pop()) {
             Some(problem) => Err(refused(problem)),
-            None => Ok(Constrainer(matcher)),
+            None => Ok(Constrainer { matcher, scout: None }),
         }
     }
 }
 
 /// Follows one reply through its grammar.
-pub(crate) struct Constrainer(Matcher);
+pub(crate) struct Constrainer {
+    matcher: Matcher,
+    /// A twin for guessing. Plain clones share a lexer and its limits, which a guess could use up.
+    scout: Option<Matcher>,
+}
 
 impl Constrainer {
     /// The tokens that may come next.
     pub(crate) fn mask(&mut self) -> Result<SimpleVob> {
-        let mask = self.0.compute_mask_or_eos().map_err(refused)?;
+        let mask = self.matcher.compute_mask_or_eos().map_err(refused)?;
         if mask.is_zero() {
             Err(refused("no token of this model fits the grammar"))
         } else {
@@ -119,7 +128,24 @@ impl Constrainer {
         }
     }
 
+    /// The tokens that are all but certain to follow the `reply` so far.
+    pub(crate) fn forced_tokens(&mut self, tokenizer: &Tokenizer, reply: &[u32]) -> Vec<u32> {
+        let recent = tokenizer.decode(&reply[reply.len().saturating_sub(STYLE_TOKENS)..]);
+        let scout = self.scout.get_or_insert_with(|| self.matcher.deep_clone());
+        let text = forced::forced_text(scout, &recent);
+        // A digit takes whatever a tokenizer puts before a text, and joins no word.
+        let ids = tokenizer.encode(&format!("0{text}")).unwrap_or_default();
+        let len =
+            |ids: &[u32]| ids.iter().map(|&id| tokenizer.token_bytes(id).len()).sum::<usize>();
+        let mut endings = (1..ids.len()).map(|first| &ids[first..]);
+        endings.find(|ids| len(ids) == text.len()).unwrap_or_default().to_vec()
+    }
+
     pub(crate) fn accept(&mut self, id: u32) -> Result<()> {
-        self.0.consume_token(id).map_err(refused)
+        if let Some(scout) = &mut self.scout {
+            // After an error it guesses nothing.
+            let _ = scout.consume_token(id);
+        }
+        self.matcher.consume_token(id).map_err(refused)
     }
 }

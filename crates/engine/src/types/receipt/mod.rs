@@ -130,6 +130,9 @@ pub(crate) struct KernelWork {
     pub(crate) kernel: String,
     pub(crate) calls: u64,
     pub(crate) macs: u64,
+    /// From format 2 on.
+    #[serde(default)]
+    pub(crate) skipped: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
