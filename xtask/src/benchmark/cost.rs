@@ -15,7 +15,7 @@ const SCREEN_MIN_BITS: usize = 6;
 pub(super) struct Cost {
     /// Multiply-adds in the layers' matrices, for a prompt token.
     pub(super) macs: usize,
-    /// Bytes in the layers and in the head or its screen, for a decoded token.
+    /// Bytes in the layers and in the head or its screen, for a decoded token that skips no zeros.
     pub(super) bytes: usize,
     pub(super) is_screened: bool,
 }

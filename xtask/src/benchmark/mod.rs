@@ -14,6 +14,7 @@ mod peer;
 mod random;
 mod report;
 mod samples;
+mod scaling;
 mod serve;
 
 use std::ffi::OsString;
@@ -32,6 +33,7 @@ use self::options::{Case, Format, Options};
 use self::ours::Ours;
 use self::peer::Peer;
 use self::report::{Ceilings, Report};
+use self::scaling::Scaling;
 use crate::cargo;
 use crate::process::{capture, last_lines};
 
@@ -43,6 +45,15 @@ pub(crate) fn run(args: &[OsString]) -> Result<ExitCode> {
     let model = options.model.clone().map_or_else(|| options.random.for_us().file(), Ok)?;
     let may_screen = !options.flags.iter().any(|flag| flag == "--exact-head");
     let (ours, our_samples) = Ours::new(&options, binary, model.clone())?;
+    if options.scaling {
+        let cost = Cost::of_file(&model, may_screen).context("--scaling needs a GGUF file")?;
+        let scaling = Scaling::measure(&options, &ours, cost)?;
+        match options.format {
+            Format::Human => write!(io::stdout(), "{}", scaling.markdown())?,
+            Format::Json => writeln!(io::stdout(), "{:#}", scaling.json())?,
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
     let mut report = Report {
         options: &options,
         cpu: cpu_name(),

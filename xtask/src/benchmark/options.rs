@@ -90,6 +90,12 @@ pub(super) struct Options {
     /// Also show where a token's time goes
     #[arg(long)]
     pub(super) profile: bool,
+    /// Instead, model prefill and decode on 1 to 64 threads, from times measured on one
+    #[arg(long, conflicts_with_all = ["cases", "chart", "profile", "peer"])]
+    pub(super) scaling: bool,
+    /// The memory bandwidth of the machine that --scaling models
+    #[arg(long, default_value_t = 100, value_name = "GB/S", requires = "scaling", value_parser = up_to(MAX_TOKENS))]
+    pub(super) bandwidth: usize,
 
     /// A llama-bench binary, from llama.cpp, ik_llama.cpp or bitnet.cpp; may be repeated
     #[arg(long, value_name = "PATH", help_heading = "Peers")]

@@ -15,8 +15,8 @@ use super::samples::{Measure, Samples};
 use super::serve;
 use crate::process::{capture, last_lines};
 
-const PREFILL: &str = "/prefill_tokens_per_second";
-const DECODE: &str = "/decode_tokens_per_second";
+pub(super) const PREFILL: &str = "/prefill_tokens_per_second";
+pub(super) const DECODE: &str = "/decode_tokens_per_second";
 
 pub(super) struct Ours<'a> {
     options: &'a Options,
@@ -66,7 +66,12 @@ impl<'a> Ours<'a> {
         command
     }
 
-    fn bench(&self, prompt: usize, decode: usize, more: &[(&str, usize)]) -> Result<Value> {
+    pub(super) fn bench(
+        &self,
+        prompt: usize,
+        decode: usize,
+        more: &[(&str, usize)],
+    ) -> Result<Value> {
         let output = capture(self.bench_command(prompt, decode, more).args(["--format", "json"]))?;
         serde_json::from_slice(&output.stdout).context("trefoil bench printed no JSON")
     }

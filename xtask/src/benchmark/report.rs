@@ -135,7 +135,7 @@ impl Report<'_> {
             });
             item(match self.cost {
                 Some(Cost { macs, bytes, is_screened }) => format!(
-                    "A prompt token takes {:.3} GMAC. A decoded token reads {:.3} GB: the layers, \
+                    "A prompt token takes {:.3} GMAC. A decoded token reads up to {:.3} GB: the layers, \
                      and the head {}.",
                     macs as f64 / 1e9,
                     bytes as f64 / 1e9,

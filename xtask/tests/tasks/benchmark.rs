@@ -40,6 +40,21 @@ fn each_round_gives_a_sample_of_each_chosen_case() {
 }
 
 #[test]
+fn scaling_is_modelled_up_to_64_threads_within_the_bandwidth() {
+    let report = report(&["--rounds", "1", "--scaling", "--bandwidth", "1"]);
+    let rows = report["model"].as_array().unwrap();
+    assert_eq!(
+        rows.iter().map(|row| &row["threads"]).collect::<Vec<_>>(),
+        [1, 2, 4, 8, 16, 32, 64]
+    );
+    assert_eq!(rows[0]["efficiency"]["prefill"], 1.0);
+    // The layers alone are 0.79 MB.
+    assert!(
+        rows.iter().all(|row| row["tokens_per_second"]["decode"].as_f64().unwrap() < 1e3 / 0.78)
+    );
+}
+
+#[test]
 fn the_server_is_measured_over_http() {
     let report = report(&["--rounds", "1", "--cases", "serve"]);
     assert_eq!(measures(&report), ["one_client", "many_clients", "new_prefix", "repeated_prefix"]);

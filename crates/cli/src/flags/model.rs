@@ -56,7 +56,7 @@ impl LoadFlags {
 #[derive(Args)]
 #[command(next_help_heading = "Running the model")]
 pub(crate) struct RunFlags {
-    /// Threads that compute [default: one for each physical core]
+    /// Threads that compute [default: one for each performance core]
     #[arg(short, long, value_name = "N", value_parser = up_to::<{ ModelOptions::MAX_THREADS }>)]
     threads: Option<NonZeroUsize>,
     /// The most tokens in a sequence [default: the model's, lowered to fit memory]

@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 
 use anyhow::{Result, ensure};
+use trefoil::ModelOptions;
 
 use crate::flags::{Format, ModelFlag, RunFlags, count, up_to};
 
@@ -39,6 +40,9 @@ pub(crate) struct Args {
     /// Show where a token's time goes
     #[arg(long)]
     pub(super) profile: bool,
+    /// Run on one thread, and work out the critical path for this many
+    #[arg(long, value_name = "THREADS", value_parser = up_to::<{ ModelOptions::MAX_THREADS }>)]
+    pub(super) simulate: Option<NonZeroUsize>,
     /// Print a table, or one JSON object
     #[arg(long, value_enum, default_value_t)]
     pub(super) format: Format,

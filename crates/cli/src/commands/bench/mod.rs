@@ -27,6 +27,9 @@ pub(super) fn run(args: Args) -> Result<()> {
     args.check_room(info.context)?;
 
     let mut bench = Bench::new(&model, sequences, args.depth)?;
+    if let Some(threads) = args.simulate {
+        bench.simulate(threads);
+    }
     let prompt = args.prompt_tokens;
     let new = args.new_tokens;
     let repeat = args.repeat.get();

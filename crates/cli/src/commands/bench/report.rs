@@ -7,7 +7,7 @@ use trefoil::Info;
 
 use super::args::Args;
 use super::memory;
-use super::runs::Runs;
+use super::runs::{Path, Runs};
 use crate::terminal::{counted, megabytes};
 
 pub(super) struct Report {
@@ -51,6 +51,10 @@ impl Report {
             let decode = decode.map(Runs::profile);
             object["profile"] = json!({ "prefill": prefill, "decode": decode });
         }
+        if args.simulate.is_some() {
+            let [prefill, decode] = [prefill, decode].map(|runs| runs?.critical_path());
+            object["critical_path"] = json!({ "prefill": prefill, "decode": decode });
+        }
         object
     }
 
@@ -75,6 +79,13 @@ impl Report {
         }
         for runs in self.halves() {
             lines.push(runs.to_string());
+            if let Some((threads, Path { serial_ms, phases_ms })) =
+                args.simulate.zip(runs.critical_path())
+            {
+                lines.push(format!(
+                    "  that is on one thread; on {threads}, a token would take {serial_ms:.3} ms of serial work and {phases_ms:.3} ms of phases"
+                ));
+            }
             if args.profile {
                 lines.extend(runs.profile().iter().map(|stage| format!("  {stage}")));
             }

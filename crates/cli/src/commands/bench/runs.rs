@@ -24,6 +24,13 @@ pub(super) struct Stage {
     share: f64,
 }
 
+/// A token's part of the critical path, over all the runs.
+#[derive(Serialize)]
+pub(super) struct Path {
+    pub(super) serial_ms: f64,
+    pub(super) phases_ms: f64,
+}
+
 impl Runs {
     /// Runs once to warm up, then `repeat` times. `None` if there are no tokens.
     pub(super) fn measure(
@@ -60,6 +67,17 @@ impl Runs {
 
     pub(super) fn kernels(&self) -> impl Iterator<Item = &str> {
         self.speeds.iter().flat_map(|speed| &speed.kernels).map(String::as_str)
+    }
+
+    /// `None` unless the threads were simulated.
+    pub(super) fn critical_path(&self) -> Option<Path> {
+        let mut sum = Path { serial_ms: 0.0, phases_ms: 0.0 };
+        let factor = 1e3 / (self.tokens * self.speeds.len()) as f64;
+        for speed in &self.speeds {
+            sum.serial_ms += speed.critical_path?.serial.as_secs_f64() * factor;
+            sum.phases_ms += speed.critical_path?.phases.as_secs_f64() * factor;
+        }
+        Some(sum)
     }
 
     pub(super) fn profile(&self) -> Vec<Stage> {
