@@ -154,7 +154,7 @@ fn every_size_of_batch_follows_the_formula() {
     for layout in LAYOUTS {
         for kernels in every_isa() {
             let set = (kernels.matrix)(layout, InputFormat::Int8Groups);
-            assert_eq!(set.gemv.id.to_string(), format!("{layout}_gemv_groups_{}", kernels.isa));
+            assert_eq!(set.gemm.id.to_string(), format!("{layout}_gemm_groups_{}", kernels.isa));
             set.products().for_each(|product| announce(product.id));
         }
     }
