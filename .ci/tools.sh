@@ -10,6 +10,12 @@ as_root() {
   if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
 
+# in_turn COMMAND...: a package manager serves one lane at a time.
+in_turn() {
+  mkdir -p "$tools"
+  (flock 9 && "$@") 9>"$tools/.lock"
+}
+
 # need_debian PACKAGE...
 need_debian() {
   local package missing=()
@@ -18,8 +24,8 @@ need_debian() {
       missing+=("$package")
   done
   ((${#missing[@]})) || return 0
-  as_root apt-get -qq update
-  as_root env DEBIAN_FRONTEND=noninteractive \
+  in_turn as_root apt-get -qq update
+  in_turn as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get -qq install -y --no-install-recommends "${missing[@]}"
 }
 
@@ -30,7 +36,7 @@ need_conda() {
   # The list is written last, so an interrupted or outdated installation is made again.
   [[ -f $prefix/.packages && $(<"$prefix/.packages") == "$*" ]] && return
   rm -rf "$prefix"
-  micromamba create --quiet -y -p "$prefix" -c conda-forge "$@"
+  in_turn micromamba create --quiet -y -p "$prefix" -c conda-forge "$@"
   echo "$*" >"$prefix/.packages"
 }
 
