@@ -95,7 +95,7 @@ impl Sequence {
             entry.commit_all();
             self.ids.extend_from_slice(&entry.tokens);
             if logit_rows > 0 {
-                std::mem::swap(&mut executor.scores.logits, &mut self.logits);
+                executor.scores.swap_logits(&mut self.logits);
             }
             // `visit` may be slow, or use the model itself.
             drop(executor);

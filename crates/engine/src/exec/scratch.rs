@@ -107,6 +107,18 @@ impl Scores {
         };
         &from[..vocabulary]
     }
+
+    /// The logits of a row that was not screened.
+    pub(crate) fn logits(&self, row: usize, vocabulary: usize) -> &[f32] {
+        assert!(!self.is_screened(row));
+        self.of(row, vocabulary)
+    }
+
+    /// Hands over every row's logits, and keeps the given buffer for the next pass.
+    pub(crate) fn swap_logits(&mut self, logits: &mut Aligned<f32>) {
+        assert!(self.screened == 0);
+        std::mem::swap(&mut self.logits, logits);
+    }
 }
 
 /// The first `len` items, which are made if they are not there yet.

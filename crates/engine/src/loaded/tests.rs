@@ -46,7 +46,7 @@ fn compare_top_40(loaded: &LoadedModel) -> u64 {
             loaded.run(executor, slice::from_mut(&mut entry), &|| false).unwrap();
             entry.commit_all();
             let sorted = |row| {
-                let logits = (0..).zip(executor.scores.of(row, weights.head().rows()));
+                let logits = (0..).zip(executor.scores.logits(row, weights.head().rows()));
                 let mut all = logits.map(|(id, &logit)| Candidate { id, logit }).collect();
                 keep_best(&mut all, 40);
                 all.to_vec()

@@ -220,7 +220,7 @@ impl Job {
         self.ids.push(id);
         self.record.usage.generated_tokens += 1;
         if let Some(count) = self.request.logprobs {
-            let logits = results.scores.of(row, model.weights.head().rows());
+            let logits = results.scores.logits(row, model.weights.head().rows());
             self.send(Event::Logprobs(Logprobs::new(logits, id, count)));
         }
         let piece = self.text.push(&model.text.tokenizer, id).to_owned();

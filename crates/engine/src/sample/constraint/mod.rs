@@ -133,6 +133,9 @@ impl Constrainer {
         let recent = tokenizer.decode(&reply[reply.len().saturating_sub(STYLE_TOKENS)..]);
         let scout = self.scout.get_or_insert_with(|| self.matcher.deep_clone());
         let text = forced::forced_text(scout, &recent);
+        if text.is_empty() {
+            return Vec::new();
+        }
         // A digit takes whatever a tokenizer puts before a text, and joins no word.
         let ids = tokenizer.encode(&format!("0{text}")).unwrap_or_default();
         let len =
