@@ -11,6 +11,7 @@ mod block;
 mod float;
 mod group;
 pub mod i2s;
+mod spread;
 mod squares;
 mod sum_tables;
 mod tl;

@@ -115,15 +115,24 @@ impl Isa {
 /// Whether the CPU can add and shuffle 512-bit vectors while its multipliers are full. AMD's cores
 /// have two vector pipes besides the two that multiply.
 pub(crate) fn has_spare_pipes() -> bool {
+    vendor() == *b"Auth"
+}
+
+/// Whether a core reads memory faster from several pages at once than from one. Intel's do.
+pub(crate) fn prefers_several_streams() -> bool {
+    vendor() == *b"Genu"
+}
+
+/// The start of an x86 CPU's vendor string.
+fn vendor() -> [u8; 4] {
     #[cfg(target_arch = "x86_64")]
     {
         use std::sync::LazyLock;
-        static IS_AMD: LazyLock<bool> =
-            LazyLock::new(|| std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth");
-        *IS_AMD
+        static VENDOR: LazyLock<u32> = LazyLock::new(|| std::arch::x86_64::__cpuid(0).ebx);
+        VENDOR.to_le_bytes()
     }
     #[cfg(not(target_arch = "x86_64"))]
-    false
+    [0; 4]
 }
 
 impl fmt::Display for Isa {

@@ -17,8 +17,8 @@ mod scalar;
 mod strided;
 
 use bytemuck::{Pod, must_cast};
-pub(crate) use isa::has_spare_pipes;
 pub use isa::{Isa, UnknownIsa};
+pub(crate) use isa::{has_spare_pipes, prefers_several_streams};
 #[cfg(target_arch = "aarch64")]
 pub(crate) use neon::Neon;
 pub(crate) use scalar::Scalar;

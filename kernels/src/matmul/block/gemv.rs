@@ -1,17 +1,22 @@
-//! Block formats for one token or two: each group is multiplied as it is decoded, in registers.
+//! Block formats for one token or a few: each group is multiplied as it is decoded, in registers.
 
 use std::ops::Range;
 
-use super::dot::{accumulate, accumulate_raised, is_narrow};
+use super::dot::{accumulate, accumulate_raised};
 use super::format::{Format, QUADS, decode_rows, sixteen_rows};
 use super::gemm::gemm;
 use crate::matmul::input::{BLOCK_LEN, Int8Block};
+use crate::matmul::spread::Spread;
 use crate::simd::Simd;
 use crate::{Column, Input, Isa, LANES, MatrixView, Scratch};
 
 /// The most tokens that share a decoding in registers. For more, a panel is as fast.
 pub(crate) const fn gemv_max_tokens<S: Simd>() -> usize {
-    if is_narrow::<S>() { 2 } else { 1 }
+    match (S::WIDE, S::HAS_DOT) {
+        (true, true) => 4,
+        (false, false) => 2,
+        _ => 1,
+    }
 }
 
 /// `F` and `D` are as in [`gemm()`].
@@ -42,7 +47,12 @@ pub(crate) fn gemv<F: Simd, D: Simd, B: Format>(
             }
         };
         for first in (0..inputs.len()).step_by(gemv_max_tokens::<D>()) {
-            if const { gemv_max_tokens::<D>() == 2 } && first + 1 < inputs.len() {
+            let count = gemv_max_tokens::<D>().min(inputs.len() - first);
+            if const { gemv_max_tokens::<D>() == 4 } && count > 1 {
+                // Memory is the limit, so fewer tokens gain nothing from code of their own.
+                let tokens = std::array::from_fn(|t| x(first + t.min(count - 1)));
+                write(first, &multiply::<D, B, 4>(weights, stride, tokens)[..count]);
+            } else if const { gemv_max_tokens::<D>() == 2 } && count > 1 {
                 write(first, &multiply::<D, B, 2>(weights, stride, [x(first), x(first + 1)]));
             } else {
                 write(first, &multiply::<D, B, 1>(weights, stride, [x(first)]));
@@ -56,6 +66,7 @@ fn multiply<S: Simd, B: Format, const T: usize>(
     stride: usize,
     x: [&[Int8Block]; T],
 ) -> [Column; T] {
+    let spread = Spread::for_this_cpu();
     S::enter(
         #[inline(always)]
         move |s| {
@@ -74,6 +85,9 @@ fn multiply<S: Simd, B: Format, const T: usize>(
                     LANES * stride,
                     #[inline(always)]
                     |index, group, later| {
+                        let pace = LANES * B::BYTES / groups;
+                        let next = LANES * stride + (block * groups + index) * pace;
+                        spread.prefetch(s, weights.as_ptr().wrapping_add(next), pace);
                         if const { S::HAS_DOT && T == 1 } && group.raised[1] > 0 {
                             (0..QUADS).for_each(|quad| later.prefetch(s, quad));
                             let sums = &mut sums[0][0];

@@ -8,6 +8,7 @@ use super::panel::differing_bits;
 use super::{Packing, add_scaled};
 use crate::matmul::block::sixteen_rows;
 use crate::matmul::input::{GROUP_LEN, Int8Group};
+use crate::matmul::spread::Spread;
 use crate::simd::{Bytes, Simd, in_groups};
 use crate::{Input, Isa, LANES, MatrixView, Scratch};
 
@@ -79,6 +80,7 @@ impl Rows<'_> {
         out: &mut [f32],
     ) -> bool {
         let Self { weights, stride, .. } = *self;
+        let spread = Spread::for_this_cpu();
         S::enter(
             #[inline(always)]
             move |s| {
@@ -92,6 +94,7 @@ impl Rows<'_> {
                 let mut differences = s.splat_i32(0);
                 for group in 0..groups {
                     let later = ahead.wrapping_add(group * LANES * P::BYTES);
+                    spread.prefetch(s, later, LANES * P::BYTES);
                     let mut x = [&tokens[0][group]; T];
                     for t in 0..T {
                         x[t] = &tokens[t][group];

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::{RUN, RUN_BYTES, row_bytes};
+use crate::matmul::spread::Spread;
 use crate::simd::{Bytes, Simd, Strided, dot_steps, in_groups};
 use crate::{Input, LANES, MatrixView, Scratch};
 
@@ -50,6 +51,7 @@ fn sweep<S: Simd, const R: usize, const T: usize>(
     let vectors = stride.div_ceil(size_of::<Bytes>());
     let x: [&[TwoRuns]; T] =
         std::array::from_fn(|t| &bytemuck::cast_slice(&inputs[t].int8.values)[..vectors]);
+    let spread = Spread::for_this_cpu();
     S::enter(
         #[inline(always)]
         |s| {
@@ -63,8 +65,20 @@ fn sweep<S: Simd, const R: usize, const T: usize>(
                 }
                 // The rows are adjacent, so the addresses ahead can be asked for in order.
                 let start = weights[0].as_ptr().wrapping_byte_add(PREFETCH);
-                let ahead = |vector, r| start.wrapping_add(vector * R + r);
-                let dots = dot_products(s, &weights, &x, vectors, ahead);
+                let dots = dot_products(
+                    s,
+                    &weights,
+                    &x,
+                    vectors,
+                    #[inline(always)]
+                    |vector, r| {
+                        let later = start.wrapping_add(vector * R + r);
+                        if r == 0 {
+                            spread.prefetch(s, later.cast(), R * size_of::<Bytes>());
+                        }
+                        later
+                    },
+                );
                 for t in 0..T {
                     let input = &inputs[t].int8;
                     for r in 0..R {
