@@ -1,4 +1,4 @@
-//! The 4-bit screen of the head: building it, and scoring all its rows.
+//! The 4-bit screen of the head: building it, and its first stage.
 
 use std::cell::LazyCell;
 use std::hint::black_box;
@@ -20,14 +20,22 @@ pub(crate) fn benchmark(criterion: &mut Criterion) {
         bencher.iter(|| (kernels.rotate)(&rotation, black_box(&mut rows), &mut scratch));
     });
     let mut panel = vec![[0; 4 * LANES]; rotation.panel_len()];
+    let mut records = vec![0; LANES * rotation.record_len()];
     on_every_isa(criterion, "screen_build", rows.len(), |bencher, kernels| {
-        bencher
-            .iter(|| (kernels.build_screen)(&rotation, &rows, black_box(&mut panel), &mut scratch));
+        bencher.iter(|| {
+            (kernels.build_screen)(
+                &rotation,
+                &rows,
+                black_box(&mut panel),
+                &mut records,
+                &mut scratch,
+            )
+        });
     });
 
     let panels = LazyCell::new(|| {
         let kernels = Kernels::new(Isa::Scalar).expect("every CPU runs scalar code");
-        (kernels.build_screen)(&rotation, &rows, &mut panel, &mut scratch);
+        (kernels.build_screen)(&rotation, &rows, &mut panel, &mut records, &mut scratch);
         let mut panels = Aligned::default();
         for copy in panels.resize(PANELS * panel.len()).chunks_mut(panel.len()) {
             copy.copy_from_slice(&panel);

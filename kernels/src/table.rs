@@ -5,8 +5,8 @@ use crate::delta_net::{self, DeltaRule, Tap};
 use crate::elementwise::{self, Activation, NotFinite, RopePairing};
 use crate::matmul::i2s::{self, SomeRows, columns};
 use crate::matmul::{self, Input, InputFormat, Layout, Matrix, MatrixKernels};
-use crate::screen::{self, Probe, Rotation};
-use crate::simd::{self, Bytes, Isa, Simd};
+use crate::screen::{self, Rotation};
+use crate::simd::{self, Isa, Simd};
 use crate::{Column, Kernel, Scratch};
 
 /// Every kernel, compiled for one instruction set.
@@ -46,12 +46,12 @@ pub struct Kernels {
     pub delta_rule: Kernel<DeltaRule>,
     /// Rotates 16 vectors for the screen, in place.
     pub rotate: fn(rotation: &Rotation, rows: &mut [f32], scratch: &mut Scratch),
-    /// Turns 16 centred rows into a panel of the screen.
-    pub build_screen:
-        fn(rotation: &Rotation, rows: &[f32], panel: &mut [Bytes], scratch: &mut Scratch),
-    /// Bounds the logits of the panels' rows from above. The output is `[probe][panel]`.
-    pub screen:
-        Kernel<fn(rotation: &Rotation, panels: &[Bytes], probes: &[Probe], out: &mut [Column])>,
+    /// Turns 16 centred rows into their part of the screen.
+    pub build_screen: screen::Build,
+    /// Bounds the logits of the panels' rows from above.
+    pub screen: Kernel<screen::Bounds>,
+    /// Tightens some of those bounds.
+    pub refine: Kernel<screen::Refine>,
 }
 
 impl Kernels {
@@ -115,6 +115,7 @@ impl Kernels {
             rotate: screen::rotate::<F>,
             build_screen: screen::build::<F>,
             screen: Kernel::new::<D>("head4", "screen", screen::bounds::<D>),
+            refine: Kernel::new::<D>("head4", "refine", screen::refine::<D>),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use bytemuck::must_cast;
 
+use crate::buffer::Buffers;
 use crate::simd::Simd;
 use crate::{Column, LANES, Scratch};
 
@@ -30,21 +31,15 @@ impl Rotation {
         self.cols.next_multiple_of(LANES)
     }
 
-    /// The vectors in a panel: codes, eight columns in each, then the rows' steps and deviations.
-    pub fn panel_len(&self) -> usize {
-        self.rotated_len() / 8 + 2
-    }
-
     /// Rotates 16 rows, given one after another, and returns them with one row in each lane.
     #[inline(always)]
     pub(super) fn apply<'a, S: Simd>(
         &self,
         s: S,
         rows: &[f32],
-        scratch: &'a mut Scratch,
+        buffers: &mut Buffers<'a>,
     ) -> &'a [Column] {
         let len = self.rotated_len();
-        let mut buffers = scratch.buffers();
         let mut from = buffers.take::<Column>(len);
         let mut to = buffers.take::<Column>(len);
         for (i, columns) in from.as_chunks_mut::<4>().0.iter_mut().enumerate() {
@@ -79,7 +74,7 @@ pub(crate) fn rotate<S: Simd>(rotation: &Rotation, rows: &mut [f32], scratch: &m
     S::enter(
         #[inline(always)]
         |s| {
-            let columns = rotation.apply(s, rows, scratch);
+            let columns = rotation.apply(s, rows, &mut scratch.buffers());
             for (lane, row) in rows.chunks_exact_mut(columns.len()).enumerate().take(LANES) {
                 for (value, column) in row.iter_mut().zip(columns) {
                     *value = column[lane];

@@ -24,6 +24,7 @@ fn every_kernel_is_checked_and_then_announced() {
         announce(kernels.attend.id);
         announce(kernels.delta_rule.id);
         announce(kernels.screen.id);
+        announce(kernels.refine.id);
     }
 }
 

@@ -15,7 +15,7 @@ const SCREEN_MIN_BITS: usize = 6;
 pub(super) struct Cost {
     /// Multiply-adds in the layers' matrices, for a prompt token.
     pub(super) macs: usize,
-    /// Bytes in the layers and in the head or its screen, for a decoded token that skips no zeros.
+    /// Bytes in the layers and in the head or its screen's first stage, if no zeros are skipped.
     pub(super) bytes: usize,
     pub(super) is_screened: bool,
 }
@@ -41,7 +41,7 @@ impl Cost {
         let is_screened = may_screen
             && head.shape.get(1) >= Some(&SCREEN_MIN_ROWS)
             && stored * 8 >= weights(head) * SCREEN_MIN_BITS;
-        let bytes = if is_screened { weights(head) / 2 } else { stored };
+        let bytes = if is_screened { weights(head) * 3 / 8 } else { stored };
         let mut cost = Self { macs: 0, bytes, is_screened };
         for tensor in tensors.iter().filter(|tensor| tensor.name.starts_with("blk.")) {
             cost.macs += if tensor.shape.len() == 2 { weights(tensor) } else { 0 };
@@ -62,11 +62,11 @@ mod tests {
     }
 
     #[test]
-    fn a_token_of_2b4t_costs_2084_million_macs_and_687_megabytes() {
+    fn a_token_of_2b4t_costs_2084_million_macs_and_646_megabytes() {
         let cost = Cost::of(&Shape::Bitnet.for_us().tensors, true).unwrap();
         assert_eq!(cost.macs, 30 * 2560 * (2 * 2560 + 2 * 640 + 3 * 6912));
-        assert_eq!(in_millions(Shape::Bitnet, true), [2084.0, 687.0]);
-        // The head is 657 MB, and its screen 164.
+        assert_eq!(in_millions(Shape::Bitnet, true), [2084.0, 646.0]);
+        // The head is 657 MB, and its screen's first stage 123.
         assert_eq!(in_millions(Shape::Bitnet, false), [2084.0, 1179.0]);
     }
 

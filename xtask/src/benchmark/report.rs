@@ -139,7 +139,7 @@ impl Report<'_> {
                      and the head {}.",
                     macs as f64 / 1e9,
                     bytes as f64 / 1e9,
-                    if is_screened { "at 4 bits" } else { "as it is stored" }
+                    if is_screened { "at 3 bits" } else { "as it is stored" }
                 ),
                 None => "The shares of the ceilings were skipped: they need a GGUF file.".into(),
             });

@@ -77,7 +77,7 @@ impl LoadedModel {
             ids.extend(kernels.for_matrix(weight).products().map(|product| product.id));
         }
         if self.may_screen(1) && Screen::bytes_for(model.weights.head()).is_some() {
-            ids.insert(kernels.screen.id);
+            ids.extend([kernels.screen.id, kernels.refine.id]);
         }
         if self.budget.down_columns.is_some() {
             ids.extend([kernels.some_rows.id, kernels.live_columns.id]);

@@ -20,12 +20,14 @@ pub(crate) struct OpCounts {
     pub(crate) passes: u64,
     /// The passes that went on through the head.
     pub(crate) scored_passes: u64,
-    /// Calls that rescored candidates from the screen.
+    /// Calls that refined or rescored candidates from the screen.
     pub(crate) rescorings: u64,
     /// Positions that went through the transformer.
     pub(crate) rows: u64,
     /// Rows of the head that were bounded by the screen.
     pub(crate) head_screened: u64,
+    /// Those of them that went on to its second stage.
+    pub(crate) head_refined: u64,
     /// Rows of the head that were computed because the screen could not rule them out.
     pub(crate) head_rescored: u64,
     /// Rows of the head that were computed with no screen.
@@ -49,6 +51,15 @@ impl OpCounts {
         self.scored_passes += 1;
         let tally = if screened { &mut self.head_screened } else { &mut self.head_full };
         *tally += rows as u64;
+    }
+
+    /// Counts the rows of the head, if there are any, whose bounds one call tightened.
+    pub(crate) fn count_refining(&mut self, id: KernelId, rows: usize, width: usize) {
+        if rows > 0 {
+            self.count(id, rows * width);
+            self.rescorings += 1;
+            self.head_refined += rows as u64;
+        }
     }
 
     /// Counts one call that computed rows of the head which the screen could not rule out.
@@ -76,6 +87,7 @@ impl OpCounts {
         self.rescorings += other.rescorings;
         self.rows += other.rows;
         self.head_screened += other.head_screened;
+        self.head_refined += other.head_refined;
         self.head_rescored += other.head_rescored;
         self.head_full += other.head_full;
     }

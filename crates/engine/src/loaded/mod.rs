@@ -20,7 +20,7 @@ use crate::exec::Executor;
 use crate::exec::memory::available_memory;
 use crate::exec::turns::Turns;
 use crate::forward::batch::BatchEntry;
-use crate::forward::head::{self, Screen};
+use crate::forward::head::{self, Head, Screen};
 use crate::forward::{DownColumns, Outcome, forward};
 use crate::sample::constraint::{Compiler, Constrainer};
 use crate::state::{SequenceState, StateLayout};
@@ -126,10 +126,14 @@ impl LoadedModel {
         let outcome =
             forward(spec, weights, self.down_columns.get(), executor, entries, abandoned)?;
         if outcome == Outcome::Done {
-            let screen = self.screen.get().and_then(Option::as_ref);
-            head::score(spec, weights, screen, executor, entries)?;
+            head::score(spec, weights, self.head().screen, executor, entries)?;
         }
         Ok(outcome)
+    }
+
+    pub(crate) fn head(&self) -> Head<'_> {
+        let screen = self.screen.get().and_then(Option::as_ref);
+        Head { weight: self.checkpoint.weights.head(), screen }
     }
 
     /// Whether the screen may serve a search for the best `count` tokens.

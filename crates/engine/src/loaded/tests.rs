@@ -37,6 +37,7 @@ fn compare_top_40(loaded: &LoadedModel) -> u64 {
     let executor = &mut *loaded.executor();
     let screen = loaded.build_screen(executor).unwrap();
     let top = Adjustments::top(40);
+    let mut refined = Vec::new();
     let mut rescored = Vec::new();
     for text in heldout(loaded)[..POSITIONS].chunks(512) {
         let mut entry = BatchEntry::new(loaded.new_state());
@@ -58,15 +59,18 @@ fn compare_top_40(loaded: &LoadedModel) -> u64 {
                 let mut counts = OpCounts::default();
                 let mut best = Vec::new();
                 let (results, pool) = executor.results();
-                head::best(weights.head(), results, pool, row, &top, &mut counts, &mut best)
+                head::best(loaded.head(), results, pool, row, &top, &mut counts, &mut best)
                     .unwrap();
                 assert_eq!(&best, expected, "position {}", rescored.len());
+                refined.push(counts.head_refined);
                 rescored.push(counts.head_rescored);
             }
         }
     }
-    rescored.sort_unstable();
-    println!("rows rescored: median {}, most {}", rescored[POSITIONS / 2], rescored[POSITIONS - 1]);
+    for (what, rows) in [("refined", &mut refined), ("rescored", &mut rescored)] {
+        rows.sort_unstable();
+        println!("rows {what}: median {}, most {}", rows[POSITIONS / 2], rows[POSITIONS - 1]);
+    }
     rescored[POSITIONS / 2]
 }
 

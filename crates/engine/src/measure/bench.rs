@@ -199,7 +199,7 @@ fn pass(
     for_each_sequence(pool, &mut parts, |((entry, row), outcome), pool| {
         entry.commit_all();
         if entry.logit_rows > 0 {
-            let head = loaded.checkpoint.weights.head();
+            let head = loaded.head();
             let top = Adjustments::top(TOP_K);
             *outcome =
                 head::best(head, results, pool, *row, &top, &mut entry.counts, &mut Vec::new());

@@ -89,7 +89,7 @@ impl Replay<'_> {
     }
 
     fn draw(&mut self, executor: &mut Executor, row: usize, history: &[u32]) -> Result<u32> {
-        let head = self.loaded.checkpoint.weights.head();
+        let head = self.loaded.head();
         let adjustments = self.sampler.adjustments(history)?;
         let mut best = Vec::new();
         let (results, pool) = executor.results();

@@ -32,7 +32,7 @@ pub(super) fn check(receipt: &Document) -> Result<(), Failure> {
         odd.map_or("", |id| id)
     );
     for KernelWork { kernel, calls, macs, skipped } in &receipt.work {
-        let known = [PRODUCTS, ATTENTION, RECURRENCE, SCREEN]
+        let known = [PRODUCTS, ATTENTION, RECURRENCE, SCREEN, REFINE]
             .concat()
             .iter()
             .any(|operation| kernel.contains(operation));
@@ -61,6 +61,7 @@ const SPARSE: &str = "_gemv_sparse_";
 const ATTENTION: &[&str] = &["_attention_"];
 const RECURRENCE: &[&str] = &["_recurrence_"];
 const SCREEN: &[&str] = &["_screen_"];
+const REFINE: &[&str] = &["_refine_"];
 
 fn total(receipt: &Document, operations: &[&str], field: fn(&KernelWork) -> u64) -> Count {
     let entries = receipt
@@ -167,13 +168,14 @@ fn check_rows(receipt: &Document) -> Result<(), Failure> {
         "head_rows",
         "{found} rows of the head were screened or computed, but the tokens need {needed}"
     );
-    require!(
-        head.rescored <= head.screened,
-        "head_rows",
-        "{} rows were rescored, of {} screened",
-        head.rescored,
-        head.screened
-    );
+    for (what, rows) in [("refined", head.refined), ("rescored", head.rescored)] {
+        require!(
+            rows <= head.screened,
+            "head_rows",
+            "{rows} rows were {what}, of {} screened",
+            head.screened
+        );
+    }
     Ok(())
 }
 
@@ -281,6 +283,7 @@ fn check_macs(receipt: &Document, layers: &Layers) -> Result<(), Failure> {
     let head_rows = count(head.full) + count(head.rescored);
     compare("the matrix kernels", PRODUCTS, projections + head_rows * width)?;
     compare("the head's screen", SCREEN, count(head.screened) * width)?;
+    compare("the screen's second stage", REFINE, count(head.refined) * width)?;
     let by_row = layers.sum(|cost| count(cost.recurrence().unwrap_or(0)));
     compare("the recurrence", RECURRENCE, count(rows.computed) * by_row)?;
 
@@ -316,7 +319,7 @@ fn check_calls(receipt: &Document, layers: &Layers) -> Result<(), Failure> {
     let attends = |cost: &LayerCost| count(cost.attention().is_some());
     let recurs = |cost: &LayerCost| count(cost.recurrence().is_some());
     for (what, operations, needed) in [
-        ("the matrix kernels", &[PRODUCTS, SCREEN].concat()[..], products),
+        ("the matrix kernels", &[PRODUCTS, SCREEN, REFINE].concat()[..], products),
         ("attention", ATTENTION, all * layers.inner_sum(attends) + scored * attends(last)),
         ("the recurrence", RECURRENCE, all * layers.sum(recurs)),
     ] {

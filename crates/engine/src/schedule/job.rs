@@ -196,15 +196,7 @@ impl Job {
     ) -> Result<Option<FinishReason>> {
         let model = &loaded.checkpoint;
         let adjustments = self.sampler.adjustments(&self.ids)?;
-        head::best(
-            model.weights.head(),
-            results,
-            pool,
-            row,
-            adjustments,
-            counts,
-            &mut self.candidates,
-        )?;
+        head::best(loaded.head(), results, pool, row, adjustments, counts, &mut self.candidates)?;
         let id = self.sampler.draw(&self.candidates, self.ids.len());
         self.record.first_token.get_or_insert_with(Instant::now);
         if self.request.receipt {

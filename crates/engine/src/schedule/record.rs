@@ -164,6 +164,7 @@ impl Record {
             },
             head_rows: HeadRows {
                 screened: counts.head_screened,
+                refined: counts.head_refined,
                 rescored: counts.head_rescored,
                 full: counts.head_full,
             },

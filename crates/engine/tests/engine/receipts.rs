@@ -83,6 +83,7 @@ fn drafts_caches_batches_constraints_and_stops_are_all_accounted_for() {
     for field in [
         "/rows/cached",
         "/rows/drafted_in_vain/rows",
+        "/head_rows/refined",
         "/head_rows/rescored",
         "/head_rows/full",
         "/stop_token",
@@ -239,6 +240,7 @@ fn every_altered_count_is_caught_without_a_replay() {
         ("/rows/computed", "row_count: "),
         ("/rows/cached", "row_count: "),
         ("/head_rows/full", "head_rows: "),
+        ("/head_rows/refined", "multiply_adds: "),
         ("/head_rows/rescored", "multiply_adds: "),
         ("/model/shape/layers", "layer_costs: "),
         ("/model/layers/0/count", "layer_costs: "),

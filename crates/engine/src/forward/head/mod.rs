@@ -122,9 +122,16 @@ fn all_logits(
     if finite { Ok(plan.kernel.id) } else { Err(NotFinite) }
 }
 
+/// A model's head, with its screen once that is built.
+#[derive(Clone, Copy)]
+pub(crate) struct Head<'a> {
+    pub(crate) weight: &'a Weight,
+    pub(crate) screen: Option<&'a Screen>,
+}
+
 /// Replaces `best` with a scored row's best tokens after the adjustments, best first.
 pub(crate) fn best(
-    head: &Weight,
+    Head { weight: head, screen }: Head,
     Results { kernels, scores, .. }: Results,
     pool: &mut Pool,
     row: usize,
@@ -133,7 +140,9 @@ pub(crate) fn best(
     best: &mut Vec<Candidate>,
 ) -> Result<()> {
     let screened = scores.is_screened(row);
-    let input = slice::from_ref(&scores.inputs[scores.places[row]]);
+    let place = scores.places[row];
+    let input = slice::from_ref(&scores.inputs[place]);
+    let probes = &scores.probes.each;
     let scores = scores.of(row, head.rows());
     let count = adjustments.count;
 
@@ -151,13 +160,19 @@ pub(crate) fn best(
     check_finite(best)?;
     keep_best(best, count);
 
-    if screened && let Some(last_bound) = last_bound {
+    if let Some(screen) = screen.filter(|_| screened)
+        && let Some(last_bound) = last_bound
+    {
         // Any other token could still displace the last of these if its bound reaches that far.
-        select::scan(scores, best[count - 1].logit, |other, _| {
+        let floor = best[count - 1].logit;
+        select::scan(scores, floor, |other, _| {
             if Candidate::order(&last_bound, &other).is_lt() && plain(other.id) {
                 best.push(other);
             }
         });
+        screen.refine(kernels, pool, &probes[place], &mut best[count..]);
+        counts.count_refining(kernels.refine.id, best.len() - count, head.cols());
+        best.retain(|candidate| candidate.logit >= floor || candidate.logit.is_nan());
         rescore(kernels, pool, head, input, counts, &mut best[count..])?;
         keep_best(best, count);
     }

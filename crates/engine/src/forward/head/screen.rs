@@ -1,12 +1,13 @@
 //! The 4-bit copy of the head, which `trefoil_kernels::screen` describes.
 
 use memmap2::MmapMut;
-use trefoil_kernels::screen::{self, Rotation};
+use trefoil_kernels::screen::{self, Probe, Rotation};
 use trefoil_kernels::{Input, InputFormat, KernelId, Kernels, LANES, NotFinite, Scratch};
 use trefoil_model::{ModelSpec, Weight, Weights};
 
 use crate::exec::scratch::{Probes, first_of};
 use crate::exec::{Executor, Pool, memory};
+use crate::sample::select::Candidate;
 use crate::types::Result;
 
 /// The rows that the mean is estimated from. Any vector would be correct; a close one is tight.
@@ -17,6 +18,8 @@ const MIN_ROWS: usize = 2048;
 const MIN_BITS: usize = 6;
 /// A screen pays when no more than one token in this many is wanted.
 const MIN_ROWS_PER_WANTED: usize = 32;
+/// The rows in a tile of the second stage: enough to prefetch well ahead.
+const REFINED_TOGETHER: usize = 128;
 
 /// The bytes of a vector, of which panels are made.
 const VECTOR: usize = 4 * LANES;
@@ -29,13 +32,14 @@ pub(crate) struct Screen {
     /// g: all ones, for a model whose state is the more even with its gains, or is rotated.
     gains: Vec<f32>,
     panels: MmapMut,
+    records: MmapMut,
 }
 
 impl Screen {
     /// The memory that this head's screen takes, if it is worth having one.
     pub(crate) fn bytes_for(head: &Weight) -> Option<usize> {
         let pays = head.rows() >= MIN_ROWS && head.row_bytes()? * 8 >= MIN_BITS * head.cols();
-        pays.then(|| head.rows().div_ceil(LANES) * Rotation::new(head.cols()).panel_len() * VECTOR)
+        pays.then(|| sizes(head, &Rotation::new(head.cols())).iter().sum())
     }
 
     /// Whether a screen would help to find the best `count` tokens.
@@ -51,7 +55,9 @@ impl Screen {
     ) -> Result<Option<Self>> {
         let Executor { kernels, pool, .. } = executor;
         let head = weights.head();
-        let Some(bytes) = Self::bytes_for(head) else { return Ok(None) };
+        if Self::bytes_for(head).is_none() {
+            return Ok(None);
+        }
         let cols = head.cols();
         let rotation = Rotation::new(cols);
         let expand = kernels.for_matrix(head).expand;
@@ -59,8 +65,14 @@ impl Screen {
         let is_even = spec.final_gains_even_out || spec.head_rotation().is_some();
         let gains = if is_even { vec![1.0; cols] } else { weights.final_norm.clone() };
 
-        let mut panels = memory::fresh(bytes)?;
-        pool.chunks(panels.as_chunks_mut().0, rotation.panel_len(), |index, panel, scratch| {
+        let [panel_bytes, record_bytes] = sizes(head, &rotation);
+        let mut panels = memory::fresh(panel_bytes)?;
+        let mut records = memory::fresh(record_bytes)?;
+        let each_panel = panels.as_chunks_mut().0.chunks_mut(rotation.panel_len());
+        let mut parts: Vec<_> =
+            each_panel.zip(records.chunks_mut(LANES * rotation.record_len())).collect();
+        pool.chunks(&mut parts, 1, |index, part, scratch| {
+            let (panel, records) = &mut part[0];
             let rows = index * LANES..head.rows().min((index + 1) * LANES);
             let len = rotation.rotated_len();
             let (stored, centred) =
@@ -76,9 +88,9 @@ impl Screen {
                 }
                 centred[cols..].fill(0.0);
             }
-            (kernels.build_screen)(&rotation, centred, panel, &mut scratch.kernel);
+            (kernels.build_screen)(&rotation, centred, panel, records, &mut scratch.kernel);
         });
-        Ok(Some(Self { rotation, mean, gains, panels }))
+        Ok(Some(Self { rotation, mean, gains, panels, records }))
     }
 
     /// Writes an upper bound on every logit of every input, in rows padded to whole vectors.
@@ -106,6 +118,28 @@ impl Screen {
             }
         });
         Ok(kernels.screen.id)
+    }
+
+    /// Tightens the candidates' bounds, which are those that [`Self::bound`] wrote for this probe.
+    pub(super) fn refine(
+        &self,
+        kernels: &Kernels,
+        pool: &mut Pool,
+        probe: &Probe,
+        candidates: &mut [Candidate],
+    ) {
+        pool.chunks(candidates, REFINED_TOGETHER, |_, candidates, scratch| {
+            let rows = scratch.indices.resize(candidates.len());
+            let bounds = scratch.floats.resize(candidates.len());
+            for (index, candidate) in candidates.iter().enumerate() {
+                rows[index] = candidate.id;
+                bounds[index] = candidate.logit;
+            }
+            (kernels.refine.run)(&self.rotation, &self.records, rows, probe, bounds);
+            for (candidate, bound) in candidates.iter_mut().zip(bounds) {
+                candidate.logit = *bound;
+            }
+        });
     }
 
     /// Makes the rows from `first` on look like the mean row.
@@ -145,6 +179,12 @@ impl Screen {
         }
         Ok(())
     }
+}
+
+/// The bytes of the panels, and of the records.
+fn sizes(head: &Weight, rotation: &Rotation) -> [usize; 2] {
+    let panels = head.rows().div_ceil(LANES);
+    [panels * rotation.panel_len() * VECTOR, panels * LANES * rotation.record_len()]
 }
 
 /// The mean of some evenly spaced rows.

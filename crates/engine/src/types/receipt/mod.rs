@@ -174,6 +174,9 @@ impl RejectedDrafts {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct HeadRows {
     pub(crate) screened: u64,
+    /// Format 1 had no second stage.
+    #[serde(default)]
+    pub(crate) refined: u64,
     pub(crate) rescored: u64,
     pub(crate) full: u64,
 }
