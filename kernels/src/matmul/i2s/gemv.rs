@@ -73,7 +73,8 @@ fn sweep<S: Simd, const R: usize, const T: usize>(
                     #[inline(always)]
                     |vector, r| {
                         let later = start.wrapping_add(vector * R + r);
-                        if r == 0 {
+                        // With more tokens, arithmetic is the limit.
+                        if T <= 2 && r == 0 {
                             spread.prefetch(s, later.cast(), R * size_of::<Bytes>());
                         }
                         later
