@@ -25,7 +25,8 @@ pub(crate) struct Header {
 }
 
 impl Header {
-    pub(crate) fn parse(file: &Bytes) -> Result<Self, Fault> {
+    /// `file` may be only the start of one that has `len` bytes.
+    pub(crate) fn parse(file: &Bytes, len: u64) -> Result<Self, Fault> {
         if let Some(foreign) = recognize(file) {
             return Err(foreign.into());
         }
@@ -48,7 +49,7 @@ impl Header {
         let entries = (0..tensors).map(|_| read_entry(&mut cursor, alignment));
         let mut entries = entries.collect::<Result<Vec<_>, _>>()?;
         let data_start = (cursor.position() as u64).next_multiple_of(alignment);
-        let by_offset = measure_spans(&mut entries, data_start, file.len() as u64)?;
+        let by_offset = measure_spans(&mut entries, data_start, len)?;
         Ok(Self { metadata, entries, by_offset, alignment })
     }
 

@@ -41,7 +41,8 @@ impl Parsed {
     }
 
     pub(crate) fn new(part: Part) -> Result<Self, GgufError> {
-        let header = Header::parse(&part.bytes).map_err(|fault| part.fault(fault))?;
+        let header = Header::parse(&part.bytes, part.bytes.len() as u64);
+        let header = header.map_err(|fault| part.fault(fault))?;
         Ok(Self { part, header })
     }
 }

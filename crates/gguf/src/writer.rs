@@ -60,7 +60,7 @@ impl<W: Write> Writer<W> {
 
         // Parse the header back, so that we never write one that the reader would refuse.
         let bytes = bytes.into();
-        Header::parse(&bytes)?;
+        Header::parse(&bytes, bytes.len() as u64)?;
         out.write_all(&bytes)?;
         pad(&mut out, bytes.len() as u64, alignment)?;
         Ok(Self { out, alignment, pending, written: 0 })
