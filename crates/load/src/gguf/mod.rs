@@ -1,12 +1,14 @@
 //! Models in GGUF files.
 
 mod keys;
+mod outline;
 
 use std::path::PathBuf;
 
 use trefoil_gguf::{Gguf, Tensor};
 use trefoil_model::{BLOCK, Description, ModelSpec, Weights};
 
+pub use self::outline::check_outline;
 use crate::assemble::encoding::Encoding;
 use crate::assemble::lazy::LazyWeight;
 use crate::assemble::stored::Stored;

@@ -1,20 +1,23 @@
 //! Models in Hugging Face folders.
 
+mod config;
 mod quantization;
 mod shards;
 
 use std::path::Path;
 
 use trefoil_gguf::MAX_TENSORS;
-use trefoil_model::{Family, ModelSpec, SpecError, Weights, family_of_config};
+use trefoil_model::{Family, ModelSpec, SpecError, Weights};
 
+use self::config::Config;
+pub use self::config::check_config;
 pub(crate) use self::shards::has_weights;
 use crate::assemble::assemble;
 use crate::assemble::lazy::LazyWeight;
 use crate::assemble::stored::Stored;
 use crate::checkpoint::{Checkpoint, Opened, TensorSummary};
 use crate::error::{At, LoadError, Problem};
-use crate::files::{self, CONFIG, GENERATION_CONFIG, ROTATION};
+use crate::files::{self, CONFIG, GENERATION_CONFIG};
 use crate::options::LoadOptions;
 use crate::sampling::SamplingDefaults;
 use crate::text;
@@ -28,18 +31,12 @@ pub(crate) fn load<W>(
     if !has_weights(folder) {
         return Err(without_weights(&files::names_in(folder)?).at(folder));
     }
-    if folder.join(ROTATION).exists() {
-        return Err(Problem::RotatedFolder.at(&folder.join(ROTATION)));
-    }
     KernelConfig::given(options)?;
-    let path = folder.join(CONFIG);
-    let mut keys = files::read_keys(&path)?;
-    let metadata = keys.iter().map(|(key, value)| (key.clone(), value.clone())).collect();
-    let family = family_of_config(&keys).at(&path)?;
-    let storage = quantization::storage(&mut keys).at(&path)?;
-    let model = family.read_config(keys).at(&path)?;
+    let Config { model, storage, metadata } = Config::read(folder)?;
+    let family = model.family;
     let sampling = sampling(&folder.join(GENERATION_CONFIG))?;
 
+    let path = folder.join(CONFIG);
     let mut files = vec![(path.clone(), trefoil_files::map(&path)?)];
     let mut tensors = Vec::new();
     for path in shards::paths(folder)? {

@@ -6,6 +6,7 @@ mod families;
 mod fixtures;
 mod folders;
 mod gguf;
+mod outlines;
 mod qwen35;
 mod repairs;
 mod rope;
