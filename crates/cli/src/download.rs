@@ -5,33 +5,41 @@ use std::path::PathBuf;
 
 use anyhow::{Error, Result};
 use indicatif::{DecimalBytes, ProgressBar};
-use trefoil_hub::{Hub, HubError, ModelName, Progress, Settings};
+use trefoil_hub::{Hub, HubError, ModelName, Progress, Settings, Unsupported};
 
 use crate::error::usage;
+use crate::source::Purpose;
 use crate::terminal::{note, progress_bar};
 
 /// The model's path in the cache. It is downloaded only if it is not there.
-pub(crate) fn resolve(name: &ModelName) -> Result<PathBuf> {
+pub(crate) fn resolve(name: Result<ModelName, HubError>, purpose: Purpose) -> Result<PathBuf> {
+    let name = name.map_err(classify)?;
     let mut view = View::default();
-    hub()?.resolve(name, |progress| view.show(progress)).map_err(classify)
+    hub(purpose)?.resolve(&name, |progress| view.show(progress)).map_err(classify)
 }
 
 /// The path of the model's newest version, or of the cached one if the hub is switched off.
-pub(crate) fn pull(name: &str) -> Result<PathBuf> {
+pub(crate) fn pull(name: &str, purpose: Purpose) -> Result<PathBuf> {
     let name = name.parse().map_err(classify)?;
     let mut view = View::default();
-    match hub()?.pull(&name, |progress| view.show(progress)) {
+    match hub(purpose)?.pull(&name, |progress| view.show(progress)) {
         Err(HubError::Offline(_)) => {
-            let path = resolve(&name)?;
-            note("HF_HUB_OFFLINE is set, so this is the cached version.");
+            let path = resolve(Ok(name), purpose)?;
+            note("HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set, so this is the cached version.");
             Ok(path)
         }
         result => result.map_err(classify),
     }
 }
 
-fn hub() -> Result<Hub> {
-    Settings::from_env().and_then(Hub::new).map_err(classify)
+fn hub(purpose: Purpose) -> Result<Hub> {
+    let mut settings = Settings::from_env().map_err(classify)?;
+    settings.unsupported = match purpose {
+        Purpose::Run => Unsupported::Refuse,
+        Purpose::Keep => Unsupported::Warn,
+        Purpose::Tokenize => Unsupported::Ignore,
+    };
+    Hub::new(settings).map_err(classify)
 }
 
 fn classify(error: HubError) -> Error {
@@ -52,6 +60,10 @@ impl View {
     fn show(&mut self, progress: Progress<'_>) -> ControlFlow<()> {
         let state = match progress {
             Progress::Listing => return ControlFlow::Continue(()),
+            Progress::Checking { file } => format!("Reading the header of {file}"),
+            Progress::Unsupported { cause } => {
+                format!("Downloading a model that Trefoil cannot run: {cause}")
+            }
             Progress::Downloading { file, total, .. } => {
                 format!("Downloading {file} ({})", DecimalBytes(total))
             }

@@ -33,6 +33,17 @@ const MODEL_FILE_ENDINGS: [&str; 8] = [
     ".jinja",
 ];
 
+/// What a model is wanted for, which decides whether one that cannot run is worth downloading.
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose {
+    /// The command fails without it.
+    Run,
+    /// The command succeeds whether or not it can run.
+    Keep,
+    /// Only its tokenizer is read.
+    Tokenize,
+}
+
 /// A model that is on this machine.
 #[derive(Clone, Debug)]
 pub(crate) enum ModelSource {
@@ -42,9 +53,9 @@ pub(crate) enum ModelSource {
 
 impl ModelSource {
     /// The model that `--model` names, or else `BITNET_GGUF`, or else the built-in one.
-    pub(crate) fn or_default(model: Option<&Path>) -> Result<Self> {
+    pub(crate) fn or_default(model: Option<&Path>, purpose: Purpose) -> Result<Self> {
         if let Some(model) = model.map(Path::to_owned).or_else(environment::model) {
-            return Self::named(&model);
+            return Self::named(&model, purpose);
         }
         let how = if cfg!(feature = "hub") { "" } else { "a downloaded copy of " };
         note(format!(
@@ -55,11 +66,12 @@ impl ModelSource {
     }
 
     /// A path, the built-in model's name, or a hub name, which is downloaded unless it is cached.
-    pub(crate) fn named(model: &Path) -> Result<Self> {
+    #[cfg_attr(not(feature = "hub"), allow(unused_variables))]
+    pub(crate) fn named(model: &Path, purpose: Purpose) -> Result<Self> {
         let model = expand_home(model);
         #[cfg(feature = "hub")]
         if let Some(name) = trefoil_hub::ModelName::unless_local(&model) {
-            return crate::download::resolve(&name).map(Self::Path);
+            return crate::download::resolve(name, purpose).map(Self::Path);
         }
         Ok(if model.as_os_str() == BUILT_IN_NAME { Self::BuiltIn } else { Self::Path(model) })
     }

@@ -11,20 +11,18 @@ use url::Url;
 
 use crate::cache::create_parent;
 use crate::http::{Client, Response, escape};
-use crate::listing::RemoteFile;
+use crate::listing::{RemoteFile, SHA_1_DIGITS};
 use crate::progress::{Reporter, Retries};
-use crate::safe_names::is_hex;
 use crate::{HubError, Progress};
 
-const SHA_1_DIGITS: usize = 40;
-const SHA_256_DIGITS: usize = 64;
 const REREAD_BYTES: usize = 1 << 20;
 
 pub(crate) struct Download<'a> {
     client: &'a Client,
-    file: &'a RemoteFile,
+    pub file: &'a RemoteFile,
     url: Url,
-    what: String,
+    /// What messages call it.
+    pub what: String,
 }
 
 impl<'a> Download<'a> {
@@ -36,7 +34,7 @@ impl<'a> Download<'a> {
 
     /// Checks that the listed hash is one, and so is safe as a file name.
     pub(crate) fn check_hash(&self, reporter: &mut Reporter<'_>) -> Result<(), HubError> {
-        if is_hex(&self.file.hash, SHA_1_DIGITS) || is_hex(&self.file.hash, SHA_256_DIGITS) {
+        if self.file.has_valid_hash() {
             return Ok(());
         }
         // If it is masked because the model is gated, asking for the file gets the real reason.
@@ -97,10 +95,9 @@ impl<'a> Download<'a> {
     fn attempt(&self, partial: &mut Partial<'_>, to: &mut Reporter<'_>) -> Result<(), HubError> {
         let size = self.file.size;
         let response = self.request(partial.len, to)?;
-        let range = response.header("content-range").unwrap_or_default();
         if response.status != 206 {
             partial.clear()?;
-        } else if !range.starts_with(&format!("bytes {}-", partial.len)) {
+        } else if !response.starts_at(partial.len) {
             partial.clear()?;
             return Err(response.broken("it resumed at the wrong place"));
         }
@@ -118,7 +115,17 @@ impl<'a> Download<'a> {
     }
 
     fn request(&self, from: u64, reporter: &mut Reporter<'_>) -> Result<Response, HubError> {
-        self.client.get(&self.what, &self.url, from, reporter, self.state(from))
+        let range = (from > 0).then(|| format!("{from}-"));
+        self.get(range.as_deref(), reporter, self.state(from))
+    }
+
+    pub(crate) fn get(
+        &self,
+        range: Option<&str>,
+        reporter: &mut Reporter<'_>,
+        state: Progress<'_>,
+    ) -> Result<Response, HubError> {
+        self.client.get(&self.what, &self.url, range, reporter, state)
     }
 
     fn state(&self, done: u64) -> Progress<'a> {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use trefoil_files::FileError;
+use trefoil_load::LoadError;
 
 /// The most files that a message offers.
 const MAX_NAMED_FILES: usize = 50;
@@ -14,16 +15,18 @@ const MAX_NAMED_FILES: usize = 50;
 #[allow(missing_docs, reason = "the messages explain the fields")]
 pub enum HubError {
     #[error(
-        "{0:?} is not a hub name: use owner/repo, owner/repo:FILE.gguf, owner/repo:Q4_K_M or the \
-         address of a model's page on huggingface.co"
+        "{0:?} is not a hub name: use owner/repo, owner/repo:FILE.gguf, owner/repo:Q4_K_M, \
+         owner/repo@REVISION, hf://owner/repo/PATH or the address of a model's page on huggingface.co"
     )]
     Name(String),
     /// A usage error.
     #[error("{variable} {problem}")]
     Setting { variable: &'static str, problem: String },
-    #[error("{0} is not in the cache; unset HF_HUB_OFFLINE to download it")]
+    #[error(
+        "{0} is not in the cache; unset HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE to download it"
+    )]
     NotCached(String),
-    #[error("{0} cannot be refreshed offline; unset HF_HUB_OFFLINE")]
+    #[error("{0} cannot be refreshed offline; unset HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE")]
     Offline(String),
     #[error("{repo} has several GGUF files; choose one, as {repo}:FILE\n{}", list(files))]
     Ambiguous { repo: String, files: Vec<String> },
@@ -31,6 +34,11 @@ pub enum HubError {
     NoMatch { repo: String, choice: String, files: Vec<String> },
     #[error("{repo} holds no model that Trefoil can run: it has no {lacks}")]
     NoModel { repo: String, lacks: String },
+    #[error(
+        "{cause}\nThe weights of {name} were not downloaded; a plain `trefoil pull` fetches them \
+         regardless"
+    )]
+    Unsupported { name: String, cause: Box<LoadError> },
     #[error("{what}: {host} answered {status}: {advice}")]
     Status {
         what: String,
@@ -88,7 +96,7 @@ pub(crate) fn advice(status: u16, code: Option<&str>, sent_token: bool) -> &'sta
             "the model is gated; accept its terms on its page, and set HF_TOKEN to a token of \
              that account"
         }
-        (_, Some("RevisionNotFound")) => "no such branch, tag or commit; check the address",
+        (_, Some("RevisionNotFound")) => "no such branch, tag or commit; check the name or address",
         (_, Some("EntryNotFound")) => "no such file; pull the model again",
         (401, _) if sent_token => "the token was refused; renew or remove it (HF_TOKEN)",
         // The hub does not tell a stranger whether a private model exists.

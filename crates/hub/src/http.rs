@@ -20,6 +20,7 @@ use url::Url;
 
 use crate::error::advice;
 use crate::progress::{Reporter, TICK};
+use crate::proxy::Proxies;
 use crate::{HubError, Progress, Settings};
 
 const MAX_REDIRECTS: usize = 10;
@@ -32,6 +33,8 @@ pub(crate) struct Client {
     agent: Agent,
     endpoint: Url,
     token: Option<String>,
+    withholds_token: bool,
+    proxies: Proxies,
 }
 
 pub(crate) struct Response {
@@ -41,6 +44,8 @@ pub(crate) struct Response {
     url: Url,
     /// The model or file asked for, for error messages.
     what: String,
+    /// The variable whose proxy it came through.
+    proxy: Option<&'static str>,
 }
 
 enum Message {
@@ -58,10 +63,12 @@ impl Client {
             }
         })?;
         if settings.token.iter().flat_map(|token| token.bytes()).any(|b| !b.is_ascii_graphic()) {
-            let problem = "or the token file holds a space or an odd character".to_owned();
+            let problem = "(or HUGGING_FACE_HUB_TOKEN, or the token file) holds a space or an odd \
+                           character"
+                .to_owned();
             return Err(HubError::Setting { variable: "HF_TOKEN", problem });
         }
-        let mut config = Agent::config_builder()
+        let config = Agent::config_builder()
             .tls_config(tls())
             .user_agent(concat!("trefoil/", env!("CARGO_PKG_VERSION")))
             .http_status_as_error(false)
@@ -70,11 +77,13 @@ impl Client {
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_per_read(Some(settings.timeout))
             .timeout_per_write(Some(settings.timeout));
-        // A proxy would reach its own loopback, not ours.
-        if matches!(endpoint.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
-            config = config.proxy(None);
-        }
-        Ok(Self { agent: config.build().into(), endpoint, token: settings.token.clone() })
+        Ok(Self {
+            agent: config.build().into(),
+            endpoint,
+            token: settings.token.clone(),
+            withholds_token: settings.withholds_token,
+            proxies: settings.proxies.clone(),
+        })
     }
 
     /// The address of `path`, which is already escaped, on the hub.
@@ -84,12 +93,12 @@ impl Client {
         url
     }
 
-    /// Asks for `url` from byte `from` on, and reports `state` while it waits.
+    /// Asks for `url`, or for a `range` of its bytes such as `0-99`, and reports `state` while it waits.
     pub(crate) fn get(
         &self,
         what: &str,
         url: &Url,
-        from: u64,
+        range: Option<&str>,
         reporter: &mut Reporter<'_>,
         state: Progress<'_>,
     ) -> Result<Response, HubError> {
@@ -102,7 +111,7 @@ impl Client {
             }
             let is_hub = url.origin() == self.endpoint.origin();
             let token = self.token.as_deref().filter(|_| is_hub);
-            let mut response = self.start(what, url, from, token);
+            let mut response = self.start(what, url, range, token)?;
             if let Message::Head(status, headers) = response.receive(reporter, state)? {
                 response.status = status;
                 response.headers = headers;
@@ -110,20 +119,28 @@ impl Client {
             match (response.status, response.header("location")) {
                 (200 | 206, _) => return Ok(response),
                 (301..=303 | 307 | 308, Some(location)) => url = response.follow(location)?,
-                _ => return Err(response.refusal(token.is_some())),
+                _ => return Err(response.refusal(token.is_some(), self.withholds_token)),
             }
         }
         Err(bad("redirects in a loop"))
     }
 
-    fn start(&self, what: &str, url: Url, from: u64, token: Option<&str>) -> Response {
+    fn start(
+        &self,
+        what: &str,
+        url: Url,
+        range: Option<&str>,
+        token: Option<&str>,
+    ) -> Result<Response, HubError> {
+        let (variable, proxy) = self.proxies.choose(&url)?.unzip();
+        let request = self.agent.get(url.as_str()).config().proxy(proxy).build();
         // Hashes and ranges are those of the plain bytes.
-        let mut request = self.agent.get(url.as_str()).header("accept-encoding", "identity");
+        let mut request = request.header("accept-encoding", "identity");
         if let Some(token) = token {
             request = request.header("authorization", format!("Bearer {token}"));
         }
-        if from > 0 {
-            request = request.header("range", format!("bytes={from}-"));
+        if let Some(range) = range {
+            request = request.header("range", format!("bytes={range}"));
         }
         let (sender, messages) = mpsc::sync_channel(CHUNKS_IN_FLIGHT);
         // If no thread can be had, the sender is dropped, which reads as a failed connection.
@@ -133,7 +150,8 @@ impl Client {
                 let _ = sender.send(Err(error));
             }
         });
-        Response { status: 0, headers: HeaderMap::new(), messages, url, what: what.to_owned() }
+        let what = what.to_owned();
+        Ok(Response { status: 0, headers: HeaderMap::new(), messages, url, what, proxy: variable })
     }
 }
 
@@ -159,6 +177,12 @@ fn relay(
 impl Response {
     pub(crate) fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
+    }
+
+    /// Whether the range that it holds starts at byte `from`.
+    pub(crate) fn starts_at(&self, from: u64) -> bool {
+        let range = self.header("content-range").unwrap_or_default();
+        range.starts_with(&format!("bytes {from}-"))
     }
 
     /// The next piece of the body, if there is more.
@@ -189,7 +213,11 @@ impl Response {
     }
 
     fn host(&self) -> String {
-        self.url.host_str().unwrap_or_default().to_owned()
+        let host = self.url.host_str().unwrap_or_default();
+        match self.proxy {
+            Some(variable) => format!("{host} by way of {variable}"),
+            None => host.to_owned(),
+        }
     }
 
     fn receive(
@@ -207,12 +235,15 @@ impl Response {
         }
     }
 
-    fn refusal(&self, sent_token: bool) -> HubError {
+    fn refusal(&self, sent_token: bool, withheld_token: bool) -> HubError {
         // The hub's own header reads `RateLimit: "api";r=0;t=55`, with the seconds left in `t`.
         let rate_limit = self.header("ratelimit").filter(|_| self.status == 429);
         let reset = || rate_limit?.split(';').find_map(|field| field.trim().strip_prefix("t="));
         let seconds = self.header("retry-after").or_else(reset).and_then(|n| n.parse().ok());
         let mut advice = advice(self.status, self.header("x-error-code"), sent_token).to_owned();
+        if withheld_token && advice.contains("HF_TOKEN") {
+            advice += " (no token is sent while HF_HUB_DISABLE_IMPLICIT_TOKEN is set)";
+        }
         if let Some(seconds) = seconds {
             advice += &format!(" (it asks for a wait of {seconds} s)");
         }

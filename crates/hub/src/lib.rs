@@ -2,6 +2,7 @@
 //!
 //! Files go into the standard cache, so `huggingface_hub` and Trefoil share downloads. They are
 //! resumed if interrupted, checked against the hub's hashes, and appear only when complete.
+//! The loader judges a model by its `config.json` or GGUF headers before its weights are fetched.
 //! Nothing is printed: a callback hears of [`Progress`], and can cancel.
 //!
 //! This crate is internal to Trefoil: only the `trefoil` crate promises a stable API.
@@ -21,10 +22,12 @@
 mod cache;
 mod download;
 mod error;
+mod header;
 mod http;
 mod listing;
 mod name;
 mod progress;
+mod proxy;
 mod resolve;
 mod safe_names;
 mod select;
@@ -34,4 +37,4 @@ pub use error::HubError;
 pub use name::ModelName;
 pub use progress::Progress;
 pub use resolve::Hub;
-pub use settings::Settings;
+pub use settings::{Settings, Unsupported};

@@ -7,13 +7,15 @@ use url::Url;
 
 use crate::http::{Client, escape};
 use crate::progress::Reporter;
-use crate::safe_names::{is_commit, is_safe_path};
+use crate::safe_names::{is_commit, is_hex, is_safe_path};
 use crate::{HubError, Progress};
 
 /// The most that the pages of a listing may hold together.
 pub(crate) const MAX_LISTING_BYTES: usize = 64 << 20;
 /// The hub lists a thousand files a page.
 const MAX_PAGES: usize = 100;
+pub(crate) const SHA_1_DIGITS: usize = 40;
+const SHA_256_DIGITS: usize = 64;
 
 /// A repository's files at one commit.
 #[derive(Serialize, Deserialize)]
@@ -85,6 +87,12 @@ impl Listing {
     }
 }
 
+impl RemoteFile {
+    pub(crate) fn has_valid_hash(&self) -> bool {
+        is_hex(&self.hash, SHA_1_DIGITS) || is_hex(&self.hash, SHA_256_DIGITS)
+    }
+}
+
 impl TreeEntry {
     fn into_file(self) -> Option<RemoteFile> {
         let (hash, size) = self.lfs.map_or((self.oid, self.size), |lfs| (lfs.oid, lfs.size));
@@ -102,7 +110,7 @@ fn get_page<T: DeserializeOwned>(
     room: &mut usize,
     reporter: &mut Reporter<'_>,
 ) -> Result<(T, Option<Url>), HubError> {
-    let response = client.get(repo, url, 0, reporter, Progress::Listing)?;
+    let response = client.get(repo, url, None, reporter, Progress::Listing)?;
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk(reporter, Progress::Listing)? {
         let too_long = || response.bad(format!("sent a list of over {MAX_LISTING_BYTES} bytes"));

@@ -10,6 +10,9 @@ use crate::HubError;
 use crate::safe_names::is_safe_path;
 
 const HOSTS: [&str; 3] = ["huggingface.co/", "www.huggingface.co/", "hf.co/"];
+const URI_SCHEME: &str = "hf://";
+/// What stands in an owner's place in the address of something that is no model.
+const NOT_OWNERS: [&str; 5] = ["datasets", "spaces", "collections", "kernels", "buckets"];
 const DEFAULT_REVISION: &str = "main";
 const MAX_NAME_BYTES: usize = 96;
 
@@ -17,6 +20,8 @@ const MAX_NAME_BYTES: usize = 96;
 ///
 /// - `owner/repo`: its only GGUF file or, if it has none, its safetensors model;
 /// - `owner/repo:file.gguf`, `owner/repo:Q4_K_M` or `owner/repo:safetensors`;
+/// - either with `@REVISION` after the repository: a branch, a tag, a commit or `refs/pr/N`;
+/// - `hf://[models/]owner/repo[@REVISION][/PATH]`, as `huggingface_hub` reads it;
 /// - the address of a model's page, or of a `/blob/`, `/resolve/` or `/tree/` page in it.
 ///
 /// `models/llama` may be a local path too: see [`Self::unless_local`]. `models/llama.gguf` is taken
@@ -45,6 +50,7 @@ impl FromStr for ModelName {
         let bare = text.strip_prefix("https://").or(text.strip_prefix("http://")).unwrap_or(text);
         let name = match HOSTS.iter().find_map(|host| bare.strip_prefix(host)) {
             Some(address) => Self::from_address(address),
+            None if text.starts_with(URI_SCHEME) => Self::from_uri(&text[URI_SCHEME.len()..]),
             None if is_gguf(text) && !text.contains(':') => None,
             None => Self::from_short(text),
         };
@@ -54,35 +60,82 @@ impl FromStr for ModelName {
 
 impl ModelName {
     /// The hub name that `model` is, unless it is a local path or looks like a mistyped one.
-    pub fn unless_local(model: &Path) -> Option<Self> {
+    /// What starts with `hf://` is no path, and so is an error if it is no name either.
+    pub fn unless_local(model: &Path) -> Option<Result<Self, HubError>> {
         let in_local_folder = model.parent().is_some_and(Path::is_dir);
-        model.to_str().filter(|_| !in_local_folder && !model.exists())?.parse().ok()
+        let text = model.to_str().filter(|_| !in_local_folder && !model.exists())?;
+        Some(text.parse()).filter(|name| name.is_ok() || text.starts_with(URI_SCHEME))
+    }
+
+    /// `folder` is empty, or ends in `/`.
+    fn new(repo: &str, revision: &str, folder: &str, choice: Choice) -> Option<Self> {
+        let (owner, model) = repo.split_once('/')?;
+        let is_valid = is_identifier(owner) && is_identifier(model) && is_safe_path(revision);
+        is_valid.then(|| Self {
+            repo: repo.to_owned(),
+            revision: revision.to_owned(),
+            folder: folder.to_owned(),
+            choice,
+        })
+    }
+
+    /// The model that the file at `path` is, or is part of.
+    fn of_file(repo: &str, revision: &str, path: &str) -> Option<Self> {
+        let parent = path.rfind('/').map_or("", |slash| &path[..=slash]);
+        let (folder, choice) = match path {
+            _ if !(path.is_empty() || is_safe_path(path)) => return None,
+            _ if is_gguf(path) => ("", Choice::File(path.to_owned())),
+            _ if path.ends_with(".safetensors") => (parent, Choice::Safetensors),
+            _ => (parent, Choice::Any),
+        };
+        Self::new(repo, revision, folder, choice)
+    }
+
+    fn of_folder(repo: &str, revision: &str, path: &str, choice: Choice) -> Option<Self> {
+        match path {
+            "" => Self::new(repo, revision, "", choice),
+            _ if is_safe_path(path) => Self::new(repo, revision, &format!("{path}/"), choice),
+            _ => None,
+        }
     }
 
     fn from_short(text: &str) -> Option<Self> {
-        let (repo, choice) = match text.split_once(':') {
-            None => (text, Choice::Any),
-            Some((_, choice)) if !is_safe_path(choice) => return None,
-            Some((repo, file)) if is_gguf(file) => (repo, Choice::File(file.to_owned())),
-            Some((repo, tag)) if tag.ends_with("safetensors") => (repo, Choice::Safetensors),
-            Some((repo, tag)) => (repo, Choice::Quantization(tag.to_owned())),
+        let (text, choice) = split_choice(text)?;
+        let (repo, revision) = text.split_once('@').unwrap_or((text, DEFAULT_REVISION));
+        Self::new(repo, &decode(revision)?, "", choice)
+    }
+
+    /// `uri` is what follows `hf://`. Only its revision is percent-encoded.
+    fn from_uri(uri: &str) -> Option<Self> {
+        let (uri, choice) = split_choice(uri.strip_prefix("models/").unwrap_or(uri))?;
+        let segments: Vec<_> = uri.trim_matches('/').split('/').collect();
+        let [owner, model, rest @ ..] = &segments[..] else { return None };
+        if NOT_OWNERS.contains(owner) {
+            return None;
+        }
+        let (model, revision) = model.split_once('@').unwrap_or((model, DEFAULT_REVISION));
+        let (revision, path) = match (revision, rest) {
+            ("refs", [kind @ ("pr" | "convert"), name, path @ ..]) => {
+                (format!("refs/{kind}/{name}"), path.join("/"))
+            }
+            _ => (decode(revision)?, rest.join("/")),
         };
-        let (owner, model) = repo.split_once('/')?;
-        (is_identifier(owner) && is_identifier(model)).then(|| Self {
-            repo: repo.to_owned(),
-            revision: DEFAULT_REVISION.to_owned(),
-            folder: String::new(),
-            choice,
-        })
+        let repo = format!("{owner}/{model}");
+        // Nothing else tells a file from a folder, whose name may have a dot too.
+        let is_file = is_gguf(&path) || path.ends_with(".safetensors") || path.ends_with(".json");
+        match choice {
+            Choice::Any if is_file => Self::of_file(&repo, &revision, &path),
+            _ if is_file => None,
+            _ => Self::of_folder(&repo, &revision, &path, choice),
+        }
     }
 
     /// `address` is what follows the host.
     fn from_address(address: &str) -> Option<Self> {
         let path = address.split(['?', '#']).next()?.trim_end_matches('/');
-        let decode = |segment| percent_decode_str(segment).decode_utf8().ok().map(String::from);
         let segments = path.split('/').map(decode).collect::<Option<Vec<_>>>()?;
         let [owner, model, page @ ..] = &segments[..] else { return None };
-        if ["datasets", "spaces", "collections"].contains(&owner.as_str()) {
+        if NOT_OWNERS.contains(&owner.as_str()) {
             return None;
         }
         let (view, rest) = match page.split_first() {
@@ -92,22 +145,29 @@ impl ModelName {
         // A pull request's revision, `refs/pr/N`, is seen with its slashes unescaped too.
         let (revision, path) =
             rest.split_at_checked(if rest.first()? == "refs" { 3 } else { 1 })?;
+        let repo = format!("{owner}/{model}");
         let revision = revision.join("/");
-        let path = path.join("/");
-        if !is_safe_path(&revision) || !(path.is_empty() || is_safe_path(&path)) {
-            return None;
+        match view {
+            "tree" => Self::of_folder(&repo, &revision, &path.join("/"), Choice::Any),
+            "blob" | "resolve" => Self::of_file(&repo, &revision, &path.join("/")),
+            _ => None,
         }
-        let parent = path.rfind('/').map_or("", |slash| &path[..=slash]).to_owned();
-        let (folder, choice) = match view {
-            "tree" if path.is_empty() => (path, Choice::Any),
-            "tree" => (path + "/", Choice::Any),
-            "blob" | "resolve" if is_gguf(&path) => (String::new(), Choice::File(path)),
-            "blob" | "resolve" if path.ends_with(".safetensors") => (parent, Choice::Safetensors),
-            "blob" | "resolve" => (parent, Choice::Any),
-            _ => return None,
-        };
-        Some(Self { revision, folder, choice, ..Self::from_short(&format!("{owner}/{model}"))? })
     }
+}
+
+/// What precedes any colon, and the choice that follows it.
+fn split_choice(text: &str) -> Option<(&str, Choice)> {
+    Some(match text.split_once(':') {
+        None => (text, Choice::Any),
+        Some((_, choice)) if !is_safe_path(choice) => return None,
+        Some((name, file)) if is_gguf(file) => (name, Choice::File(file.to_owned())),
+        Some((name, tag)) if tag.ends_with("safetensors") => (name, Choice::Safetensors),
+        Some((name, tag)) => (name, Choice::Quantization(tag.to_owned())),
+    })
+}
+
+fn decode(text: &str) -> Option<String> {
+    percent_decode_str(text).decode_utf8().ok().map(String::from)
 }
 
 pub(crate) fn is_gguf(path: &str) -> bool {

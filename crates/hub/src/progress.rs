@@ -4,6 +4,8 @@ use std::ops::ControlFlow;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use trefoil_load::LoadError;
+
 use crate::HubError;
 
 /// The longest that a wait goes without a call to the callback.
@@ -19,6 +21,10 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 pub enum Progress<'a> {
     /// Asking the hub which files there are.
     Listing,
+    /// Reading a GGUF file's header, to learn whether the model can run.
+    Checking { file: &'a str },
+    /// The model cannot run, and its download goes on. See [`crate::Unsupported::Warn`].
+    Unsupported { cause: &'a LoadError },
     /// `done` of the file's `total` bytes are on disk. The count runs quickly through what an
     /// earlier run left, and starts again if the server cannot resume.
     Downloading { file: &'a str, done: u64, total: u64 },

@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use trefoil_gguf::Outline;
+use trefoil_load::{LoadError, check_config, check_outline};
 
 use crate::cache::{RepoCache, has_size};
 use crate::download::Download;
@@ -11,7 +14,7 @@ use crate::listing::{Listing, RemoteFile};
 use crate::name::Choice;
 use crate::progress::{Reporter, Retries};
 use crate::select::select;
-use crate::{HubError, ModelName, Progress, Settings};
+use crate::{HubError, ModelName, Progress, Settings, Unsupported, header};
 
 /// The hub and the local cache of it. Any number of threads and processes may share a cache.
 pub struct Hub {
@@ -68,6 +71,15 @@ impl Hub {
     }
 }
 
+/// The files of one model in a listing.
+struct Chosen<'l> {
+    /// The file or folder to open.
+    path: PathBuf,
+    /// A folder's `config.json` and other small files. A GGUF model has none.
+    describing: Vec<&'l RemoteFile>,
+    large: Vec<&'l RemoteFile>,
+}
+
 /// One name on its way to a path.
 struct Resolution<'a> {
     hub: &'a Hub,
@@ -81,8 +93,9 @@ impl Resolution<'_> {
         let Some(commit) = self.cache.commit(&self.name.revision) else { return Ok(None) };
         let Some(listing) = self.cache.listing(&commit) else { return self.adopt(&commit) };
         match self.choose(&listing) {
-            Ok((path, files)) => {
-                Ok(files.iter().all(|file| self.cache.has(&commit, file)).then_some(path))
+            Ok(Chosen { path, describing, large }) => {
+                let mut files = describing.iter().chain(&large);
+                Ok(files.all(|file| self.cache.has(&commit, file)).then_some(path))
             }
             Err(error) if self.hub.settings.offline => Err(error),
             // The repository may have changed since.
@@ -130,21 +143,74 @@ impl Resolution<'_> {
         }
     }
 
-    /// The path to open, and the files that must be there.
-    fn choose<'l>(&self, listing: &'l Listing) -> Result<(PathBuf, Vec<&'l RemoteFile>), HubError> {
+    fn choose<'l>(&self, listing: &'l Listing) -> Result<Chosen<'l>, HubError> {
         let selection = select(self.name, listing.files.iter().map(|file| file.path.as_str()))?;
         let by_path: HashMap<_, _> = listing.files.iter().map(|file| (&file.path, file)).collect();
-        let files = selection.files.iter().map(|path| by_path[path]).collect();
-        Ok((self.cache.snapshot(&listing.commit, &selection.entry), files))
+        let mut describing: Vec<_> = selection.files.iter().map(|path| by_path[path]).collect();
+        let large = describing.split_off(selection.describing);
+        let path = self.cache.snapshot(&listing.commit, &selection.entry);
+        Ok(Chosen { path, describing, large })
     }
 
     fn install(&mut self, listing: &Listing) -> Result<PathBuf, HubError> {
-        let (path, files) = self.choose(listing)?;
-        for file in files {
-            self.install_file(&listing.commit, file)?;
+        let chosen = self.choose(listing)?;
+        let commit = &listing.commit;
+        for file in &chosen.describing {
+            self.install_file(commit, file)?;
+        }
+        self.check(commit, &chosen)?;
+        for file in &chosen.large {
+            self.install_file(commit, file)?;
         }
         self.cache.save_listing(listing)?;
-        Ok(path)
+        Ok(chosen.path)
+    }
+
+    /// Asks the loader whether the model can run, if that could save a download.
+    fn check(&mut self, commit: &str, chosen: &Chosen<'_>) -> Result<(), HubError> {
+        let policy = self.hub.settings.unsupported;
+        let is_here = |file: &&RemoteFile| {
+            self.cache.has(commit, file)
+                || (file.has_valid_hash() && has_size(&self.cache.blob(file), file.size))
+        };
+        if policy == Unsupported::Ignore || chosen.large.iter().all(is_here) {
+            return Ok(());
+        }
+        let refusal = match chosen.describing[..] {
+            [] => self.gguf_refusal(commit, &chosen.large)?,
+            _ => check_config(&chosen.path).err(),
+        };
+        match refusal {
+            None => Ok(()),
+            Some(cause) if policy == Unsupported::Warn => {
+                self.reporter.report(Progress::Unsupported { cause: &cause })
+            }
+            Some(cause) => {
+                Err(HubError::Unsupported { name: self.name.to_string(), cause: cause.into() })
+            }
+        }
+    }
+
+    /// Why the loader would refuse these parts. The first has the keys, but any may have a tensor
+    /// of an unknown type.
+    fn gguf_refusal(
+        &mut self,
+        commit: &str,
+        parts: &[&RemoteFile],
+    ) -> Result<Option<LoadError>, HubError> {
+        let repo = &self.name.repo;
+        let mut headers = Vec::new();
+        for part in parts {
+            let download = Download::new(&self.hub.client, repo, commit, part);
+            match header::fetch(&download, self.hub.settings.retry_delay, &mut self.reporter)? {
+                Some(Ok(header)) => headers.push(header),
+                Some(Err(fault)) => return Ok(Some(fault.into())),
+                None => return Ok(None),
+            }
+        }
+        let name = format!("{repo}:{}", parts[0].path);
+        let outline = Outline::new(headers).map_err(LoadError::from);
+        Ok(outline.and_then(|outline| check_outline(&outline, Path::new(&name))).err())
     }
 
     fn install_file(&mut self, commit: &str, file: &RemoteFile) -> Result<(), HubError> {

@@ -31,6 +31,8 @@ const MTP_PREFIX: &str = "mtp-";
 
 pub(crate) struct Selection {
     pub files: Vec<String>,
+    /// How many of the first files are a folder's small ones, which say what the model is.
+    pub describing: usize,
     /// What to open: a GGUF file, or a folder, which is empty for the repository's root.
     pub entry: String,
 }
@@ -63,7 +65,7 @@ pub(crate) fn select<'a>(
             let files = split_names(file).unwrap_or_else(|| vec![file.to_string()]);
             match files.iter().find(|part| !paths.contains(part.as_str())) {
                 Some(part) => Err(HubError::NoModel { repo, lacks: part.clone() }),
-                None => Ok(Selection { entry: files[0].clone(), files }),
+                None => Ok(Selection { entry: files[0].clone(), files, describing: 0 }),
             }
         }
         ([], Choice::File(choice) | Choice::Quantization(choice)) => {
@@ -126,7 +128,8 @@ fn select_folder(name: &ModelName, paths: &BTreeSet<&str>) -> Result<Selection, 
     }
     let tokenizer = if names.contains(TOKENIZER) { &[TOKENIZER][..] } else { &OLD_TOKENIZER };
     // The weights come last, so that a refusal or a full disk costs the least.
+    let describing = 1 + OPTIONAL.iter().filter(|file| names.contains(*file)).count();
     let files = [&[CONFIG][..], &OPTIONAL, tokenizer, &weights].concat().into_iter();
     let files = files.filter(|file| names.contains(file)).map(|file| name.folder.clone() + file);
-    Ok(Selection { files: files.collect(), entry: name.folder.clone() })
+    Ok(Selection { files: files.collect(), describing, entry: name.folder.clone() })
 }

@@ -8,8 +8,20 @@ use std::time::Duration;
 use trefoil_files::{FileError, expand_home, read_text};
 
 use crate::HubError;
+use crate::proxy::Proxies;
 
 const MAX_TOKEN_FILE_BYTES: u64 = 64 << 10;
+
+/// What to do, before its weights are downloaded, about a model that the loader would refuse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unsupported {
+    /// Fail with [`HubError::Unsupported`].
+    Refuse,
+    /// Report [`Progress::Unsupported`](crate::Progress::Unsupported), and go on.
+    Warn,
+    /// Do not look.
+    Ignore,
+}
 
 /// Where the hub and the cache are, and how patient to be.
 #[derive(Clone)]
@@ -27,10 +39,15 @@ pub struct Settings {
     pub timeout: Duration,
     /// The wait before the first of four retries. It doubles each time.
     pub retry_delay: Duration,
+    /// What to do about a model that cannot run.
+    pub unsupported: Unsupported,
+    /// Whether the user has forbidden sending a token.
+    pub(crate) withholds_token: bool,
+    pub(crate) proxies: Proxies,
 }
 
 impl Settings {
-    /// The public hub, with no token.
+    /// The public hub, with no token and no proxy.
     pub fn new(cache: impl Into<PathBuf>) -> Self {
         Self {
             cache: cache.into(),
@@ -39,12 +56,14 @@ impl Settings {
             offline: false,
             timeout: Duration::from_secs(30),
             retry_delay: Duration::from_millis(500),
+            unsupported: Unsupported::Refuse,
+            withholds_token: false,
+            proxies: Proxies::default(),
         }
     }
 
-    /// Reads `huggingface_hub`'s variables: `HF_HUB_CACHE`, `HF_HOME`, `XDG_CACHE_HOME`,
-    /// `HF_ENDPOINT`, `HF_TOKEN` or else the token file (`HF_TOKEN_PATH`), `HF_HUB_OFFLINE` and
-    /// `HF_HUB_DOWNLOAD_TIMEOUT`. An empty variable counts as unset.
+    /// Reads `huggingface_hub`'s variables, with its meanings and its order of precedence, and the
+    /// proxy variables. An empty variable counts as unset.
     pub fn from_env() -> Result<Self, HubError> {
         Self::from_variables(|name| std::env::var_os(name))
     }
@@ -55,6 +74,7 @@ impl Settings {
         let path = |name| value(name).map(expand_home);
         let text = |name| value(name).map(|value| value.to_string_lossy().trim().to_owned());
         let bad = |variable, problem| HubError::Setting { variable, problem };
+        let switch = |name| text(name).map(|flag| read_switch(name, &flag));
 
         let caches = path("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
         let home = path("HF_HOME").or_else(|| Some(caches?.join("huggingface")));
@@ -64,18 +84,18 @@ impl Settings {
         let mut settings = Self::new(cache.ok_or_else(homeless)?);
 
         settings.endpoint = text("HF_ENDPOINT").unwrap_or(settings.endpoint);
-        settings.token = match (text("HF_TOKEN"), path("HF_TOKEN_PATH").or(in_home("token"))) {
+        settings.proxies = Proxies::read(text);
+        // To `huggingface_hub` a token in a variable is implicit too.
+        settings.withholds_token = switch("HF_HUB_DISABLE_IMPLICIT_TOKEN").unwrap_or(Ok(false))?;
+        let token = text("HF_TOKEN").or(text("HUGGING_FACE_HUB_TOKEN"));
+        settings.token = match (token, path("HF_TOKEN_PATH").or(in_home("token"))) {
+            _ if settings.withholds_token => None,
             (None, Some(file)) => read_token(&file)?,
             (token, _) => token,
         }
         .filter(|token| !token.is_empty());
-        if let Some(flag) = text("HF_HUB_OFFLINE") {
-            settings.offline = match flag.to_ascii_lowercase().as_str() {
-                "1" | "true" | "yes" | "on" => true,
-                "0" | "false" | "no" | "off" => false,
-                _ => return Err(bad("HF_HUB_OFFLINE", format!("is {flag:?}, but must be 1 or 0"))),
-            };
-        }
+        let offline = switch("HF_HUB_OFFLINE").or(switch("TRANSFORMERS_OFFLINE"));
+        settings.offline = offline.unwrap_or(Ok(false))?;
         if let Some(seconds) = text("HF_HUB_DOWNLOAD_TIMEOUT") {
             let Ok(seconds @ 1..) = seconds.parse::<u32>() else {
                 let problem = format!("is {seconds:?}, but must be a number of seconds, from 1");
@@ -84,6 +104,17 @@ impl Settings {
             settings.timeout = Duration::from_secs(seconds.into());
         }
         Ok(settings)
+    }
+}
+
+fn read_switch(variable: &'static str, flag: &str) -> Result<bool, HubError> {
+    match flag.to_ascii_lowercase().as_str() {
+        "1" | "true" | "yes" | "on" => Ok(true),
+        "0" | "false" | "no" | "off" => Ok(false),
+        _ => {
+            let problem = format!("is {flag:?}, but must be 1 or 0");
+            Err(HubError::Setting { variable, problem })
+        }
     }
 }
 

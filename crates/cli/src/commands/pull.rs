@@ -12,18 +12,26 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, group = ArgGroup::new("input").required(true))]
 pub(crate) struct Args {
-    /// owner/repo, owner/repo:FILE.gguf, owner/repo:Q4_K_M, or the address of the model's page
+    /// owner/repo, owner/repo:FILE.gguf, owner/repo:Q4_K_M, owner/repo@REVISION, hf://owner/repo,
+    /// or the address of the model's page
     #[arg(group = "input")]
     name: Option<String>,
     /// The same, as a flag
     #[arg(short, long, value_name = "NAME", group = "input")]
     model: Option<String>,
+    /// Fail before downloading the weights of a model that Trefoil cannot run
+    #[arg(long)]
+    if_supported: bool,
 }
 
 pub(super) fn run(args: Args) -> Result<()> {
     let name = args.name.or(args.model).unwrap_or_default();
     #[cfg(feature = "hub")]
-    return crate::terminal::print_line(crate::download::pull(&name)?.to_string_lossy());
+    {
+        use crate::source::Purpose;
+        let purpose = if args.if_supported { Purpose::Run } else { Purpose::Keep };
+        crate::terminal::print_line(crate::download::pull(&name, purpose)?.to_string_lossy())
+    }
     #[cfg(not(feature = "hub"))]
     anyhow::bail!("{name}: this build cannot download; build it with the feature `hub`")
 }

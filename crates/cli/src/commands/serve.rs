@@ -14,7 +14,7 @@ use trefoil_server::{Config, Memory, ServedModel, Server};
 use crate::error::usage;
 use crate::flags::{RunFlags, count, path, up_to};
 use crate::process::on_sigterm;
-use crate::source::{BUILT_IN_NAME, ModelSource};
+use crate::source::{BUILT_IN_NAME, ModelSource, Purpose};
 use crate::terminal::note;
 use crate::{environment, input};
 
@@ -184,7 +184,9 @@ impl Args {
             return Err(usage(format!("--alias must be given {models} times, not {aliases}")));
         }
         let locate = |(index, model): (usize, &Option<PathBuf>)| {
-            let source = ModelSource::or_default(model.as_deref())?;
+            // Only the first model must load for the server to start.
+            let purpose = if index == 0 { Purpose::Run } else { Purpose::Keep };
+            let source = ModelSource::or_default(model.as_deref(), purpose)?;
             if let ModelSource::Path(path) = &source {
                 path.metadata().map_err(|cause| FileError::reading(path, cause))?;
             }

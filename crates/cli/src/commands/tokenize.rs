@@ -8,6 +8,7 @@ use trefoil_load::LoadOptions;
 
 use crate::flags::{ModelFlag, path};
 use crate::input;
+use crate::source::Purpose;
 use crate::terminal::print_line;
 
 const EXAMPLES: &str = "\
@@ -42,7 +43,7 @@ pub(super) fn run(args: Args) -> Result<()> {
         None => args.prompt.unwrap_or_default(),
     };
     let options = LoadOptions { tokenizer: args.tokenizer, ..LoadOptions::default() };
-    let model = args.model.locate()?.load_text(&options)?;
+    let model = args.model.locate_for(Purpose::Tokenize)?.load_text(&options)?;
 
     let bos = model.bos.filter(|_| model.add_bos && !args.no_bos);
     let ids = bos.into_iter().chain(model.tokenizer.encode(&text)?);

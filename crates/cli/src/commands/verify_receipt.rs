@@ -9,7 +9,7 @@ use trefoil::receipt::{Level, Report, Verifier};
 
 use crate::flags::{Format, RunFlags, path};
 use crate::input;
-use crate::source::{BUILT_IN_NAME, ModelSource};
+use crate::source::{BUILT_IN_NAME, ModelSource, Purpose};
 use crate::terminal::{print_json, print_line};
 
 const EXAMPLES: &str = "\
@@ -71,7 +71,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     // Only a receipt that has come this far is worth loading a model for.
     if replay && report.level == Some(Level::Work) {
         let source = match &args.model {
-            Some(model) => ModelSource::named(model)?,
+            Some(model) => ModelSource::named(model, Purpose::Run)?,
             None => model_of(&receipt)?,
         };
         report = verifier.replay_with(&source.load(&options)?).verify(&receipt)?;

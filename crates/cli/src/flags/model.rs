@@ -11,7 +11,7 @@ use trefoil_load::LoadOptions;
 
 use super::{path, positive, up_to};
 use crate::environment;
-use crate::source::ModelSource;
+use crate::source::{ModelSource, Purpose};
 
 /// The choice of one model.
 #[derive(Args)]
@@ -23,9 +23,13 @@ pub(crate) struct ModelFlag {
 }
 
 impl ModelFlag {
-    /// Finds the model, downloading it if need be.
+    /// Finds the model in order to run it, downloading it if need be.
     pub(crate) fn locate(&self) -> Result<ModelSource> {
-        ModelSource::or_default(self.model.as_deref())
+        self.locate_for(Purpose::Run)
+    }
+
+    pub(crate) fn locate_for(&self, purpose: Purpose) -> Result<ModelSource> {
+        ModelSource::or_default(self.model.as_deref(), purpose)
     }
 }
 

@@ -6,6 +6,7 @@ use std::process::Command;
 use std::{fs, thread};
 
 use serde_json::json;
+use trefoil_gguf::{Draft, Gguf};
 
 use crate::support::{CONTINUATION, Desk, Run, fixture, sha256};
 
@@ -17,9 +18,12 @@ pub(crate) fn online<'a>(command: &'a mut Command, listener: &TcpListener) -> &'
 
 /// Serves the tiny model as `jane/tiny`, until the tests end.
 pub(crate) fn start_hub() -> TcpListener {
+    start_hub_with(fs::read(fixture("tiny/relu2-i2_s.gguf")).unwrap())
+}
+
+fn start_hub_with(model: Vec<u8>) -> TcpListener {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let commit = "a".repeat(40);
-    let model = fs::read(fixture("tiny/relu2-i2_s.gguf")).unwrap();
     let file = json!({ "type": "file", "path": "tiny.gguf", "size": model.len(),
         "lfs": { "oid": sha256(&model), "size": model.len() } });
     let pages = [
@@ -52,7 +56,11 @@ fn pull_prints_the_path_and_the_model_then_runs_offline() {
         fs::read(ran.out.trim()).unwrap() == fs::read(fixture("tiny/relu2-i2_s.gguf")).unwrap()
     );
     assert_eq!(desk.run("pull --model jane/tiny").ok().says(&["cached"]).out, ran.out);
-    for name in ["jane/tiny", "https://huggingface.co/jane/tiny/blob/main/tiny.gguf"] {
+    for name in [
+        "jane/tiny@main",
+        "hf://jane/tiny/tiny.gguf",
+        "https://huggingface.co/jane/tiny/blob/main/tiny.gguf",
+    ] {
         assert!(desk.infer("-n 20").model(name).run().ok().out.starts_with(CONTINUATION));
     }
 }
@@ -66,10 +74,31 @@ fn a_hub_name_is_downloaded_on_first_use() {
 }
 
 #[test]
+fn a_model_that_cannot_run_is_downloaded_only_by_commands_that_need_not_run_it() {
+    let mut draft = Draft::from(&Gguf::open(fixture("tiny/relu2-i2_s.gguf")).unwrap());
+    draft.metadata.set("general.architecture", "abacus");
+    let model = draft.to_bytes().unwrap();
+    let hub = start_hub_with(model.to_vec());
+    let run = |desk: &Desk, words| online(&mut desk.command(words), &hub).run();
+
+    let desk = Desk::new();
+    for words in ["inspect -m jane/tiny", "serve -m jane/tiny", "pull --if-supported jane/tiny"] {
+        run(&desk, words).refused(1, &["jane/tiny:tiny.gguf", "abacus", "not downloaded"]);
+    }
+    assert!(desk.names().is_empty());
+    let ran = run(&desk, "pull jane/tiny").ok().says(&["cannot run", "abacus"]);
+    assert!(fs::read(ran.out.trim()).unwrap() == model);
+
+    let ids = run(&Desk::new(), "tokenize -m jane/tiny -p truth").ok().out;
+    assert_eq!(ids, desk.run("tokenize -p truth").ok().out);
+}
+
+#[test]
 fn the_hubs_refusals_and_bad_settings_are_explained() {
     let desk = Desk::new();
     let hub = start_hub();
     online(&mut desk.command("pull jane/other"), &hub).run().refused(1, &["404", "HF_TOKEN"]);
+    desk.infer("--model hf://datasets/jane/tiny").run().refused(2, &["not a hub name"]);
     desk.run("pull tiny").refused(2, &["owner/repo"]);
     let mut undecided = desk.command("pull jane/tiny");
     online(&mut undecided, &hub).env("HF_HUB_OFFLINE", "maybe").run().refused(2, &["OFFLINE"]);

@@ -111,7 +111,7 @@ impl Desk {
         let mut command = Command::new(program);
         let home = self.0.path();
         for (name, _) in std::env::vars_os() {
-            let ours = ["BITNET_", "RAYON_", "HF_", "HUGGINGFACE_", "TREFOIL_", "XDG_"];
+            let ours = ["BITNET_", "RAYON_", "HF_", "HUGGING", "TRANSFORMERS_", "TREFOIL_", "XDG_"];
             let text = name.to_string_lossy().to_uppercase();
             if ours.iter().any(|start| text.starts_with(start)) || text.ends_with("_PROXY") {
                 command.env_remove(name);

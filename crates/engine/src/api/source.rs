@@ -9,7 +9,12 @@ pub(crate) fn resolve(model: &Path) -> Result<PathBuf> {
     let path = trefoil_files::expand_home(model);
     #[cfg(feature = "hub")]
     if let Some(name) = trefoil_hub::ModelName::unless_local(&path) {
-        return download(&name).map_err(|error| crate::types::Error::Download(error.into()));
+        use crate::types::Error;
+        return name.and_then(|name| download(&name)).map_err(|error| match error {
+            // The same kind of error as if it had been downloaded first.
+            trefoil_hub::HubError::Unsupported { .. } => Error::Load(error.into()),
+            _ => Error::Download(error.into()),
+        });
     }
     Ok(path)
 }

@@ -21,6 +21,22 @@ fn names_and_addresses_parse() {
         ("https://huggingface.co/a/b/resolve/main/x%20y.gguf?download=true", "a/b:x y.gguf"),
         ("https://huggingface.co/a/b/blob/refs%2Fpr%2F7/x.gguf", "a/b@refs/pr/7:x.gguf"),
         ("https://huggingface.co/a/b/blob/refs/pr/7/x.gguf", "a/b@refs/pr/7:x.gguf"),
+        ("a/b@main", "a/b"),
+        ("a/b@v1.0:Q4_K_M", "a/b@v1.0:Q4_K_M"),
+        ("a/b@refs/pr/7:x@1.gguf", "a/b@refs/pr/7:x@1.gguf"),
+        ("a/b@fix%2Fchat", "a/b@fix/chat"),
+        ("a/b:x@1.gguf", "a/b:x@1.gguf"),
+        ("hf://a/b:Q4_K_M", "a/b:Q4_K_M"),
+        // The repositories, revisions and paths are those of huggingface_hub 2.8's `parse_hf_uri`.
+        ("hf://a/b/", "a/b"),
+        ("hf://models/a/b@v2", "a/b@v2"),
+        ("hf://a/b/x%20y@1.gguf", "a/b:x%20y@1.gguf"),
+        ("hf://a/b@fix/chat", "a/b/chat@fix"),
+        ("hf://a/b@fix%2Fchat/4.5bpw", "a/b/4.5bpw@fix/chat"),
+        ("hf://a/b@refs/pr/7/s/x.gguf", "a/b@refs/pr/7:s/x.gguf"),
+        ("hf://a/b@refs/convert/gguf", "a/b@refs/convert/gguf"),
+        ("hf://a/b/s/model.safetensors", "a/b/s:safetensors"),
+        ("hf://a/b/config.json", "a/b"),
     ] {
         assert_eq!(text.parse::<ModelName>().unwrap().to_string(), meaning);
     }
@@ -40,6 +56,17 @@ fn paths_and_other_addresses_do_not_parse() {
         "a/b:",
         "a/b:../x.gguf",
         "a--b/c",
+        "a/b@",
+        "a/b@../x",
+        "a/b@%2E%2E%2Fx",
+        "a@v1/b",
+        "hf://a",
+        "hf://a/b@",
+        "hf://a/b//c",
+        "hf://a/b/../x.gguf",
+        "hf://a/b/x.gguf:Q4_K_M",
+        "hf://datasets/a/b",
+        "hf://buckets/a/b",
         "C:\\a/b",
         "https://example.com/a/b",
         "https://huggingface.co.example.com/a/b",
@@ -49,6 +76,24 @@ fn paths_and_other_addresses_do_not_parse() {
     ] {
         assert!(matches!(text.parse::<ModelName>(), Err(HubError::Name(_))), "{text}");
     }
+}
+
+#[test]
+fn a_revision_stays_put_when_the_main_branch_moves() {
+    let mut mock = Mock::new(&["m.gguf"]);
+    let old = mock.resolve("own/repo@v1.0").unwrap();
+    assert_eq!(mock.requests("/revision/")[0].path, "/api/models/own/repo/revision/v1.0");
+    assert_eq!(names_in(&mock.cached("refs")), ["v1.0"]);
+    assert_eq!(fs::read_to_string(mock.cached("refs/v1.0")).unwrap(), FIRST);
+    mock.change("m.gguf", b"new");
+    assert_eq!(fs::read(mock.resolve("hf://own/repo").unwrap()).unwrap(), b"new");
+    mock.tamper("", |reply| *reply = Reply::new(404, "").with("x-error-code", "RevisionNotFound"));
+    assert_says(mock.resolve("own/repo@v9"), &["no such branch"]);
+
+    mock.settings.offline = true;
+    assert_eq!(mock.resolve("hf://own/repo@v1.0/m.gguf").unwrap(), old);
+    assert_eq!(mock.resolve(&format!("own/repo@{FIRST}")).unwrap(), old);
+    assert_eq!(fs::read(old).unwrap(), contents("m.gguf"));
 }
 
 const QUANTS: [&str; 9] = [

@@ -1,9 +1,11 @@
 //! The hub client, against a mock of the hub on loopback.
 
 mod caching;
+mod checking;
 mod choosing;
 mod failures;
 mod mock;
 #[cfg(unix)]
 mod processes;
+mod proxies;
 mod settings;

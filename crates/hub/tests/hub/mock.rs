@@ -14,7 +14,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use sha2::Digest;
 use tempfile::TempDir;
-use trefoil_hub::{Hub, HubError, Progress, Settings};
+use trefoil_hub::{Hub, HubError, Progress, Settings, Unsupported};
 
 pub(crate) const FIRST: &str = "1111111111111111111111111111111111111111";
 pub(crate) const SECOND: &str = "2222222222222222222222222222222222222222";
@@ -90,8 +90,15 @@ pub(crate) fn go_on(_: Progress<'_>) -> ControlFlow<()> {
 }
 
 impl Mock {
+    /// The files hold no model, and so are not judged.
     pub(crate) fn new(paths: &[&str]) -> Self {
-        let files = paths.iter().map(|path| (path.to_string(), contents(path))).collect();
+        let mut mock = Self::serving(paths.iter().map(|path| (*path, contents(path))));
+        mock.settings.unsupported = Unsupported::Ignore;
+        mock
+    }
+
+    pub(crate) fn serving<'a>(files: impl IntoIterator<Item = (&'a str, Vec<u8>)>) -> Self {
+        let files = files.into_iter().map(|(path, bytes)| (path.to_owned(), bytes)).collect();
         let state = State { commit: FIRST, files, log: Vec::new(), tamper: Box::new(|_, _| {}) };
         let state = Arc::new(Mutex::new(state));
         let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
@@ -126,6 +133,20 @@ impl Mock {
                 tamper(reply);
             }
         });
+    }
+
+    /// Replaces the settings by what these variables give, beside those for the mock and its cache.
+    pub(crate) fn set_variables(&mut self, variables: &[(&str, &str)]) {
+        let own = [
+            ("HF_ENDPOINT", self.settings.endpoint.as_str()),
+            ("HF_HUB_CACHE", self.settings.cache.to_str().unwrap()),
+            ("HF_HOME", self.dir.path().to_str().unwrap()),
+        ];
+        let value = |name: &str| variables.iter().chain(&own).find(|(key, _)| *key == name);
+        let mut settings = Settings::from_variables(|name| Some(value(name)?.1.into())).unwrap();
+        settings.retry_delay = self.settings.retry_delay;
+        settings.unsupported = self.settings.unsupported;
+        self.settings = settings;
     }
 
     /// Makes the second commit, which changes one file.
@@ -189,7 +210,7 @@ fn answer(request: &Request, state: &State, cdn: &str) -> Option<Reply> {
     let State { commit, files, .. } = state;
     let path = request.path.as_str();
     if let Some(revision) = path.strip_prefix("/api/models/own/repo/revision/") {
-        let known = ["main", "refs%2Fpr%2F7", commit].contains(&revision);
+        let known = ["main", "v1.0", "refs%2Fpr%2F7", commit].contains(&revision);
         return known.then(|| Reply::new(200, json!({ "sha": commit }).to_string()));
     }
     let tree = format!("/api/models/own/repo/tree/{commit}?recursive=true");
@@ -212,9 +233,11 @@ fn answer(request: &Request, state: &State, cdn: &str) -> Option<Reply> {
     let file = percent_decode_str(path.strip_prefix("/data/")?.split('?').next()?).decode_utf8();
     let bytes = &files.iter().find(|(path, _)| Ok(path.as_str()) == file.as_deref())?.1;
     let Some(range) = request.headers.get("range") else { return Some(Reply::new(200, &**bytes)) };
-    let from: usize = range.strip_prefix("bytes=")?.strip_suffix('-')?.parse().ok()?;
-    let range = format!("bytes {from}-{}/{}", bytes.len() - 1, bytes.len());
-    Some(Reply::new(206, &bytes[from..]).with("content-range", range))
+    let (from, last) = range.strip_prefix("bytes=")?.split_once('-')?;
+    let from: usize = from.parse().ok()?;
+    let last = last.parse().unwrap_or(usize::MAX).min(bytes.len() - 1);
+    let range = format!("bytes {from}-{last}/{}", bytes.len());
+    Some(Reply::new(206, &bytes[from..=last]).with("content-range", range))
 }
 
 fn entry((path, bytes): &(String, Vec<u8>)) -> Value {

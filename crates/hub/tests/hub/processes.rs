@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use trefoil_hub::{Hub, HubError, Progress, Settings};
+use trefoil_hub::{Hub, HubError, Progress, Settings, Unsupported};
 
 use crate::mock::*;
 
@@ -20,6 +20,7 @@ const CHILD_CACHE: &str = "TREFOIL_TEST_CACHE";
 fn pull_if_child() -> Option<Result<PathBuf, HubError>> {
     let mut settings = Settings::new(std::env::var_os(CHILD_CACHE)?);
     settings.endpoint = std::env::var(CHILD_ENDPOINT).unwrap();
+    settings.unsupported = Unsupported::Ignore;
     Some(Hub::new(settings).unwrap().pull(&"own/repo".parse().unwrap(), |progress| {
         if let Progress::Downloading { done, .. } = progress {
             println!("has {done}");
