@@ -10,7 +10,7 @@ use trefoil_kernels::{Aligned, InputFormat, Layout, Matrix, Scratch, Tiling, ter
 use crate::data::{FFN, WIDTH, inputs, on_every_isa, random_bytes};
 
 #[rustfmt::skip]
-const LAYOUTS: [Layout; 23] = {
+const LAYOUTS: [Layout; 32] = {
     use Layout::*;
     [
         I2s,
@@ -19,6 +19,7 @@ const LAYOUTS: [Layout; 23] = {
         Tq1_0, Tq2_0, Q1_0, Q2_0, Pq2_0, Ptq1_0,
         Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Iq4_Nl,
         Q2_K, Q3_K, Q4_K, Q5_K, Q6_K,
+        Iq4_Xs, Iq3_S, Iq3_Xxs, Iq2_S, Iq2_Xs, Iq2_Xxs, Iq1_M, Iq1_S, Mxfp4,
         F16, Bf16, F32,
     ]
 };

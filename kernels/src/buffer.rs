@@ -35,6 +35,11 @@ impl<T: Pod> Aligned<T> {
         self.len = len;
         self
     }
+
+    /// Becomes a copy of `items`.
+    pub fn copy_from(&mut self, items: &[T]) {
+        self.resize(items.len()).copy_from_slice(items);
+    }
 }
 
 impl<T: Pod> Deref for Aligned<T> {

@@ -24,12 +24,13 @@ mod elementwise;
 mod kernel;
 mod matmul;
 pub mod screen;
+pub mod short_conv;
 mod simd;
 mod table;
 
 pub use buffer::{Aligned, Scratch};
 pub use elementwise::math::exp;
-pub use elementwise::{Activation, NotFinite, RopePairing};
+pub use elementwise::{Activation, CLAMP, NotFinite, RopePairing};
 pub use kernel::{Kernel, KernelId};
 pub use matmul::{
     Input, InputFormat, Layout, LutIndexError, Matrix, MatrixError, MatrixKernels, MatrixView,

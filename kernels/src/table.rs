@@ -6,6 +6,7 @@ use crate::elementwise::{self, Activation, NotFinite, RopePairing};
 use crate::matmul::i2s::{self, SomeRows, columns};
 use crate::matmul::{self, Input, InputFormat, Layout, Matrix, MatrixKernels};
 use crate::screen::{self, Rotation};
+use crate::short_conv::{ShortConv, short_conv};
 use crate::simd::{self, Isa, Simd};
 use crate::{Column, Kernel, Scratch};
 
@@ -28,6 +29,8 @@ pub struct Kernels {
     pub rms_norm: fn(x: &mut [f32], gains: &[f32], epsilon: f32) -> Result<(), NotFinite>,
     /// Writes `activation(gate) × up`.
     pub gate: fn(activation: Activation, gate: &[f32], up: &[f32], out: &mut [f32]),
+    /// Replaces each x with `cap` × tanh(x / `cap`), to within a millionth of `cap`.
+    pub soft_cap: fn(values: &mut [f32], cap: f32),
     /// Turns the start of each `stride` values, by the cosines and then sines in `rotation`.
     pub rope: fn(pairing: RopePairing, heads: &mut [f32], stride: usize, rotation: &[f32]),
     /// Writes the normalized Hadamard transform of each `block` values, after any `signs`.
@@ -44,6 +47,8 @@ pub struct Kernels {
     pub convolve: fn(taps: &[Tap], first: usize, out: &mut [f32]),
     /// Runs tokens through one head of a Gated DeltaNet.
     pub delta_rule: Kernel<DeltaRule>,
+    /// Convolves one token with those just before.
+    pub short_conv: Kernel<ShortConv>,
     /// Rotates 16 vectors for the screen, in place.
     pub rotate: fn(rotation: &Rotation, rows: &mut [f32], scratch: &mut Scratch),
     /// Turns 16 centred rows into their part of the screen.
@@ -104,6 +109,7 @@ impl Kernels {
             prepare: matmul::prepare::<F>,
             rms_norm: elementwise::rms_norm::<F>,
             gate: elementwise::gate::<F>,
+            soft_cap: elementwise::soft_cap::<F>,
             rope: elementwise::rope::<F>,
             hadamard: elementwise::hadamard::<F>,
             check_f16_range: elementwise::check_f16_range::<F>,
@@ -112,6 +118,7 @@ impl Kernels {
             merge_attention: attention::merge::<F>,
             convolve: delta_net::convolve::<F>,
             delta_rule: Kernel::new::<F>("delta_f32", "recurrence", delta_net::delta_rule::<F>),
+            short_conv: Kernel::new::<F>("conv_f32", "recurrence", short_conv::<F>),
             rotate: screen::rotate::<F>,
             build_screen: screen::build::<F>,
             screen: Kernel::new::<D>("head4", "screen", screen::bounds::<D>),

@@ -117,8 +117,12 @@ impl Conversion {
                 Content::Vector(values) => {
                     emit(&values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>())?
                 }
-                Content::Matrix(matrix) => encode::matrix(matrix, &mut rounding, &mut emit)
-                    .map_err(|failure| failure.about(&self.model, &matrix.weight, info.ty))?,
+                Content::Matrices(matrices) => {
+                    for matrix in matrices {
+                        encode::matrix(matrix, &mut rounding, &mut emit)
+                            .map_err(|it| it.about(&self.model, &matrix.weight, info.ty))?;
+                    }
+                }
             }
         }
         writer.finish()?;

@@ -7,7 +7,8 @@ use trefoil_gguf::{TensorInfo, TensorType, Value};
 use trefoil_kernels::{Layout, Tiling, i2s, ternary};
 use trefoil_load::{Checkpoint, LazyWeight};
 use trefoil_model::{
-    BLOCK, EMBEDDING, FINAL_NORM, HEAD, Kind, Linear, Mixer, ROPE_DIVISORS, Role, Rope, RopeScaling,
+    BLOCK, EMBEDDING, HEAD, Kind, LONG_ROPE_DIVISORS, Linear, Mixer, OWN_EMBEDDINGS, OWN_NORM,
+    OWN_PROJECTION, ROPE_DIVISORS, Role, Rope, RopeScaling,
 };
 
 use crate::error::Failure;
@@ -24,7 +25,8 @@ pub(crate) struct Entry {
 
 pub(crate) enum Content {
     Vector(Vec<f32>),
-    Matrix(Box<PlannedMatrix>),
+    /// One, or several that follow each other: experts, or the parts of a fused tensor.
+    Matrices(Vec<PlannedMatrix>),
 }
 
 /// A matrix, and what it is to become.
@@ -37,7 +39,8 @@ pub(crate) struct PlannedMatrix {
 impl Entry {
     /// The key that records its tiling, if it has one.
     pub(crate) fn tiling_entry(&self) -> Option<(String, Value)> {
-        let Content::Matrix(matrix) = &self.content else { return None };
+        let Content::Matrices(matrices) = &self.content else { return None };
+        let matrix = &matrices[0];
         let (Layout::Tl1(tiling) | Layout::Tl2(tiling)) = matrix.layout else { return None };
         Some(trefoil_load::tiling_entry(
             self.info.ty,
@@ -62,6 +65,16 @@ pub(crate) fn entries(
     if let Some(divisors) = rope_divisors(&spec.ropes[0]) {
         plan.vector(ROPE_DIVISORS.into(), &divisors, Order::Same);
     }
+    if let Some(long) = spec.long_rope() {
+        for (name, divisors) in LONG_ROPE_DIVISORS.into_iter().zip(&long.divisors) {
+            plan.vector(name.into(), divisors, Order::Same);
+        }
+    }
+    if let Some(own) = &weights.own_embeddings {
+        plan.table(OWN_EMBEDDINGS.gguf, &own.table)?;
+        plan.table(OWN_PROJECTION.gguf, &own.projection.weight)?;
+        plan.vector(format!("{}.weight", OWN_NORM.gguf), &own.norm, Order::Same);
+    }
     for (index, (layer, weights)) in spec.layers.iter().zip(&weights.layers).enumerate() {
         for tensor in layer.tensors() {
             let module = format!("{}.{index}.{}", BLOCK.gguf, family.names(tensor).gguf);
@@ -70,8 +83,8 @@ pub(crate) fn entries(
                 Mixer::Attention(attention) if changes_pairing && role.meets_rope() => {
                     Order::Interleaved { head_size: attention.head_size }
                 }
-                Mixer::Attention(_) => Order::Same,
                 Mixer::DeltaNet(net) => Order::of_value_heads(net, role),
+                _ => Order::Same,
             };
             match tensor.kind {
                 Kind::Norm(_) => {
@@ -83,10 +96,14 @@ pub(crate) fn entries(
                     plan.filter(&module, &weights.vectors[&role], channels, order);
                 }
                 Kind::Projection { .. } => plan.linear(&module, role, &weights[role], order)?,
+                Kind::Stack { .. } => plan.experts(&module, &weights.experts[&role])?,
+            }
+            for (fused, parts) in family.fused.iter().filter(|(_, it)| it.last() == Some(&role)) {
+                plan.fuse(format!("{}.{index}.{}.weight", BLOCK.gguf, fused.gguf), parts.len());
             }
         }
     }
-    plan.vector(format!("{}.weight", FINAL_NORM.gguf), &weights.final_norm, Order::Same);
+    plan.vector(format!("{}.weight", family.final_norm.gguf), &weights.final_norm, Order::Same);
     if let Some(head) = &weights.own_head {
         plan.table(HEAD.gguf, head)?;
     }
@@ -160,6 +177,47 @@ impl Planner<'_> {
         Ok(())
     }
 
+    fn experts(&mut self, module: &str, all: &[Linear<LazyWeight>]) -> Result<(), ConvertError> {
+        let ty = self.target.tensor_type();
+        let name = format!("{module}.weight");
+        for Linear { weight, .. } in all {
+            self.matrix(name.clone(), weight, ty, Order::Same)?;
+        }
+        let (rows, cols) = (all[0].weight.rows(), all[0].weight.cols());
+        if ty.block().is_none() {
+            let part = "experts in a type with one scale for a whole tensor";
+            return Err(ConvertError::Inexpressible { model: self.model.to_owned(), part });
+        }
+        self.join(TensorInfo::new(name, ty, [cols, rows, all.len()]), all.len());
+        let biases: Vec<_> = all.iter().flat_map(|it| it.bias.iter().flatten().copied()).collect();
+        if !biases.is_empty() {
+            let shape = [rows, all.len()];
+            self.floats(TensorInfo::new(format!("{module}.bias"), TensorType::F32, shape), biases);
+        }
+        Ok(())
+    }
+
+    /// Joins the latest `count` entries, if they are matrices whose type allows it.
+    fn fuse(&mut self, name: String, count: usize) {
+        let parts = &self.entries[self.entries.len() - count..];
+        let TensorInfo { ty, shape, .. } = &parts[0].info;
+        if ty.block().is_some() && parts.iter().all(|part| part.info.shape.len() == 2) {
+            let rows = parts.iter().map(|part| part.info.shape[1]).sum();
+            self.join(TensorInfo::new(name, *ty, [shape[0], rows]), count);
+        }
+    }
+
+    /// Makes one tensor of the latest `count` matrices.
+    fn join(&mut self, info: TensorInfo, count: usize) {
+        let parts = self.entries.split_off(self.entries.len() - count);
+        let bytes = parts.iter().map(|part| part.bytes).sum();
+        let matrices = parts.into_iter().flat_map(|part| match part.content {
+            Content::Matrices(matrices) => matrices,
+            Content::Vector(_) => unreachable!("only matrices are joined"),
+        });
+        self.entries.push(Entry { info, bytes, content: Content::Matrices(matrices.collect()) });
+    }
+
     fn matrix(
         &mut self,
         name: String,
@@ -185,7 +243,7 @@ impl Planner<'_> {
             return Err(refused(Refusal::Shape { rows, cols, needs: shape_needs(ty) }));
         };
         let content =
-            Content::Matrix(Box::new(PlannedMatrix { weight: weight.clone(), layout, order }));
+            Content::Matrices(vec![PlannedMatrix { weight: weight.clone(), layout, order }]);
         self.entries.push(Entry { info: TensorInfo::new(name, ty, [cols, rows]), bytes, content });
         Ok(())
     }

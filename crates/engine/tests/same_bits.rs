@@ -11,6 +11,12 @@ const TINY_IDS: &str = include_str!("../../../fixtures/tiny/tokens.txt");
 const QWEN3: &[u8] = include_bytes!("../../../fixtures/random/yarn.gguf");
 const QWEN3_IDS: &str = include_str!("../../../fixtures/random/tokens.txt");
 const BONSAI: &[u8] = include_bytes!("../../../fixtures/bonsai2/ptq1_0.gguf");
+/// Between them: MXFP4, sinks, each kind of routing, the soft cap and the short convolution.
+const FAMILIES: [&[u8]; 3] = [
+    include_bytes!("../../../fixtures/families/gpt-oss-mxfp4.gguf"),
+    include_bytes!("../../../fixtures/families/gemma4-moe.gguf"),
+    include_bytes!("../../../fixtures/families/lfm2moe.gguf"),
+];
 
 fn load(gguf: &'static [u8], isa: Isa) -> Model {
     let mut options = ModelOptions::default();
@@ -52,6 +58,8 @@ fn logits_have_their_recorded_digests_on_every_isa() {
             ],
             "{isa}"
         );
+        let found = FAMILIES.map(|file| digest(&load(file, isa), &ids(QWEN3_IDS, 24)));
+        assert_eq!(found, ["A", "B", "C"], "{isa}");
     }
 }
 

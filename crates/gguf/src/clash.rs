@@ -7,39 +7,17 @@ use crate::entry::Entry;
 use crate::tensor_type::unsupported_name;
 use crate::{TensorFault, TensorType};
 
-#[derive(Clone, Copy, PartialEq)]
-enum Meaning {
-    Supported(TensorType),
-    Mxfp4,
-}
+const CLASHES: [(u32, [TensorType; 2]); 2] =
+    [(39, [TensorType::TL2, TensorType::MXFP4]), (42, [TensorType::Q2_0, TensorType::PQ2_0])];
 
-const CLASHES: [(u32, [Meaning; 2]); 2] = [
-    (39, [Meaning::Supported(TensorType::TL2), Meaning::Mxfp4]),
-    (42, [Meaning::Supported(TensorType::Q2_0), Meaning::Supported(TensorType::PQ2_0)]),
-];
-
-impl Meaning {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Supported(ty) => ty.name(),
-            Self::Mxfp4 => "MXFP4",
-        }
-    }
-
-    /// `None` if the shape rules this meaning out.
-    fn size(self, entry: &Entry) -> Option<u64> {
-        let size = match self {
-            Self::Supported(ty) => ty.byte_size(&entry.shape).ok()?,
-            // Blocks of 32 weights, as in Q4_0, but of 17 bytes for its 18.
-            Self::Mxfp4 => TensorType::Q4_0.byte_size(&entry.shape).ok()? / 18 * 17,
-        };
-        Some(size as u64)
-    }
+/// `None` if the shape rules this meaning out.
+fn size(meaning: TensorType, entry: &Entry) -> Option<u64> {
+    Some(meaning.byte_size(&entry.shape).ok()? as u64)
 }
 
 /// The one meaning that fills the tensor's span, but for padding.
-fn only_fit(meanings: [Meaning; 2], entry: &Entry, alignment: u64) -> Option<Meaning> {
-    let padding = |meaning: Meaning| entry.span.checked_sub(meaning.size(entry)?);
+fn only_fit(meanings: [TensorType; 2], entry: &Entry, alignment: u64) -> Option<TensorType> {
+    let padding = |meaning: TensorType| entry.span.checked_sub(size(meaning, entry)?);
     match meanings.map(|meaning| padding(meaning).is_some_and(|padding| padding < alignment)) {
         [true, false] => Some(meanings[0]),
         [false, true] => Some(meanings[1]),
@@ -56,7 +34,7 @@ fn usual_type(id: u32) -> Result<TensorType, TensorFault> {
 /// Turns one model's type ids into types.
 pub(crate) struct TypeResolver {
     /// What each of `CLASHES` means in this model, if any tensor shows it.
-    verdicts: [Option<Meaning>; 2],
+    verdicts: [Option<TensorType>; 2],
 }
 
 impl TypeResolver {
@@ -83,12 +61,14 @@ impl TypeResolver {
         let (id, meanings) = CLASHES[clash];
         let own = only_fit(meanings, entry, alignment).filter(|_| !entry.is_last);
         match own.or(self.verdicts[clash]) {
-            Some(Meaning::Supported(ty)) => Ok(ty),
-            Some(other) => Err(TensorFault::UnsupportedType { id, known_as: Some(other.name()) }),
+            Some(ty) => Ok(ty),
             // A bad shape or too short a span is the better message, and the caller gives it.
-            None if meanings[0].size(entry).is_none_or(|size| size > entry.span) => usual_type(id),
+            None if size(meanings[0], entry).is_none_or(|size| size > entry.span) => {
+                let suits_shape = meanings.into_iter().find(|&ty| size(ty, entry).is_some());
+                Ok(suits_shape.unwrap_or(meanings[0]))
+            }
             None => {
-                let meanings = meanings.map(Meaning::name);
+                let meanings = meanings.map(TensorType::name);
                 Err(TensorFault::AmbiguousType { id, meanings, span: entry.span })
             }
         }

@@ -20,6 +20,16 @@ pub enum TensorType {
     Q4_K,
     Q5_K,
     Q6_K,
+    IQ4_XS,
+    IQ3_S,
+    IQ3_XXS,
+    IQ2_S,
+    IQ2_XS,
+    IQ2_XXS,
+    IQ1_M,
+    IQ1_S,
+    /// It shares id 39 with TL2.
+    MXFP4,
     TQ1_0,
     TQ2_0,
     I2_S,
@@ -37,12 +47,14 @@ pub enum TensorType {
 impl TensorType {
     /// Every supported type.
     #[rustfmt::skip]
-    pub const ALL: [Self; 23] = [
+    pub const ALL: [Self; 32] = [
         Self::F32, Self::F16, Self::BF16,
         Self::Q4_0, Self::Q4_1, Self::Q5_0, Self::Q5_1, Self::Q8_0, Self::IQ4_NL,
         Self::Q2_K, Self::Q3_K, Self::Q4_K, Self::Q5_K, Self::Q6_K,
         Self::TQ1_0, Self::TQ2_0, Self::I2_S, Self::TL1, Self::TL2,
         Self::Q1_0, Self::Q2_0, Self::PQ2_0, Self::PTQ1_0,
+        Self::IQ4_XS, Self::IQ3_S, Self::IQ3_XXS, Self::IQ2_S, Self::IQ2_XS, Self::IQ2_XXS,
+        Self::IQ1_M, Self::IQ1_S, Self::MXFP4,
     ];
 
     /// The id, the name, and the weights and bytes in a block.
@@ -62,6 +74,15 @@ impl TensorType {
             Self::Q4_K => (12, "Q4_K", Some((256, 144))),
             Self::Q5_K => (13, "Q5_K", Some((256, 176))),
             Self::Q6_K => (14, "Q6_K", Some((256, 210))),
+            Self::IQ4_XS => (23, "IQ4_XS", Some((256, 136))),
+            Self::IQ3_S => (21, "IQ3_S", Some((256, 110))),
+            Self::IQ3_XXS => (18, "IQ3_XXS", Some((256, 98))),
+            Self::IQ2_S => (22, "IQ2_S", Some((256, 82))),
+            Self::IQ2_XS => (17, "IQ2_XS", Some((256, 74))),
+            Self::IQ2_XXS => (16, "IQ2_XXS", Some((256, 66))),
+            Self::IQ1_M => (29, "IQ1_M", Some((256, 56))),
+            Self::IQ1_S => (19, "IQ1_S", Some((256, 50))),
+            Self::MXFP4 => (39, "MXFP4", Some((32, 17))),
             Self::TQ1_0 => (34, "TQ1_0", Some((256, 54))),
             Self::TQ2_0 => (35, "TQ2_0", Some((256, 66))),
             Self::I2_S => (36, "I2_S", None),
@@ -102,19 +123,11 @@ pub(crate) fn unsupported_name(id: u32) -> Option<&'static str> {
         5 => "Q4_3",
         9 => "Q8_1",
         15 => "Q8_K",
-        16 => "IQ2_XXS",
-        17 => "IQ2_XS",
-        18 => "IQ3_XXS",
-        19 => "IQ1_S",
-        21 => "IQ3_S",
-        22 => "IQ2_S",
-        23 => "IQ4_XS",
         24 => "I8",
         25 => "I16",
         26 => "I32",
         27 => "I64",
         28 => "F64",
-        29 => "IQ1_M",
         31 => "Q4_0_4_4",
         32 => "Q4_0_4_8",
         33 => "Q4_0_8_8",

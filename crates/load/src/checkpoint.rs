@@ -76,7 +76,12 @@ impl Opened {
         read_text: impl Fn() -> Result<Text, LoadError> + Sync,
         read_weights: impl FnOnce(Weights<LazyWeight>, &ModelSpec) -> Result<Weights<W>, Problem>,
     ) -> Result<Checkpoint<W>, LoadError> {
-        let Self { family, spec, weights, sampling, repairs, files, metadata, tensors } = self;
+        let Self { family, spec, weights, sampling, mut repairs, files, metadata, tensors } = self;
+        repairs.extend(spec.mistaken_yarn_factor().map(|factor| Repair {
+            item: "YaRN's magnitude",
+            found: factor.to_string(),
+            used: format!("the usual {:.4}, as transformers does", spec.ropes[0].magnitude),
+        }));
         let vocabulary = weights.embedding.rows();
         let repacked_bytes = weights.matrices().map(LazyWeight::repacked_bytes).sum();
         let (weights, text) = thread::scope(|scope| {

@@ -6,11 +6,11 @@ use crate::error::SpecError;
 use crate::formats::config::{ConfigReader, Unimplemented};
 use crate::formats::gguf::GgufReader;
 use crate::formats::plain::Blueprint;
-use crate::formats::sizes::Sizes;
+use crate::formats::sizes::{Size, Sizes};
 use crate::formats::write::GgufWriter;
 use crate::keys::{Keys, all_strings};
 use crate::spec::ModelSpec;
-use crate::tensors::{BLOCK, Names, OptionalTensors, Role, TensorSpec};
+use crate::tensors::{BLOCK, FINAL_NORM, Fused, Names, OptionalTensors, Role, TENSORS, TensorSpec};
 
 /// All that sets one family of models apart. Each starts from `Family::PLAIN`.
 #[derive(Debug)]
@@ -23,13 +23,19 @@ pub struct Family {
     pub(crate) model_types: &'static [&'static str],
     /// The gate's function, unless a key names another.
     pub(crate) activation: Activation,
-    /// See [`crate::LayerSpec::extra_norms`].
-    pub(crate) extra_norms: &'static [Role],
+    /// See [`crate::LayerSpec::extras`].
+    pub(crate) extras: &'static [Role],
     /// Names that replace those in [`crate::TENSORS`].
     pub(crate) renamed: &'static [(Role, Names)],
+    /// The norm after the last layer.
+    pub final_norm: Names,
+    /// Projections that its files always join, besides those that any may: [`crate::FUSED`].
+    pub fused: &'static [Fused],
 
     /// The pairing for which a GGUF file's Q and K are ordered. Safetensors are always half-split.
     pub gguf_pairing: RopePairing,
+    /// Whether `rope.dimension_count` may be less than the head size.
+    pub(crate) has_partial_rope: bool,
     /// Whether its GGUF files may have a [`crate::Hadamard`] rotation.
     pub may_be_rotated: bool,
     /// Takes the keys that it implements. Any other that may matter then stops the load.
@@ -39,12 +45,19 @@ pub struct Family {
 
     /// Takes the keys of `config.json` that it implements.
     pub(crate) from_config: fn(&mut ConfigReader) -> Result<ModelSpec, SpecError>,
+    /// Its own names for keys, each with the usual one.
+    pub(crate) config_aliases: &'static [(&'static str, &'static str)],
     /// The numbers that transformers uses for keys that are absent.
     pub(crate) config_defaults: &'static [(&'static str, f64)],
     /// The keys that transformers reads for this family alone, and that we do not implement.
     pub(crate) unimplemented: &'static [Unimplemented],
     /// Whether safetensors hold each norm's gain minus one, but for [`Role::DeltaNorm`].
     pub stores_gains_minus_one: bool,
+    /// What safetensors call a layer's experts.
+    pub experts_module: &'static str,
+    /// Whether safetensors keep experts as gpt-oss does: gate and up take turns, and floats are
+    /// transposed.
+    pub interleaves_experts: bool,
     /// The multimodal model whose text part this family is, if there is one.
     pub wrapper: Option<Wrapper>,
 }
@@ -102,7 +115,7 @@ impl Family {
         gguf_names: &[],
         model_types: &[],
         activation: Activation::Silu,
-        extra_norms: &[],
+        extras: &[],
         gguf_pairing: RopePairing::HalfSplit,
         may_be_rotated: false,
         from_gguf: GgufReader::plain_spec,
@@ -111,6 +124,12 @@ impl Family {
         config_defaults: &[],
         unimplemented: &[],
         renamed: &[],
+        final_norm: FINAL_NORM,
+        fused: &[],
+        has_partial_rope: false,
+        config_aliases: &[],
+        experts_module: "mlp.experts",
+        interleaves_experts: false,
         stores_gains_minus_one: false,
         wrapper: None,
     };
@@ -121,19 +140,44 @@ impl Family {
         renamed.map_or(tensor.names, |&(_, names)| names)
     }
 
-    /// Reads the keys of a GGUF file that start with its architecture's name. `rope_divisors`
-    /// finds [`crate::ROPE_DIVISORS`], given the model's sizes.
+    /// The same, of the tensor with this role.
+    pub fn names_of(&self, role: Role) -> Names {
+        self.names(TENSORS.iter().find(|tensor| tensor.role == role).expect("a role has a tensor"))
+    }
+
+    /// Reads the keys of a GGUF file that start with its architecture's name. `take_vector` finds
+    /// a tensor of RoPE's, given its name and its length.
     pub fn read_gguf<E: From<SpecError>>(
         &'static self,
         architecture: &'static str,
         keys: Keys,
-        rope_divisors: impl FnOnce(&Sizes) -> Result<Option<Vec<f32>>, E>,
+        mut take_vector: impl FnMut(&str, &Size) -> Result<Option<Vec<f32>>, E>,
     ) -> Result<Description, E> {
-        let mut reader = GgufReader::new(self.blueprint(architecture), keys, self.gguf_pairing)?;
-        reader.rope_divisors = rope_divisors(&reader.sizes)?;
+        let mut reader = GgufReader::new(self, self.blueprint(architecture), keys)?;
+        let Size { value, origin } = &reader.sizes.rope_size;
+        let pairs = Size { value: value / 2, origin: format!("half of {origin}") };
+        for (tensor, name) in reader.rope_tensors.iter_mut().zip(GgufReader::ROPE_TENSORS) {
+            *tensor = take_vector(name, &pairs)?;
+        }
         let spec = (self.from_gguf)(&mut reader)?;
         reader.refuse_the_rest()?;
-        Ok(Description { family: self, spec, sizes: reader.sizes, optional: reader.optional })
+        Ok(self.describe(spec, reader.sizes, reader.optional)?)
+    }
+
+    fn describe(
+        &'static self,
+        spec: ModelSpec,
+        sizes: Sizes,
+        optional: OptionalTensors,
+    ) -> Result<Description, SpecError> {
+        if spec.attentions().next().is_none() {
+            return Err(SpecError::Inconsistent("none of its layers has attention".to_owned()));
+        }
+        if spec.attentions().any(|attention| attention.kv_heads == 0) {
+            let message = format!("{} gives a layer of attention no head", sizes.kv_heads.origin);
+            return Err(SpecError::Inconsistent(message));
+        }
+        Ok(Description { family: self, spec, sizes, optional })
     }
 
     /// Reads a `config.json`.
@@ -149,6 +193,12 @@ impl Family {
             let inner = keys.flag("tie_word_embeddings")?;
             keys.default_to("tie_word_embeddings", tied.or(inner));
         }
+        for &(own, usual) in self.config_aliases {
+            if let Some(value) = keys.take(own) {
+                keys.take(usual);
+                keys.default_to(usual, value);
+            }
+        }
         for &(key, value) in self.config_defaults {
             // A count must be written without a fraction.
             match value.fract() == 0.0 {
@@ -159,7 +209,7 @@ impl Family {
         let mut reader = ConfigReader::new(self.blueprint(self.architecture), model_type, keys)?;
         let spec = (self.from_config)(&mut reader)?;
         reader.refuse_unimplemented(self.unimplemented)?;
-        Ok(Description { family: self, spec, sizes: reader.sizes, optional: reader.optional })
+        self.describe(spec, reader.sizes, reader.optional)
     }
 
     /// The keys that describe `spec` in a GGUF file.
@@ -170,6 +220,6 @@ impl Family {
     }
 
     fn blueprint(&self, architecture: &'static str) -> Blueprint {
-        Blueprint { architecture, activation: self.activation, extra_norms: self.extra_norms }
+        Blueprint { architecture, activation: self.activation, extras: self.extras }
     }
 }

@@ -86,6 +86,23 @@ impl Keys {
         })
     }
 
+    /// Takes such a number, for which 0 means that there is none.
+    pub fn positive_or_zero(&mut self, key: &str) -> Result<Option<f64>, SpecError> {
+        match self.peek(key).is_some_and(|value| equals(value, 0.0)) {
+            true => Ok(self.take(key).and(None)),
+            false => self.positive(key),
+        }
+    }
+
+    /// Takes a key that we support only with this value, or as a list of this value.
+    pub fn only(&mut self, key: &str, number: f64) -> Result<(), SpecError> {
+        let holds = |value: &Value| match value.as_array() {
+            Some(items) => items.iter().all(|item| equals(item, number)),
+            None => equals(value, number),
+        };
+        self.take_as(key, &number.to_string(), |value| holds(value).then_some(())).map(drop)
+    }
+
     /// Takes a size or a count.
     pub fn count(&mut self, key: &str) -> Result<Option<usize>, SpecError> {
         self.take_as(key, &format!("a whole number from 1 to {MAX_DIMENSION}"), |value| {

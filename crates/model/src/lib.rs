@@ -12,6 +12,7 @@
 mod arch;
 mod delta_net;
 mod error;
+mod experts;
 mod family;
 mod formats;
 mod hadamard;
@@ -24,15 +25,16 @@ mod weights;
 pub use arch::{family_of_config, family_of_gguf};
 pub use delta_net::{DeltaNet, HeadOrder};
 pub use error::{SpecError, printable, quoted};
+pub use experts::{Experts, Routing, SharedFfn};
 pub use family::{Description, Family, Wrapper};
-pub use formats::sizes::{MAX_LAYERS, Size, Sizes};
+pub use formats::sizes::{MAX_HEAD_SIZE, MAX_LAYERS, Size, Sizes};
 pub use formats::write::GgufWriter;
 pub use hadamard::Hadamard;
 pub use keys::{Keys, MAX_DIMENSION, all_strings, equals};
-pub use rope::{Rope, RopeScaling, Yarn};
-pub use spec::{Attention, Ffn, GatedFfn, LayerSpec, Mixer, ModelSpec};
+pub use rope::{LongRope, Rope, RopeScaling, Yarn};
+pub use spec::{Attention, Ffn, GatedFfn, LayerSpec, Mixer, ModelSpec, Temperature};
 pub use tensors::{
-    BLOCK, Dim, EMBEDDING, FINAL_NORM, FUSED, HEAD, Kind, Names, OptionalTensors, Presence,
-    ROPE_DIVISORS, Role, TENSORS, TensorSpec,
+    BLOCK, Dim, EMBEDDING, FUSED, Fused, HEAD, Kind, LONG_ROPE_DIVISORS, Names, OWN_EMBEDDINGS,
+    OWN_NORM, OWN_PROJECTION, OptionalTensors, Presence, ROPE_DIVISORS, Role, TENSORS, TensorSpec,
 };
-pub use weights::{LayerWeights, Linear, Weight, Weights};
+pub use weights::{LayerWeights, Linear, OwnEmbeddings, Weight, Weights};

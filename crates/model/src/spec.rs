@@ -3,6 +3,7 @@
 use trefoil_kernels::{Activation, InputFormat};
 
 use crate::delta_net::DeltaNet;
+use crate::experts::{Experts, Routing, SharedFfn};
 use crate::hadamard::Hadamard;
 use crate::rope::Rope;
 use crate::tensors::{Dim, Role, Scope, TENSORS, TensorSpec};
@@ -20,6 +21,12 @@ pub struct ModelSpec {
     pub norm_epsilon: f32,
     /// Multiplies each token's embedding.
     pub embedding_scale: f32,
+    /// Multiplies the result of each half of a layer, as it joins the residual stream.
+    pub residual_scale: f32,
+    /// Divides the logits.
+    pub logit_divisor: f32,
+    /// With a cap c, each logit x becomes c·tanh(x/c).
+    pub logit_cap: Option<f32>,
     /// Whether the hidden state's values are closer in size after the final norm's gains than
     /// before. In most families the gains make a few of them huge.
     /// Only the speed of the head's screen depends on this.
@@ -42,8 +49,10 @@ pub struct LayerSpec {
     pub mixer: Mixer,
     /// What works on each token alone.
     pub ffn: Ffn,
-    /// The norms that it has besides `AttentionNorm` and `FfnNorm`.
-    pub extra_norms: &'static [Role],
+    /// The norms and other floats that it has, of those that a layer can do without.
+    pub extras: &'static [Role],
+    /// The width of the token's embedding for this layer alone, which Gemma 4 mixes in last.
+    pub own_embedding: Option<usize>,
 }
 
 /// The half of a layer that carries information between tokens.
@@ -53,6 +62,11 @@ pub enum Mixer {
     Attention(Attention),
     /// A recurrent layer, whose memory does not grow.
     DeltaNet(DeltaNet),
+    /// LFM2's `c × convolve(b × x)`, which sees only the latest few tokens.
+    ShortConv {
+        /// Those tokens, the current one included.
+        taps: usize,
+    },
 }
 
 /// The half of a layer that works on each token alone.
@@ -60,6 +74,8 @@ pub enum Mixer {
 pub enum Ffn {
     /// `down(activation(gate(x)) × up(x))`.
     Gated(GatedFfn),
+    /// A weighted sum of a few such networks, which each token chooses from many.
+    Experts(Experts),
 }
 
 /// One layer's attention.
@@ -73,12 +89,26 @@ pub struct Attention {
     pub head_size: usize,
     /// A token sees this many positions, its own included. Without a window, it sees all before it.
     pub window: Option<usize>,
-    /// An index into [`ModelSpec::ropes`].
-    pub rope: usize,
+    /// An index into [`ModelSpec::ropes`]. Some layers have no RoPE.
+    pub rope: Option<usize>,
     /// Multiplies each query-key product before the softmax.
     pub score_scale: f32,
     /// Whether a gate follows each head's query. Its sigmoid multiplies the head's result.
     pub is_gated: bool,
+    /// Whether each value head is normed, without gains.
+    pub norms_values: bool,
+    /// The earlier layer whose keys and values it reads, if it has none of its own.
+    pub kv_layer: Option<usize>,
+    /// Lengthens the queries of late positions.
+    pub temperature: Option<Temperature>,
+}
+
+/// Multiplies the query at position p by 1 + `scale` × ln(1 + ⌊p / `period`⌋).
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs, reason = "the formula explains the fields")]
+pub struct Temperature {
+    pub scale: f32,
+    pub period: usize,
 }
 
 /// One layer's gated feed-forward network.
@@ -106,9 +136,14 @@ impl Attention {
         self.heads.saturating_mul(self.query_stride())
     }
 
+    /// The values in the keys that it makes of one token.
+    pub fn key_width(&self) -> usize {
+        if self.kv_layer.is_some() { 0 } else { self.kv_heads.saturating_mul(self.head_size) }
+    }
+
     /// The values in one token's queries, keys and values together.
     pub fn qkv_width(&self) -> usize {
-        self.query_width() + 2 * self.kv_heads * self.head_size
+        self.query_width() + 2 * self.key_width()
     }
 
     /// The earliest position that the token at `position` sees.
@@ -120,11 +155,20 @@ impl Attention {
 impl LayerSpec {
     /// Its rows of [`TENSORS`].
     pub fn tensors(&self) -> impl Iterator<Item = &'static TensorSpec> {
-        TENSORS.iter().filter(|tensor| match tensor.scope {
+        let shared = self.experts().and_then(|experts| experts.shared);
+        TENSORS.iter().filter(move |tensor| match tensor.scope {
             Scope::EveryLayer => true,
-            Scope::Extra => self.extra_norms.contains(&tensor.role),
+            Scope::Extra => self.extras.contains(&tensor.role),
             Scope::Attention => self.attention().is_some(),
+            Scope::OwnKeys => self.attention().is_some() && !self.shares_kv(),
             Scope::DeltaNet => self.delta_net().is_some(),
+            Scope::ShortConv => matches!(self.mixer, Mixer::ShortConv { .. }),
+            Scope::Dense => self.dense_ffn().is_some(),
+            Scope::Experts => self.experts().is_some(),
+            Scope::Sigmoid => self.experts().is_some_and(|it| it.routing == Routing::Sigmoid),
+            Scope::GatedShare => matches!(shared, Some(SharedFfn::Gated(_))),
+            Scope::NormedShare => matches!(shared, Some(SharedFfn::Normed(_))),
+            Scope::OwnEmbedding => self.own_embedding.is_some(),
         })
     }
 
@@ -142,17 +186,48 @@ impl LayerSpec {
     pub fn delta_net(&self) -> Option<&DeltaNet> {
         if let Mixer::DeltaNet(net) = &self.mixer { Some(net) } else { None }
     }
+
+    /// Whether it attends to another layer's keys and values, and so keeps nothing of a token.
+    pub fn shares_kv(&self) -> bool {
+        self.attention().is_some_and(|attention| attention.kv_layer.is_some())
+    }
+
+    /// Its experts, if it has any.
+    pub fn experts(&self) -> Option<&Experts> {
+        if let Ffn::Experts(experts) = &self.ffn { Some(experts) } else { None }
+    }
+
+    /// The feed-forward network that every token goes through, if there is one.
+    pub fn dense_ffn(&self) -> Option<&GatedFfn> {
+        match &self.ffn {
+            Ffn::Gated(ffn) => Some(ffn),
+            Ffn::Experts(experts) => experts.shared.as_ref().map(SharedFfn::ffn),
+        }
+    }
+
+    /// That network, or else the one of each expert.
+    pub fn gated_ffn(&self) -> &GatedFfn {
+        match &self.ffn {
+            Ffn::Gated(ffn) => ffn,
+            Ffn::Experts(experts) => self.dense_ffn().unwrap_or(&experts.each),
+        }
+    }
 }
 
 impl ModelSpec {
     /// The length of one side of a tensor in `layer`. One too large to hold matches no tensor.
     pub fn size(&self, layer: &LayerSpec, dim: Dim) -> usize {
-        let Ffn::Gated(ffn) = layer.ffn;
         match (dim, layer.mixer) {
+            (Dim::One, _) => 1,
             (Dim::Width, _) => self.width,
-            (Dim::Ffn, _) => ffn.width,
+            (Dim::ThreeWidths, _) => 3 * self.width,
+            (Dim::Ffn, _) => layer.gated_ffn().width,
+            (Dim::ExpertCount, _) => layer.experts().map_or(0, |experts| experts.count),
+            (Dim::ExpertFfn, _) => layer.experts().map_or(0, |experts| experts.each.width),
+            (Dim::OwnWidth, _) => layer.own_embedding.unwrap_or(0),
             (Dim::Queries, Mixer::Attention(it)) => it.query_width(),
-            (Dim::Keys, Mixer::Attention(it)) => it.kv_heads.saturating_mul(it.head_size),
+            (Dim::Keys, Mixer::Attention(it)) => it.key_width(),
+            (Dim::QueryHeads, Mixer::Attention(it)) => it.heads,
             (Dim::Heads, Mixer::Attention(it)) => it.heads.saturating_mul(it.head_size),
             (Dim::HeadSize, Mixer::Attention(it)) => it.head_size,
             (Dim::Channels, Mixer::DeltaNet(it)) => it.channels(),
@@ -160,6 +235,7 @@ impl ModelSpec {
             (Dim::ValueHeads, Mixer::DeltaNet(it)) => it.value_heads,
             (Dim::StateSize, Mixer::DeltaNet(it)) => it.head_size,
             (Dim::Taps, Mixer::DeltaNet(it)) => it.taps,
+            (Dim::Taps, Mixer::ShortConv { taps }) => taps,
             _ => unreachable!("a layer has only its own mixer's tensors"),
         }
     }
@@ -172,15 +248,32 @@ impl ModelSpec {
     pub(crate) fn attentions_mut(&mut self) -> impl Iterator<Item = &mut Attention> {
         self.layers.iter_mut().filter_map(|layer| match &mut layer.mixer {
             Mixer::Attention(attention) => Some(attention),
-            Mixer::DeltaNet(_) => None,
+            _ => None,
         })
     }
 
     /// The first attention and the first feed-forward network, whose sizes stand for the model's
     /// where only one set is stated.
     pub fn first_parts(&self) -> (&Attention, &GatedFfn) {
-        let Ffn::Gated(ffn) = &self.layers[0].ffn;
-        (self.attentions().next().expect("a model has attention"), ffn)
+        (self.attentions().next().expect("a model has attention"), self.layers[0].gated_ffn())
+    }
+
+    /// The last layer that keeps anything of a token. Beyond that, only logits need computing.
+    pub fn last_keeping_layer(&self) -> usize {
+        self.layers.iter().rposition(|layer| !layer.shares_kv()).unwrap_or(0)
+    }
+
+    /// The values in a token's embeddings for single layers, together.
+    pub fn own_embeddings_width(&self) -> usize {
+        self.layers.iter().filter_map(|layer| layer.own_embedding).sum()
+    }
+
+    /// Gives the flagged layers a window.
+    pub(crate) fn slide(&mut self, flags: &[bool], window: usize, rope: usize) {
+        for (attention, _) in self.attentions_mut().zip(flags).filter(|&(_, &slides)| slides) {
+            attention.window = Some(window);
+            attention.rope = Some(rope);
+        }
     }
 
     /// The rotation of the head's input, if it has one.

@@ -10,15 +10,27 @@ pub struct Names {
 }
 
 /// One row for each token.
-pub const EMBEDDING: Names = Names { gguf: "token_embd", safetensors: &["model.embed_tokens"] };
+pub const EMBEDDING: Names =
+    Names { gguf: "token_embd", safetensors: &["model.embed_tokens", "model.word_embeddings"] };
+/// One row for each token: its [`crate::LayerSpec::own_embedding`] for each layer.
+pub const OWN_EMBEDDINGS: Names =
+    Names { gguf: "per_layer_token_embd", safetensors: &["model.embed_tokens_per_layer"] };
+/// Projects the main embedding to another such row.
+pub const OWN_PROJECTION: Names =
+    Names { gguf: "per_layer_model_proj", safetensors: &["model.per_layer_model_projection"] };
+/// Norms each layer's part of that.
+pub const OWN_NORM: Names =
+    Names { gguf: "per_layer_proj_norm", safetensors: &["model.per_layer_projection_norm"] };
 /// The norm after the last layer.
-pub const FINAL_NORM: Names = Names { gguf: "output_norm", safetensors: &["model.norm"] };
+pub(crate) const FINAL_NORM: Names = Names { gguf: "output_norm", safetensors: &["model.norm"] };
 /// One row for each token, unless the model ties it to the embedding.
 pub const HEAD: Names = Names { gguf: "output", safetensors: &["lm_head"] };
 /// Precedes a layer's number, which precedes the names in [`TENSORS`].
 pub const BLOCK: Names = Names { gguf: "blk", safetensors: &["model.layers"] };
 /// The tensor in which GGUF keeps [`crate::RopeScaling::Divisors`].
 pub const ROPE_DIVISORS: &str = "rope_freqs.weight";
+/// Those in which it keeps [`crate::LongRope`]'s short divisors, and its long ones.
+pub const LONG_ROPE_DIVISORS: [&str; 2] = ["rope_factors_short.weight", "rope_factors_long.weight"];
 
 /// A tensor's part in a layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,6 +47,8 @@ pub enum Role {
     QueryNorm,
     /// Norms each key head, before RoPE.
     KeyNorm,
+    /// For each query head, a score that joins the softmax but has no value.
+    Sinks,
     /// Norms the input of `Output`.
     AttentionSubNorm,
     /// Projects the heads' results back to the model's width.
@@ -59,6 +73,12 @@ pub enum Role {
     DeltaNorm,
     /// Projects the value heads' results back to the model's width.
     DeltaOutput,
+    /// Projects a short convolution's b, c and x.
+    ConvInput,
+    /// Mixes each value of b × x with those of the tokens just before.
+    ConvFilter,
+    /// Projects the convolution's result.
+    ConvOutput,
     /// Norms the feed-forward network's input.
     FfnNorm,
     /// Projects the values that go through the activation.
@@ -71,13 +91,47 @@ pub enum Role {
     Down,
     /// Norms the result of `Down`, before it joins the residual stream.
     PostFfnNorm,
+    /// Norms the input of `Router`, whose scores are then divided by the root of the width.
+    RouterNorm,
+    /// Projects a score for each expert.
+    Router,
+    /// Added to the experts' sigmoids, to choose among them.
+    ChoiceBias,
+    /// Multiplies each expert's weight.
+    ExpertScales,
+    /// Norms the experts' input, where that differs from the shared network's.
+    ExpertsNorm,
+    /// Each expert's `Gate`.
+    ExpertGate,
+    /// Each expert's `Up`.
+    ExpertUp,
+    /// Each expert's `Down`.
+    ExpertDown,
+    /// Norms the sum of the experts' results.
+    PostExpertsNorm,
+    /// Projects the gate on the shared network's result.
+    SharedGate,
+    /// Norms that result.
+    PostSharedNorm,
+    /// Projects the gate on the layer's own embedding.
+    OwnGate,
+    /// Projects the gated embedding to the model's width.
+    OwnOutput,
+    /// Norms the result of `OwnOutput`, before it joins the residual stream.
+    PostOwnNorm,
+    /// Multiplies the whole residual stream, at the layer's end.
+    LayerScale,
 }
 
 /// One side of a tensor. [`crate::ModelSpec::size`] gives its length.
 #[derive(Clone, Copy, Debug)]
 pub enum Dim {
+    /// A single number.
+    One,
     /// The residual stream.
     Width,
+    /// Three times that.
+    ThreeWidths,
     /// All query heads, with any gates.
     Queries,
     /// All key heads, or all value heads.
@@ -86,6 +140,8 @@ pub enum Dim {
     Heads,
     /// One attention head.
     HeadSize,
+    /// One number for each query head.
+    QueryHeads,
     /// A DeltaNet's queries, keys and values together.
     Channels,
     /// A DeltaNet's values.
@@ -94,10 +150,16 @@ pub enum Dim {
     ValueHeads,
     /// One of its heads.
     StateSize,
-    /// The tokens that its convolution sees.
+    /// The tokens that a convolution sees.
     Taps,
     /// The inside of the feed-forward network.
     Ffn,
+    /// The inside of an expert.
+    ExpertFfn,
+    /// One number for each expert.
+    ExpertCount,
+    /// The layer's own embedding.
+    OwnWidth,
 }
 
 /// What a tensor is, with its shape.
@@ -111,6 +173,13 @@ pub enum Kind {
     Filter(Dim),
     /// A matrix, which may have a bias.
     Projection {
+        /// Its outputs.
+        rows: Dim,
+        /// Its inputs.
+        cols: Dim,
+    },
+    /// One of those for each expert. In safetensors, names follow [`crate::Family::experts_module`].
+    Stack {
         /// Its outputs.
         rows: Dim,
         /// Its inputs.
@@ -134,10 +203,20 @@ pub struct TensorSpec {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Scope {
     EveryLayer,
-    /// Those whose [`crate::LayerSpec::extra_norms`] say so.
+    /// Those whose [`crate::LayerSpec::extras`] say so.
     Extra,
     Attention,
+    /// Those that attend to keys and values of their own.
+    OwnKeys,
     DeltaNet,
+    ShortConv,
+    Dense,
+    Experts,
+    /// Those with [`crate::Routing::Sigmoid`].
+    Sigmoid,
+    GatedShare,
+    NormedShare,
+    OwnEmbedding,
 }
 
 const fn row(
@@ -154,60 +233,107 @@ const fn matrix(rows: Dim, cols: Dim) -> Kind {
     Kind::Projection { rows, cols }
 }
 
+const fn stack(rows: Dim, cols: Dim) -> Kind {
+    Kind::Stack { rows, cols }
+}
+
 /// Every tensor that a layer can have, in the order in which `convert` writes them.
 #[rustfmt::skip]
 pub const TENSORS: &[TensorSpec] = {
     use {Dim::*, Kind::*, Role::*, Scope::*};
     &[
-        row(EveryLayer, AttentionNorm,     "attn_norm",           &["input_layernorm"],            Norm(Width)),
-        row(Extra,      QueryNorm,         "attn_q_norm",         &["self_attn.q_norm"],           Norm(HeadSize)),
-        row(Extra,      KeyNorm,           "attn_k_norm",         &["self_attn.k_norm"],           Norm(HeadSize)),
-        row(Extra,      AttentionSubNorm,  "attn_sub_norm",       &["self_attn.attn_sub_norm",
-                                                                    "self_attn.inner_attn_ln"],    Norm(Heads)),
-        row(Extra,      PostAttentionNorm, "post_attention_norm", &["post_attention_layernorm"],   Norm(Width)),
-        row(EveryLayer, FfnNorm,           "ffn_norm",            &["post_attention_layernorm"],   Norm(Width)),
-        row(Extra,      FfnSubNorm,        "ffn_sub_norm",        &["mlp.ffn_sub_norm",
-                                                                    "mlp.ffn_layernorm"],          Norm(Ffn)),
-        row(Extra,      PostFfnNorm,       "post_ffw_norm",       &["post_feedforward_layernorm"], Norm(Width)),
+        row(EveryLayer,   AttentionNorm,     "attn_norm",                 &["input_layernorm",
+                                                                            "operator_norm"],                Norm(Width)),
+        row(Extra,        QueryNorm,         "attn_q_norm",               &["self_attn.q_norm",
+                                                                            "self_attn.q_layernorm"],        Norm(HeadSize)),
+        row(Extra,        KeyNorm,           "attn_k_norm",               &["self_attn.k_norm",
+                                                                            "self_attn.k_layernorm"],        Norm(HeadSize)),
+        row(Extra,        AttentionSubNorm,  "attn_sub_norm",             &["self_attn.attn_sub_norm",
+                                                                            "self_attn.inner_attn_ln"],      Norm(Heads)),
+        row(Extra,        PostAttentionNorm, "post_attention_norm",       &["post_attention_layernorm"],     Norm(Width)),
+        row(EveryLayer,   FfnNorm,           "ffn_norm",                  &["post_attention_layernorm",
+                                                                            "ffn_norm"],                     Norm(Width)),
+        row(Extra,        FfnSubNorm,        "ffn_sub_norm",              &["mlp.ffn_sub_norm",
+                                                                            "mlp.ffn_layernorm"],            Norm(Ffn)),
+        row(Extra,        PostFfnNorm,       "post_ffw_norm",             &["post_feedforward_layernorm"],   Norm(Width)),
+        row(Extra,        Sinks,             "attn_sinks.weight",         &["self_attn.sinks"],              Vector(QueryHeads)),
+        row(Extra,        LayerScale,        "layer_output_scale.weight", &["layer_scalar"],                 Vector(One)),
 
-        row(Attention,  Query,             "attn_q",              &["self_attn.q_proj"],           matrix(Queries, Width)),
-        row(Attention,  Key,               "attn_k",              &["self_attn.k_proj"],           matrix(Keys, Width)),
-        row(Attention,  Value,             "attn_v",              &["self_attn.v_proj"],           matrix(Keys, Width)),
-        row(Attention,  Output,            "attn_output",         &["self_attn.o_proj"],           matrix(Width, Heads)),
+        row(Attention,    Query,             "attn_q",                    &["self_attn.q_proj"],             matrix(Queries, Width)),
+        row(OwnKeys,      Key,               "attn_k",                    &["self_attn.k_proj"],             matrix(Keys, Width)),
+        row(OwnKeys,      Value,             "attn_v",                    &["self_attn.v_proj"],             matrix(Keys, Width)),
+        row(Attention,    Output,            "attn_output",               &["self_attn.o_proj",
+                                                                            "self_attn.out_proj"],           matrix(Width, Heads)),
 
-        row(DeltaNet,   DeltaQkv,          "attn_qkv",            &["linear_attn.in_proj_qkv"],    matrix(Channels, Width)),
-        row(DeltaNet,   Beta,              "ssm_beta",            &["linear_attn.in_proj_b"],      matrix(ValueHeads, Width)),
-        row(DeltaNet,   Alpha,             "ssm_alpha",           &["linear_attn.in_proj_a"],      matrix(ValueHeads, Width)),
-        row(DeltaNet,   DeltaGate,         "attn_gate",           &["linear_attn.in_proj_z"],      matrix(Values, Width)),
-        row(DeltaNet,   Convolution,       "ssm_conv1d",          &["linear_attn.conv1d"],         Filter(Channels)),
-        row(DeltaNet,   StepBias,          "ssm_dt.bias",         &["linear_attn.dt_bias"],        Vector(ValueHeads)),
-        row(DeltaNet,   DecayRate,         "ssm_a",               &["linear_attn.A_log"],          Vector(ValueHeads)),
-        row(DeltaNet,   DeltaNorm,         "ssm_norm",            &["linear_attn.norm"],           Norm(StateSize)),
-        row(DeltaNet,   DeltaOutput,       "ssm_out",             &["linear_attn.out_proj"],       matrix(Width, Values)),
+        row(DeltaNet,     DeltaQkv,          "attn_qkv",                  &["linear_attn.in_proj_qkv"],      matrix(Channels, Width)),
+        row(DeltaNet,     Beta,              "ssm_beta",                  &["linear_attn.in_proj_b"],        matrix(ValueHeads, Width)),
+        row(DeltaNet,     Alpha,             "ssm_alpha",                 &["linear_attn.in_proj_a"],        matrix(ValueHeads, Width)),
+        row(DeltaNet,     DeltaGate,         "attn_gate",                 &["linear_attn.in_proj_z"],        matrix(Values, Width)),
+        row(DeltaNet,     Convolution,       "ssm_conv1d",                &["linear_attn.conv1d"],           Filter(Channels)),
+        row(DeltaNet,     StepBias,          "ssm_dt.bias",               &["linear_attn.dt_bias"],          Vector(ValueHeads)),
+        row(DeltaNet,     DecayRate,         "ssm_a",                     &["linear_attn.A_log"],            Vector(ValueHeads)),
+        row(DeltaNet,     DeltaNorm,         "ssm_norm",                  &["linear_attn.norm"],             Norm(StateSize)),
+        row(DeltaNet,     DeltaOutput,       "ssm_out",                   &["linear_attn.out_proj"],         matrix(Width, Values)),
 
-        row(EveryLayer, Gate,              "ffn_gate",            &["mlp.gate_proj"],              matrix(Ffn, Width)),
-        row(EveryLayer, Up,                "ffn_up",              &["mlp.up_proj"],                matrix(Ffn, Width)),
-        row(EveryLayer, Down,              "ffn_down",            &["mlp.down_proj"],              matrix(Width, Ffn)),
+        row(ShortConv,    ConvInput,         "shortconv.in_proj",         &["conv.in_proj"],                 matrix(ThreeWidths, Width)),
+        row(ShortConv,    ConvFilter,        "shortconv.conv",            &["conv.conv"],                    Filter(Width)),
+        row(ShortConv,    ConvOutput,        "shortconv.out_proj",        &["conv.out_proj"],                matrix(Width, Width)),
+
+        row(Dense,        Gate,              "ffn_gate",                  &["mlp.gate_proj",
+                                                                            "feed_forward.w1"],              matrix(Ffn, Width)),
+        row(Dense,        Up,                "ffn_up",                    &["mlp.up_proj",
+                                                                            "feed_forward.w3"],              matrix(Ffn, Width)),
+        row(Dense,        Down,              "ffn_down",                  &["mlp.down_proj",
+                                                                            "feed_forward.w2"],              matrix(Width, Ffn)),
+
+        row(GatedShare,   SharedGate,        "ffn_gate_inp_shexp",        &["mlp.shared_expert_gate"],       matrix(One, Width)),
+        row(NormedShare,  PostSharedNorm,    "post_ffw_norm_1",           &["post_feedforward_layernorm_1"], Norm(Width)),
+        row(NormedShare,  ExpertsNorm,       "pre_ffw_norm_2",            &["pre_feedforward_layernorm_2"],  Norm(Width)),
+        row(NormedShare,  PostExpertsNorm,   "post_ffw_norm_2",           &["post_feedforward_layernorm_2"], Norm(Width)),
+        row(NormedShare,  RouterNorm,        "ffn_gate_inp.scale",        &["router.scale"],                 Vector(Width)),
+        row(NormedShare,  ExpertScales,      "ffn_down_exps.scale",       &["router.per_expert_scale"],      Vector(ExpertCount)),
+        row(Sigmoid,      ChoiceBias,        "exp_probs_b.bias",          &["feed_forward.expert_bias"],     Vector(ExpertCount)),
+        row(Experts,      Router,            "ffn_gate_inp",              &["mlp.gate",
+                                                                            "mlp.router",
+                                                                            "router.proj",
+                                                                            "feed_forward.gate"],            matrix(ExpertCount, Width)),
+        row(Experts,      ExpertGate,        "ffn_gate_exps",             &["gate_proj",
+                                                                            "w1"],                           stack(ExpertFfn, Width)),
+        row(Experts,      ExpertUp,          "ffn_up_exps",               &["up_proj",
+                                                                            "w3"],                           stack(ExpertFfn, Width)),
+        row(Experts,      ExpertDown,        "ffn_down_exps",             &["down_proj",
+                                                                            "w2"],                           stack(Width, ExpertFfn)),
+
+        row(OwnEmbedding, OwnGate,           "inp_gate",                  &["per_layer_input_gate"],         matrix(OwnWidth, Width)),
+        row(OwnEmbedding, OwnOutput,         "proj",                      &["per_layer_projection"],         matrix(Width, OwnWidth)),
+        row(OwnEmbedding, PostOwnNorm,       "post_norm",                 &["post_per_layer_input_norm"],    Norm(Width)),
     ]
 };
 
-/// The GGUF tensors that hold the rows of several projections, one after another.
-pub const FUSED: [(&str, &[Role]); 3] = [
-    ("attn_qkv", &[Role::Query, Role::Key, Role::Value]),
-    ("attn_qkv_gate", &[Role::DeltaQkv, Role::DeltaGate]),
-    ("ssm_beta_alpha", &[Role::Beta, Role::Alpha]),
+/// A tensor that holds the rows of several projections, one after another.
+pub type Fused = (Names, &'static [Role]);
+
+/// Those that any family's files may have.
+pub const FUSED: [Fused; 3] = [
+    (
+        Names { gguf: "attn_qkv", safetensors: &["self_attn.qkv_proj"] },
+        &[Role::Query, Role::Key, Role::Value],
+    ),
+    (Names { gguf: "attn_qkv_gate", safetensors: &[] }, &[Role::DeltaQkv, Role::DeltaGate]),
+    (Names { gguf: "ssm_beta_alpha", safetensors: &[] }, &[Role::Beta, Role::Alpha]),
 ];
 
 impl Role {
     /// Whether it projects the mixer's input. Later tokens need its result, so every token gets it.
     pub fn feeds_mixer(self) -> bool {
         use Role::*;
-        matches!(self, Query | Key | Value | DeltaQkv | Beta | Alpha | DeltaGate)
+        matches!(self, Query | Key | Value | DeltaQkv | Beta | Alpha | DeltaGate | ConvInput)
     }
 
-    /// Whether it is too small to be worth quantizing: it gives one number a head.
+    /// Whether it is so small that quantized files leave it in floats.
     pub fn is_small(self) -> bool {
-        matches!(self, Self::Beta | Self::Alpha)
+        use Role::*;
+        matches!(self, Beta | Alpha | Router | SharedGate | OwnGate | OwnOutput)
     }
 
     /// Whether RoPE turns its outputs, so that their order depends on the pairing.
@@ -239,6 +365,9 @@ pub struct OptionalTensors {
     pub(crate) qkv_bias: Presence,
     pub(crate) output_bias: Presence,
     pub(crate) ffn_bias: Presence,
+    pub(crate) expert_bias: Presence,
+    /// Without one of its own, a layer of full attention projects its values as it does its keys.
+    pub full_value: Presence,
     /// Without one of its own, the head is the embedding.
     pub head: Presence,
 }
@@ -250,6 +379,7 @@ impl OptionalTensors {
             Role::Query | Role::Key | Role::Value => self.qkv_bias,
             Role::Output => self.output_bias,
             Role::Gate | Role::Up | Role::Down => self.ffn_bias,
+            Role::Router | Role::ExpertGate | Role::ExpertUp | Role::ExpertDown => self.expert_bias,
             _ => Presence::Absent,
         }
     }

@@ -32,9 +32,48 @@ pub struct LayerWeights<W = Weight> {
     pub vectors: BTreeMap<Role, Vec<f32>>,
     /// The projections.
     pub projections: BTreeMap<Role, Linear<W>>,
+    /// Those of the experts. The matrices in one list have the same layout.
+    pub experts: BTreeMap<Role, Vec<Linear<W>>>,
+}
+
+/// What makes each layer's [`crate::LayerSpec::own_embedding`] of a token.
+#[derive(Clone, Debug)]
+pub struct OwnEmbeddings<W = Weight> {
+    /// See [`crate::OWN_EMBEDDINGS`].
+    pub table: W,
+    /// See [`crate::OWN_PROJECTION`].
+    pub projection: Linear<W>,
+    /// See [`crate::OWN_NORM`].
+    pub norm: Vec<f32>,
+}
+
+impl<W> Linear<W> {
+    /// With no bias and no rotation.
+    pub fn plain(weight: W) -> Self {
+        Self { weight, bias: None, is_rotated: false }
+    }
+
+    fn map<V>(self, replace: impl FnOnce(W) -> V) -> Linear<V> {
+        Linear { weight: replace(self.weight), bias: self.bias, is_rotated: self.is_rotated }
+    }
 }
 
 impl<W> LayerWeights<W> {
+    /// One of the other floats, if the layer has it.
+    pub fn vector(&self, role: Role) -> Option<&[f32]> {
+        self.vectors.get(&role).map(Vec::as_slice)
+    }
+
+    /// Every projection with its role, the experts' last.
+    pub fn linears(&self) -> impl Iterator<Item = (Role, &Linear<W>)> {
+        let own = self.projections.iter().map(|(&role, linear)| (role, linear));
+        own.chain(self.experts.iter().flat_map(|(&role, all)| all.iter().map(move |it| (role, it))))
+    }
+
+    fn linears_mut(&mut self) -> impl Iterator<Item = &mut Linear<W>> {
+        self.projections.values_mut().chain(self.experts.values_mut().flatten())
+    }
+
     /// A norm's gains, if the layer has that norm.
     pub fn norm(&self, role: Role) -> Option<&[f32]> {
         self.norms.get(&role).map(Vec::as_slice)
@@ -60,6 +99,8 @@ pub struct Weights<W = Weight> {
     pub final_norm: Vec<f32>,
     /// `None` if the head is tied to the embedding.
     pub own_head: Option<W>,
+    /// Only Gemma 4 has these.
+    pub own_embeddings: Option<OwnEmbeddings<W>>,
 }
 
 impl<W> Weights<W> {
@@ -71,21 +112,22 @@ impl<W> Weights<W> {
     /// The matrices in the layers, each with its layer's number.
     pub fn projections(&self) -> impl Iterator<Item = (usize, &W)> {
         self.layers.iter().enumerate().flat_map(|(index, layer)| {
-            layer.projections.values().map(move |linear| (index, &linear.weight))
+            layer.linears().map(move |(_, linear)| (index, &linear.weight))
         })
     }
 
     /// The same, to be replaced.
     pub fn projections_mut(&mut self) -> impl Iterator<Item = (usize, &mut W)> {
         self.layers.iter_mut().enumerate().flat_map(|(index, layer)| {
-            layer.projections.values_mut().map(move |linear| (index, &mut linear.weight))
+            layer.linears_mut().map(move |linear| (index, &mut linear.weight))
         })
     }
 
-    /// Every matrix: the embedding, any head, then the projections.
+    /// Every matrix: the embedding, any head, any for single layers, then the projections.
     pub fn matrices(&self) -> impl Iterator<Item = &W> {
         let tables = [&self.embedding].into_iter().chain(&self.own_head);
-        tables.chain(self.projections().map(|(_, weight)| weight))
+        let own = self.own_embeddings.iter().flat_map(|own| [&own.table, &own.projection.weight]);
+        tables.chain(own).chain(self.projections().map(|(_, weight)| weight))
     }
 
     /// The gains of every norm.
@@ -98,14 +140,22 @@ impl<W> Weights<W> {
     pub fn map<V>(self, mut replace: impl FnMut(W) -> V) -> Weights<V> {
         let embedding = replace(self.embedding);
         let own_head = self.own_head.map(&mut replace);
-        let layers = self.layers.into_iter().map(|LayerWeights { norms, vectors, projections }| {
-            let projections = projections.into_iter().map(|(role, linear)| {
-                let Linear { weight, bias, is_rotated } = linear;
-                (role, Linear { weight: replace(weight), bias, is_rotated })
-            });
-            LayerWeights { norms, vectors, projections: projections.collect() }
+        let own_embeddings = self.own_embeddings.map(|own| OwnEmbeddings {
+            table: replace(own.table),
+            projection: own.projection.map(&mut replace),
+            norm: own.norm,
         });
-        Weights { embedding, layers: layers.collect(), final_norm: self.final_norm, own_head }
+        let layers = self.layers.into_iter().map(|layer| {
+            let mut replace = |linear: Linear<W>| linear.map(&mut replace);
+            let projections = layer.projections.into_iter().map(|(role, it)| (role, replace(it)));
+            let projections = projections.collect();
+            let experts = (layer.experts.into_iter())
+                .map(|(role, all)| (role, all.into_iter().map(&mut replace).collect()))
+                .collect();
+            LayerWeights { norms: layer.norms, vectors: layer.vectors, projections, experts }
+        });
+        let layers = layers.collect();
+        Weights { embedding, layers, final_norm: self.final_norm, own_head, own_embeddings }
     }
 }
 
@@ -115,7 +165,7 @@ impl Weights {
     /// # Panics
     /// If the spec's `block_input` is no format for block types.
     pub fn choose_input_formats(&mut self, spec: &ModelSpec) {
-        let linears = self.layers.iter_mut().flat_map(|layer| layer.projections.values_mut());
+        let linears = self.layers.iter_mut().flat_map(LayerWeights::linears_mut);
         for Linear { weight, is_rotated, .. } in linears {
             if weight.input_format() == InputFormat::Int8Blocks {
                 let chosen = weight.clone().with_input_format(spec.block_input);

@@ -72,6 +72,28 @@ impl<S> ThreadPool<S> {
         });
     }
 
+    /// As [`Self::tiles`], for bands of rows that differ in height: each starts at one of `edges`,
+    /// and ends at the next. `work` also gets the band's number. A thread's tiles run along a band.
+    pub fn bands<T: Send>(
+        &mut self,
+        grid: &mut [T],
+        [width, cols]: [usize; 2],
+        edges: &[usize],
+        work: impl Fn(usize, Tile<'_, T>, &mut S) + Sync,
+    ) {
+        let Some(&height) = edges.last().filter(|_| !grid.is_empty()) else { return };
+        assert!(edges.is_sorted() && height <= grid.len() / width);
+        let across = width.div_ceil(cols);
+        let grid = Shared(grid.as_mut_ptr());
+        self.for_each((edges.len() - 1) * across, |index, own| {
+            let band = index / across;
+            let rows = edges[band]..edges[band + 1];
+            let start = index % across * cols;
+            let cols = start..width.min(start.saturating_add(cols));
+            work(band, Tile { grid: &grid, width, rows, cols, exclusive: PhantomData }, own);
+        });
+    }
+
     /// Cuts a grid into strips of `cols` columns, and `items` into as many equal parts. Calls `work`
     /// on each strip with its part.
     pub fn strips<T: Send, U: Send>(

@@ -36,9 +36,12 @@ pub(crate) fn merge<S: Simd>(size: HeadSize, totals: &mut [Column], later: &[Col
 }
 
 /// Writes the attention outputs that fully merged partials stand for, one head after another.
-pub fn finish(size: HeadSize, totals: &[Column], out: &mut [f32]) {
-    for (total, out) in totals.chunks_exact(size.partial_len()).zip(out.chunks_exact_mut(size.0)) {
-        let factor = 1.0 / total[size.vectors()][1];
+/// If there are `sinks`, each is one more score in its head's softmax, of a value of zero.
+pub fn finish(size: HeadSize, totals: &[Column], sinks: &[f32], out: &mut [f32]) {
+    let heads = totals.chunks_exact(size.partial_len()).zip(out.chunks_exact_mut(size.0));
+    for (head, (total, out)) in heads.enumerate() {
+        let [max, sum, ..] = total[size.vectors()];
+        let factor = 1.0 / sinks.get(head).map_or(sum, |sink| sum + exp(sink - max));
         for (out, value) in out.iter_mut().zip(total.as_flattened()) {
             *out = value * factor;
         }

@@ -1,4 +1,4 @@
-//! Gates: a function of one vector, times another.
+//! Gates, each a function of one vector times another, and the soft cap on logits.
 
 use super::math::exp;
 use crate::simd::Simd;
@@ -15,7 +15,14 @@ pub enum Activation {
     GeluTanh,
     /// 1 / (1 + e⁻ˣ).
     Sigmoid,
+    /// SiLU of a gate of at most [`CLAMP`], with `up` held within ±[`CLAMP`].
+    ClampedSilu,
+    /// gpt-oss's: after the same clamps, x / (1 + e^(-1.702 x)), times `up` plus one.
+    ClampedSwish,
 }
+
+/// The limit of the clamped activations.
+pub const CLAMP: f32 = 7.0;
 
 /// `out = activation(gate) × up`.
 pub(crate) fn gate<S: Simd>(activation: Activation, gate: &[f32], up: &[f32], out: &mut [f32]) {
@@ -42,11 +49,34 @@ pub(crate) fn gate<S: Simd>(activation: Activation, gate: &[f32], up: &[f32], ou
                         *out = up / (1.0 + exp(-gate));
                     }
                 }
+                Activation::ClampedSilu | Activation::ClampedSwish => {
+                    let is_silu = activation == Activation::ClampedSilu;
+                    let (slope, lift) = if is_silu { (1.0, 0.0) } else { (1.702, 1.0) };
+                    for ((out, &gate), up) in values {
+                        let gate = if gate > CLAMP { CLAMP } else { gate };
+                        *out = gate / (1.0 + exp(-slope * gate)) * (up.clamp(-CLAMP, CLAMP) + lift);
+                    }
+                }
                 Activation::GeluTanh => {
                     for ((out, &gate), up) in values {
                         *out = gelu_tanh(gate) * up;
                     }
                 }
+            }
+        },
+    );
+}
+
+/// Replaces each x with `cap` × tanh(x / `cap`), to within a millionth of `cap`. What is not finite
+/// becomes NaN.
+pub(crate) fn soft_cap<S: Simd>(values: &mut [f32], cap: f32) {
+    S::enter(
+        #[inline(always)]
+        |_| {
+            for x in values {
+                let small = exp(-2.0 * x.abs() / cap);
+                let capped = (cap * (1.0 - small) / (1.0 + small)).copysign(*x);
+                *x = if x.is_finite() { capped } else { f32::NAN };
             }
         },
     );

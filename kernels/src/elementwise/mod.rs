@@ -7,8 +7,8 @@ pub(crate) mod math;
 mod norm;
 mod rope;
 
-pub use activation::Activation;
-pub(crate) use activation::gate;
+pub use activation::{Activation, CLAMP};
+pub(crate) use activation::{gate, soft_cap};
 pub use finite::NotFinite;
 pub(crate) use finite::check_f16_range;
 pub(crate) use hadamard::hadamard;

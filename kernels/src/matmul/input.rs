@@ -138,6 +138,11 @@ impl<B: Pod> BlockRow<B> {
         if transposed { &self.transposed } else { &self.in_order }
     }
 
+    fn copy_from(&mut self, other: &Self) {
+        self.in_order.copy_from(&other.in_order);
+        self.transposed.copy_from(&other.transposed);
+    }
+
     /// Fills `transposed` from `in_order`.
     #[inline(always)]
     fn transpose<S: Simd>(&mut self, s: S, values_of: impl Fn(&mut B) -> &mut [u8]) {
@@ -183,6 +188,24 @@ impl Input {
     #[inline(always)]
     pub(super) fn groups(&self, transposed: bool) -> &[Int8Group] {
         self.groups.get(transposed)
+    }
+
+    /// Becomes `other`, as far as this format goes.
+    pub fn copy_from(&mut self, other: &Self, format: InputFormat) {
+        self.lens[format as usize] = other.len(format);
+        match format {
+            InputFormat::Floats => self.floats.copy_from(&other.floats),
+            InputFormat::Int8 => {
+                self.int8.values.copy_from(&other.int8.values);
+                self.int8.scale = other.int8.scale;
+                self.int8.sum = other.int8.sum;
+            }
+            InputFormat::Int8Blocks => self.blocks.copy_from(&other.blocks),
+            InputFormat::Int8BlocksOneScale => {
+                self.one_scale_blocks.copy_from(&other.one_scale_blocks);
+            }
+            InputFormat::Int8Groups => self.groups.copy_from(&other.groups),
+        }
     }
 
     /// Writes the values that a kernel sees in this format, rounding included.

@@ -47,6 +47,15 @@ pub enum Layout {
     Q4_K,
     Q5_K,
     Q6_K,
+    Iq4_Xs,
+    Iq3_S,
+    Iq3_Xxs,
+    Iq2_S,
+    Iq2_Xs,
+    Iq2_Xxs,
+    Iq1_M,
+    Iq1_S,
+    Mxfp4,
 }
 
 impl Layout {
@@ -102,6 +111,15 @@ impl Layout {
             Self::Q4_K => ("q4_k", Some((256, 144))),
             Self::Q5_K => ("q5_k", Some((256, 176))),
             Self::Q6_K => ("q6_k", Some((256, 210))),
+            Self::Iq4_Xs => ("iq4_xs", Some((256, 136))),
+            Self::Iq3_S => ("iq3_s", Some((256, 110))),
+            Self::Iq3_Xxs => ("iq3_xxs", Some((256, 98))),
+            Self::Iq2_S => ("iq2_s", Some((256, 82))),
+            Self::Iq2_Xs => ("iq2_xs", Some((256, 74))),
+            Self::Iq2_Xxs => ("iq2_xxs", Some((256, 66))),
+            Self::Iq1_M => ("iq1_m", Some((256, 56))),
+            Self::Iq1_S => ("iq1_s", Some((256, 50))),
+            Self::Mxfp4 => ("mxfp4", Some((32, 17))),
         }
     }
 }

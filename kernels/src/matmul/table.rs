@@ -1,5 +1,6 @@
 //! Which kernels serve each layout.
 
+use super::block::i_quants::{self, IQuant};
 use super::block::{self, k_quants, low_bit, plain};
 use super::group::{self, packing};
 use super::plan::{MatrixKernels, Tall};
@@ -23,6 +24,11 @@ pub(crate) fn matrix_kernels<F: Simd, D: Simd, M: Simd>(
             gemv_max_tokens: block::gemv_max_tokens::<D>(),
             ..MatrixKernels::new::<D>(layout, gemv, gemm, block::expand::<F, B>)
         }
+    }
+    /// Where decoding is most of the work, a panel costs one token little, and spares compiling a GEMV.
+    fn by_panels<F: Simd, D: Simd, B: block::Format>(layout: Layout) -> MatrixKernels {
+        let product = block::gemm::<F, D, B>;
+        MatrixKernels::new::<D>(layout, product, product, block::expand::<F, B>)
     }
     let in_groups = format == InputFormat::Int8Groups;
     match layout {
@@ -56,6 +62,15 @@ pub(crate) fn matrix_kernels<F: Simd, D: Simd, M: Simd>(
         Layout::Q4_K => blocks::<F, D, k_quants::Q4K>(layout),
         Layout::Q5_K => blocks::<F, D, k_quants::Q5K>(layout),
         Layout::Q6_K => blocks::<F, D, k_quants::Q6K>(layout),
+        Layout::Iq4_Xs => blocks::<F, D, plain::Iq4Xs>(layout),
+        Layout::Iq3_S => by_panels::<F, D, IQuant<i_quants::Iq3S, 110>>(layout),
+        Layout::Iq3_Xxs => by_panels::<F, D, IQuant<i_quants::Iq3Xxs, 98>>(layout),
+        Layout::Iq2_S => by_panels::<F, D, IQuant<i_quants::Iq2S, 82>>(layout),
+        Layout::Iq2_Xs => by_panels::<F, D, IQuant<i_quants::Iq2Xs, 74>>(layout),
+        Layout::Iq2_Xxs => by_panels::<F, D, IQuant<i_quants::Iq2Xxs, 66>>(layout),
+        Layout::Iq1_M => by_panels::<F, D, IQuant<i_quants::Iq1M, 56>>(layout),
+        Layout::Iq1_S => by_panels::<F, D, IQuant<i_quants::Iq1S, 50>>(layout),
+        Layout::Mxfp4 => blocks::<F, D, plain::Mxfp4>(layout),
         Layout::Tl1(_) | Layout::Tl2(_) => {
             let product = tl::product::<F>;
             let kernels = MatrixKernels::new::<F>(layout, product, product, ternary::expand);

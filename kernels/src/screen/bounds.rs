@@ -98,18 +98,21 @@ fn dot_products<S: Simd, const R: usize, const T: usize>(
                 for vector in &streams[r][i] {
                     s.prefetch(vector.as_ptr().wrapping_add(PREFETCH));
                 }
-                // The compiler would not unroll a loop over the quads, which all unpack differently.
-                macro_rules! quads {
-                    ($($quad:literal)+) => {$(
+            }
+            // The compiler would not unroll a loop over the quads, which all unpack differently.
+            // The streams take turns, so that no sum waits for its own last step.
+            macro_rules! quads {
+                ($($quad:literal)+) => {$(
+                    for r in 0..R {
                         let codes = unpack(s, &streams[r][i], $quad);
                         for t in 0..T {
                             let values = s.splat_quad(x[t][i][$quad]);
                             partial[t][r] = s.pin(s.dot_step(partial[t][r], codes, values));
                         }
-                    )+};
-                }
-                quads!(0 1 2 3 4 5 6 7);
+                    }
+                )+};
             }
+            quads!(0 1 2 3 4 5 6 7);
         }
         for t in 0..T {
             for r in 0..R {

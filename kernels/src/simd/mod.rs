@@ -194,6 +194,16 @@ pub(crate) trait Simd: Copy + 'static {
         sums
     }
 
+    /// The entry of `table` for each lane of `indices`, modulo its length, a power of two.
+    #[inline(always)]
+    fn gather(self, table: &[u32], indices: Self::Ints) -> Self::Ints {
+        let mut lanes: [u32; LANES] = must_cast(indices);
+        for lane in &mut lanes {
+            *lane = table[*lane as usize & (table.len() - 1)];
+        }
+        must_cast(lanes)
+    }
+
     /// Repeats four bytes in every lane.
     #[inline(always)]
     fn splat_quad(self, quad: [u8; 4]) -> Self::Ints {

@@ -77,7 +77,7 @@ impl History {
             }
         }
         let mut out = vec![blank; queries.len() * self.size];
-        finish(size, &totals.concat(), &mut out);
+        finish(size, &totals.concat(), &[], &mut out);
         out
     }
 

@@ -105,3 +105,25 @@ proptest! {
         assert_close(&found, &(first..width).map(formula).collect::<Vec<_>>());
     }
 }
+
+pub(crate) fn check_short_conv(width: usize, count: usize, random: &mut Random) {
+    let [inputs, weights] = [(); 2].map(|()| random.floats(count * width, 1.0));
+    let gate = random.floats(width, 1.0);
+    let rows = inputs.chunks(width).zip(weights.chunks(width));
+    let taps: Vec<_> = rows.map(|(inputs, weights)| Tap { inputs, weights }).collect();
+    let found = same_on_every_isa(|kernels| {
+        let mut out = vec![f32::NAN; width];
+        (kernels.short_conv.run)(&taps, &gate, &mut out);
+        out
+    });
+    let formula = |channel: usize| {
+        let terms = taps.iter().map(|tap| {
+            f64::from(tap.inputs[channel])
+                * f64::from(tap.weights[channel])
+                * f64::from(gate[channel])
+        });
+        let size: f64 = terms.clone().map(f64::abs).sum();
+        Expected { value: terms.sum(), slack: (count + 1) as f64 * ROUNDING * size }
+    };
+    assert_close(&found, &(0..width).map(formula).collect::<Vec<_>>());
+}

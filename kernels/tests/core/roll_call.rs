@@ -16,6 +16,7 @@ fn every_kernel_is_checked_and_then_announced() {
     }
     attention::check_attention(72, 140, 3, &mut Random(1));
     delta_net::check_delta_rule(48, 5, 3, &mut Random(1));
+    delta_net::check_short_conv(37, 3, &mut Random(1));
     screen::check_bounds(100, 5, 3, 1);
     sparse::check_sparse(300, 150, 2, &mut Random(1));
     for kernels in every_isa() {
@@ -23,6 +24,7 @@ fn every_kernel_is_checked_and_then_announced() {
         announce(kernels.live_columns.id);
         announce(kernels.attend.id);
         announce(kernels.delta_rule.id);
+        announce(kernels.short_conv.id);
         announce(kernels.screen.id);
         announce(kernels.refine.id);
     }

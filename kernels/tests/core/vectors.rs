@@ -47,11 +47,23 @@ proptest! {
     }
 
     #[test]
+    fn the_soft_cap_is_within_a_millionth_of_the_cap(deviation in 0.01..300f32, seed: u64) {
+        let values = Random(seed).floats(50, deviation);
+        let found = same_on_every_isa(|kernels| {
+            let mut out = values.clone();
+            (kernels.soft_cap)(&mut out, 30.0);
+            out
+        });
+        let formula = |&x| Expected { value: 30.0 * (f64::from(x) / 30.0).tanh(), slack: 30e-6 };
+        assert_close(&found, &values.iter().map(formula).collect::<Vec<_>>());
+    }
+
+    #[test]
     fn gates_match_their_formulas(len in 1..200usize, deviation in 0.01..20f32, seed: u64) {
         let mut random = Random(seed);
         let gate = random.floats(len, deviation);
         let up = random.floats(len, 100.0);
-        for activation in ACTIVATIONS.into_iter().chain([Activation::Sigmoid]) {
+        for activation in ACTIVATIONS.into_iter().chain([Activation::Sigmoid, Activation::ClampedSilu, Activation::ClampedSwish]) {
             let found = same_on_every_isa(|kernels| {
                 let mut out = vec![f32::NAN; len];
                 (kernels.gate)(activation, &gate, &up, &mut out);
@@ -66,6 +78,18 @@ proptest! {
                     Activation::Silu => Expected::after_roundings(7, gate / (1.0 + (-gate).exp()) * up),
                     Activation::Sigmoid => Expected::after_roundings(6, up / (1.0 + (-gate).exp())),
                     Activation::GeluTanh => gated_gelu(gate, up),
+                    Activation::ClampedSilu => {
+                        let gate = gate.min(7.0);
+                        Expected::after_roundings(7, gate / (1.0 + (-gate).exp()) * up.clamp(-7.0, 7.0))
+                    }
+                    Activation::ClampedSwish => {
+                        // `exp` multiplies the error of the slope, and of its product, by their size.
+                        let gate = gate.min(7.0);
+                        let roundings = 8 + (3.5 * gate.abs()) as u32;
+                        let value = gate / (1.0 + (-1.702 * gate).exp()) * (up.clamp(-7.0, 7.0) + 1.0);
+                        let expected = Expected::after_roundings(roundings, value);
+                        Expected { slack: expected.slack + 1e-34, ..expected }
+                    }
                 }
             };
             assert_close(&found, &gate.iter().zip(&up).map(formula).collect::<Vec<_>>());

@@ -62,7 +62,7 @@ fn ptq1_0() -> Sample {
     }
 }
 
-fn samples() -> [Sample; 17] {
+fn samples() -> [Sample; 26] {
     [
         fixture!(Tq1_0, "tq1_0", &[52]),
         fixture!(Tq2_0, "tq2_0", &[64]),
@@ -81,6 +81,15 @@ fn samples() -> [Sample; 17] {
         fixture!(Q4_K, "q4_k", &[0, 2]),
         fixture!(Q5_K, "q5_k", &[0, 2]),
         fixture!(Q6_K, "q6_k", &[208]),
+        fixture!(Iq4_Xs, "iq4_xs", &[0]),
+        fixture!(Iq3_S, "iq3_s", &[0]),
+        fixture!(Iq3_Xxs, "iq3_xxs", &[0]),
+        fixture!(Iq2_S, "iq2_s", &[0]),
+        fixture!(Iq2_Xs, "iq2_xs", &[0]),
+        fixture!(Iq2_Xxs, "iq2_xxs", &[0]),
+        fixture!(Iq1_M, "iq1_m", &[]),
+        fixture!(Iq1_S, "iq1_s", &[0]),
+        fixture!(Mxfp4, "mxfp4", &[]),
     ]
 }
 
@@ -142,6 +151,32 @@ fn expanding_gives_the_independent_values() {
     }
 }
 
+/// The samples above meet only some entries. These 32,768 octets meet each 16 times on average.
+#[test]
+fn every_entry_of_every_codebook_has_its_independent_value() {
+    for line in include_str!("../../../fixtures/blocks/codebooks.txt").lines() {
+        let (name, expected) = line.split_once(' ').unwrap();
+        let mut layouts = samples().into_iter().map(|sample| sample.layout);
+        let layout = layouts.find(|layout| layout.name() == name).unwrap();
+        let size = layout.block().unwrap().1;
+        let mut state = 1u32;
+        let mut bytes = vec![0; 1024 * size];
+        for byte in &mut bytes {
+            state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+            *byte = (state >> 24) as u8;
+        }
+        for block in bytes.chunks_mut(size) {
+            block[..2].copy_from_slice(&f16::ONE.to_le_bytes());
+        }
+        let matrix = Matrix::new(layout, 1024, 256, 8.0, bytes).unwrap();
+        let mut eighths = vec![0.0; 1024 * 256];
+        let expand = kernels(Isa::best(), layout).expand;
+        expand(&matrix.view(), 0..1024, &mut eighths, &mut Scratch::default());
+        let found: i64 = (1..).zip(eighths).map(|(place, value)| place * value as i64).sum();
+        assert_eq!(found.to_string(), expected, "{layout}");
+    }
+}
+
 #[test]
 fn products_follow_the_formula_for_any_rows_and_either_input_format() {
     let formats = [InputFormat::Int8Blocks, InputFormat::Int8BlocksOneScale];
@@ -199,6 +234,11 @@ fn extreme_codes_do_not_saturate() {
             for &at in fields {
                 block[at..at + 2].copy_from_slice(&f16::ONE.to_le_bytes());
             }
+            match layout {
+                Layout::Mxfp4 => block[0] = 128,
+                Layout::Iq1_M => block[55] = block[55] & 0x0f | 0x30,
+                _ => {}
+            }
             block.repeat(WIDEST / weights)
         });
         let matrix = Matrix::new(layout, 4, WIDEST, 1.0, rows.concat()).unwrap();
@@ -237,5 +277,15 @@ fn scales_that_are_not_finite_are_refused() {
                 "{layout}"
             );
         }
+    }
+}
+
+#[test]
+fn so_are_those_that_are_no_plain_f16() {
+    for layout in [Layout::Mxfp4, Layout::Iq1_M] {
+        let (weights, size) = layout.block().unwrap();
+        let bytes = [vec![0xbf; size], vec![0xff; size]].concat();
+        let found = Matrix::new(layout, 2, weights, 1.0, bytes).unwrap().check_values();
+        assert!(matches!(found, Err(MatrixError::BlockScale { offset, .. }) if offset == size));
     }
 }

@@ -29,10 +29,13 @@ impl Cost {
         for (block, _) in unused {
             tensors.retain(|tensor| !tensor.name.starts_with(block));
         }
-        Self::of(&tensors, may_screen)
+        let mut keys = file.metadata().iter();
+        let used = keys.find(|(key, _)| key.ends_with(".expert_used_count"));
+        let used = used.map(|(_, value)| value.to_string().parse()).transpose()?;
+        Self::of(&tensors, used.unwrap_or(0), may_screen)
     }
 
-    fn of(tensors: &[TensorInfo], may_screen: bool) -> Result<Self> {
+    fn of(tensors: &[TensorInfo], used_experts: usize, may_screen: bool) -> Result<Self> {
         let weights = |tensor: &TensorInfo| tensor.shape.iter().product::<usize>();
         let named = |name| tensors.iter().find(|tensor| tensor.name == name);
         let head =
@@ -44,7 +47,11 @@ impl Cost {
         let bytes = if is_screened { weights(head) * 3 / 8 } else { stored };
         let mut cost = Self { macs: 0, bytes, is_screened };
         for tensor in tensors.iter().filter(|tensor| tensor.name.starts_with("blk.")) {
-            cost.macs += if tensor.shape.len() == 2 { weights(tensor) } else { 0 };
+            let mut tensor = tensor.clone();
+            if let [_, _, experts] = &mut tensor.shape[..] {
+                *experts = used_experts;
+            }
+            cost.macs += if tensor.shape.len() > 1 { weights(&tensor) } else { 0 };
             cost.bytes += tensor.ty.byte_size(&tensor.shape)?;
         }
         Ok(cost)
@@ -57,13 +64,13 @@ mod tests {
     use super::*;
 
     fn in_millions(shape: Shape, may_screen: bool) -> [f64; 2] {
-        let cost = Cost::of(&shape.for_us().tensors, may_screen).unwrap();
+        let cost = Cost::of(&shape.for_us().tensors, 8, may_screen).unwrap();
         [cost.macs, cost.bytes].map(|count| (count as f64 / 1e6).round())
     }
 
     #[test]
     fn a_token_of_2b4t_costs_2084_million_macs_and_646_megabytes() {
-        let cost = Cost::of(&Shape::Bitnet.for_us().tensors, true).unwrap();
+        let cost = Cost::of(&Shape::Bitnet.for_us().tensors, 0, true).unwrap();
         assert_eq!(cost.macs, 30 * 2560 * (2 * 2560 + 2 * 640 + 3 * 6912));
         assert_eq!(in_millions(Shape::Bitnet, true), [2084.0, 646.0]);
         // The head is 657 MB, and its screen's first stage 123.
@@ -73,6 +80,12 @@ mod tests {
     #[test]
     fn bonsai_2s_ternary_head_counts_as_it_is_stored() {
         assert_eq!(in_millions(Shape::Bonsai2, true), [1373.0, 506.0]);
+    }
+
+    #[test]
+    fn only_the_chosen_experts_count() {
+        // Twelve layers, each with attention, a router, and 8 experts of 3 × 768 × 2048.
+        assert_eq!(in_millions(Shape::Experts, true)[0], 683.0);
     }
 
     #[test]

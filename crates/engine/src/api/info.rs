@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 use trefoil_load::TensorSummary;
+use trefoil_model::Mixer;
 
 use crate::forward::head::Screen;
 use crate::loaded::LoadedModel;
@@ -73,7 +74,11 @@ impl LoadedModel {
         if model.spec.layers.iter().any(|layer| layer.delta_net().is_some()) {
             ids.insert(kernels.delta_rule.id);
         }
-        for weight in projections.chain([model.weights.head()]) {
+        if model.spec.layers.iter().any(|layer| matches!(layer.mixer, Mixer::ShortConv { .. })) {
+            ids.insert(kernels.short_conv.id);
+        }
+        let own = model.weights.own_embeddings.iter().map(|own| &own.projection.weight);
+        for weight in projections.chain(own).chain([model.weights.head()]) {
             ids.extend(kernels.for_matrix(weight).products().map(|product| product.id));
         }
         if self.may_screen(1) && Screen::bytes_for(model.weights.head()).is_some() {

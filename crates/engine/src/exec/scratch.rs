@@ -14,6 +14,8 @@ pub(crate) struct ThreadScratch {
     pub(crate) columns: Aligned<Column>,
     pub(crate) bytes: Aligned<u8>,
     pub(crate) indices: Aligned<u32>,
+    /// Copies of the inputs that one expert takes.
+    pub(crate) inputs: Vec<Input>,
     /// This thread alone, for work that takes a pool and is itself a tile.
     pub(crate) alone: Option<Box<Pool>>,
 }
@@ -38,6 +40,38 @@ pub(crate) struct Activations {
     pub(crate) qkv: Aligned<f32>,
     /// The inside of the mixer, or of the feed-forward network.
     pub(crate) hidden: Aligned<f32>,
+    /// The weighted sum of the experts' results.
+    pub(crate) mixed: Aligned<f32>,
+    /// Each layer's own embedding, for every row of the batch as it began.
+    pub(crate) own_embeddings: Aligned<f32>,
+}
+
+/// One of the experts that a row goes through.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Choice {
+    pub(crate) expert: usize,
+    pub(crate) weight: f32,
+    /// Its place among all the batch's choices, once they are sorted by expert.
+    pub(crate) slot: usize,
+}
+
+/// A layer's choices of experts, and grids with one row for each slot.
+#[derive(Default)]
+pub(crate) struct Routes {
+    /// Each row's, best first.
+    pub(crate) choices: Vec<Choice>,
+    /// The row that each slot is for.
+    pub(crate) rows: Vec<usize>,
+    /// The experts that were chosen at all, ascending.
+    pub(crate) experts: Vec<usize>,
+    /// Where the slots of each of those start, and then where the last one's end.
+    pub(crate) edges: Vec<usize>,
+    /// For each of the layer's experts, its next free slot.
+    pub(crate) next_slots: Vec<usize>,
+    /// The insides of the experts, and later their results.
+    pub(crate) values: Aligned<f32>,
+    /// Those insides, quantized.
+    pub(crate) inputs: Vec<Input>,
 }
 
 /// What the transformer works in.
@@ -55,6 +89,7 @@ pub(crate) struct Buffers {
     pub(crate) partials: Aligned<Column>,
     /// A projection's results, while they wait for a norm.
     pub(crate) branch: Aligned<f32>,
+    pub(crate) routes: Routes,
 }
 
 impl Buffers {

@@ -55,13 +55,15 @@ impl Pass<'_> {
         &mut self,
         layer: usize,
         attention: &Attention,
+        sinks: Option<&[f32]>,
         qkv: &[f32],
         out: &mut Aligned<f32>,
     ) {
+        let layer = attention.kv_layer.unwrap_or(layer);
         let width = attention.heads * attention.head_size;
         let out = out.resize(self.rows.len() * width);
         let Self { kernels, entries, rows, .. } = self;
-        let queries = Queries { kernels, attention, entries, rows, layer, qkv };
+        let queries = Queries { kernels, attention, entries, rows, layer, sinks, qkv };
         match rows.len() * attention.kv_heads / (4 * self.pool.threads()) {
             0 => queries.split_by_pages(self.pool, self.partials, out),
             tile_rows => queries.split_by_rows(self.pool, tile_rows.min(MAX_TILE_TOKENS), out),
@@ -95,6 +97,7 @@ struct Queries<'a> {
     entries: &'a [BatchEntry],
     rows: &'a [Row],
     layer: usize,
+    sinks: Option<&'a [f32]>,
     qkv: &'a [f32],
 }
 
@@ -106,6 +109,11 @@ impl Queries<'_> {
     /// The query heads that share a KV head.
     fn group(&self) -> usize {
         self.attention.heads / self.attention.kv_heads
+    }
+
+    /// The sinks of those heads, if they have any.
+    fn sinks_of(&self, kv_head: usize) -> &[f32] {
+        self.sinks.map_or(&[], |sinks| &sinks[kv_head * self.group()..])
     }
 
     /// The length of one row's partials for one KV head.
@@ -129,7 +137,7 @@ impl Queries<'_> {
                 let rows = start..start + run.len();
                 let totals = self.all_pages(rows.clone(), kv_head, scratch);
                 for (row, totals) in rows.zip(totals.chunks_exact(self.group_len())) {
-                    finish(self.size(), totals, tile.row_mut(row));
+                    finish(self.size(), totals, self.sinks_of(kv_head), tile.row_mut(row));
                 }
                 start += run.len();
             }
@@ -162,7 +170,7 @@ impl Queries<'_> {
                     let later = &own[page * page_len..][..self.group_len()];
                     (self.kernels.merge_attention)(self.size(), totals, later);
                 }
-                finish(self.size(), totals, out);
+                finish(self.size(), totals, self.sinks_of(kv_head), out);
             }
         });
     }

@@ -38,7 +38,7 @@ impl Pass<'_> {
         let out = out.resize(self.rows.len() * width);
         let finite = FiniteCheck::default();
         for rows in self.rows.chunk_by(|a, b| a.entry == b.entry) {
-            let memory = self.entries[rows[0].entry].state.recurrent.layer_mut(layer, net);
+            let memory = self.entries[rows[0].entry].state.recurrent.layer_mut(layer);
             let LayerMemory { matrices, queue, folded, fold_to } = memory;
             let mut run = Run {
                 kernels,

@@ -14,16 +14,16 @@ use crate::exec::profile::Stage;
 use crate::exec::scratch::ThreadScratch;
 
 /// A projection with the kernel that serves it in this pass.
-struct Projection<'a, 'b> {
-    linear: &'a Linear,
-    kernel: Kernel<Product>,
+pub(super) struct Projection<'a, 'b> {
+    pub(super) linear: &'a Linear,
+    pub(super) kernel: Kernel<Product>,
     /// One for each row of the batch.
-    inputs: &'b [Input],
+    pub(super) inputs: &'b [Input],
 }
 
 impl Projection<'_, '_> {
     /// Writes some of the projection's outputs, for each of the batch's `rows`.
-    fn run(
+    pub(super) fn run(
         &self,
         rows: Range<usize>,
         outputs: Range<usize>,
@@ -71,7 +71,7 @@ impl Pass<'_> {
         });
     }
 
-    /// Adds the projection to `out`, after a norm if there is one.
+    /// Adds the projection to `out`, after a norm if there is one, or else the model's scale.
     pub(super) fn project_and_add(
         &mut self,
         linear: &Linear,
@@ -86,12 +86,13 @@ impl Pass<'_> {
             *self.branch = branch;
             return result;
         }
+        let scale = self.spec.residual_scale;
         self.in_tiles([linear], out, linear.weight.rows(), |[projection], tile, scratch| {
             let cols = tile.cols();
             let values = scratch.floats.resize(tile.rows().len() * cols.len());
             projection.run(tile.rows(), cols.clone(), values, &mut scratch.kernel);
             for (row, values) in tile.rows().zip(values.chunks_exact(cols.len())) {
-                add(tile.row_mut(row), values);
+                tile.row_mut(row).iter_mut().zip(values).for_each(|(to, x)| *to += x * scale);
             }
         });
         Ok(())

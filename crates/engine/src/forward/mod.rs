@@ -3,16 +3,22 @@
 mod attention;
 pub(crate) mod batch;
 mod delta_net;
+mod experts;
 pub(crate) mod head;
 mod linear;
 mod norm;
+mod own_embedding;
 mod pass;
 mod rope;
+mod routing;
+mod short_conv;
 mod sparse;
 
 use trefoil_kernels::NotFinite;
 use trefoil_model::Role::*;
-use trefoil_model::{Attention, DeltaNet, Ffn, GatedFfn, LayerWeights, Mixer, ModelSpec, Weights};
+use trefoil_model::{
+    Attention, DeltaNet, Experts, Ffn, GatedFfn, LayerWeights, Mixer, ModelSpec, SharedFfn, Weights,
+};
 
 use self::batch::BatchEntry;
 use self::pass::Pass;
@@ -42,6 +48,10 @@ pub(crate) fn forward(
 ) -> Result<Outcome> {
     let (mut pass, x) = Pass::begin(spec, executor, entries)?;
     pass.embed(&weights.embedding, &mut x.residual);
+    if let Some(own) = &weights.own_embeddings {
+        pass.embed_for_layers(own, &x.residual, &mut x.own_embeddings)
+            .map_err(|NotFinite| Error::NotFinite { place: "the embedding".to_owned() })?;
+    }
     for (index, layer) in weights.layers.iter().enumerate() {
         if abandoned() {
             return Ok(Outcome::Abandoned);
@@ -51,6 +61,10 @@ pub(crate) fn forward(
     }
     pass.norm_in_place(&mut x.residual, &weights.final_norm)
         .map_err(|NotFinite| Error::NotFinite { place: "the final norm".to_owned() })?;
+    if spec.logit_divisor != 1.0 {
+        // The head is linear, and its input is the shorter to divide.
+        x.residual.iter_mut().for_each(|value| *value /= spec.logit_divisor);
+    }
     Ok(Outcome::Done)
 }
 
@@ -66,11 +80,22 @@ fn run_layer(
     match &spec.mixer {
         Mixer::Attention(attention) => self_attention(pass, x, index, attention, layer)?,
         Mixer::DeltaNet(net) => delta_net(pass, x, index, net, layer)?,
+        Mixer::ShortConv { .. } => short_conv(pass, x, index, layer)?,
     }
     match (&spec.ffn, down_columns) {
-        (_, Some(copy)) if pass.rows.len() == 1 => sparse_ffn(pass, x, copy.layer(index), layer),
-        (Ffn::Gated(ffn), _) => gated_ffn(pass, x, ffn, layer),
+        (_, Some(copy)) if pass.rows.len() == 1 => sparse_ffn(pass, x, copy.layer(index), layer)?,
+        (Ffn::Gated(ffn), _) => gated_ffn(pass, x, ffn, layer)?,
+        (Ffn::Experts(experts), _) => mixture(pass, x, experts, layer)?,
     }
+    if spec.own_embedding.is_some() {
+        own_embedding(pass, x, index, spec.gated_ffn(), layer)?;
+    }
+    if let Some(&[scale]) = layer.vector(LayerScale) {
+        pass.pool.chunks(&mut x.residual, pass.spec.width, |_, row, _| {
+            row.iter_mut().for_each(|value| *value *= scale);
+        });
+    }
+    Ok(())
 }
 
 /// `residual += output(attention(rope(query), rope(key), value))`
@@ -81,16 +106,21 @@ fn self_attention(
     attention: &Attention,
     layer: &LayerWeights,
 ) -> Result<(), NotFinite> {
-    let qkv = [&layer[Query], &layer[Key], &layer[Value]];
-    pass.norm_and_quantize(&x.residual, layer.norm(AttentionNorm), qkv)?;
-    pass.project(qkv, &mut x.qkv);
-    pass.apply_rope(attention, layer.norm(QueryNorm), layer.norm(KeyNorm), &mut x.qkv)?;
-    pass.store_kv(index, attention, &x.qkv);
-    if index + 1 == pass.spec.layers.len() {
-        // From a row that wants no logits, later tokens need only the keys and values.
-        pass.keep_logit_rows([&mut x.residual, &mut x.qkv]);
+    let norm = layer.norm(AttentionNorm);
+    if attention.kv_layer.is_none() {
+        let qkv = [&layer[Query], &layer[Key], &layer[Value]];
+        pass.norm_and_quantize(&x.residual, norm, qkv)?;
+        pass.project(qkv, &mut x.qkv);
+    } else {
+        pass.norm_and_quantize(&x.residual, norm, [&layer[Query]])?;
+        pass.project([&layer[Query]], &mut x.qkv);
     }
-    pass.attend(index, attention, &x.qkv, &mut x.hidden);
+    pass.apply_rope(attention, layer.norm(QueryNorm), layer.norm(KeyNorm), &mut x.qkv)?;
+    if attention.kv_layer.is_none() {
+        pass.store_kv(index, attention, &x.qkv);
+    }
+    pass.keep_logit_rows_after(index, [&mut x.residual, &mut x.qkv]);
+    pass.attend(index, attention, layer.vector(Sinks), &x.qkv, &mut x.hidden);
     if attention.is_gated {
         pass.gate_heads(attention, &x.qkv, &mut x.hidden);
     }
@@ -110,11 +140,24 @@ fn delta_net(
     pass.norm_and_quantize(&x.residual, layer.norm(AttentionNorm), projections)?;
     pass.project(projections, &mut x.qkv);
     pass.recur(index, net, layer, &x.qkv, &mut x.hidden)?;
-    if index + 1 == pass.spec.layers.len() {
-        pass.keep_logit_rows([&mut x.residual, &mut x.hidden]);
-    }
+    pass.keep_logit_rows_after(index, [&mut x.residual, &mut x.hidden]);
     pass.norm_and_quantize(&x.hidden, None, [&layer[DeltaOutput]])?;
     pass.project_and_add(&layer[DeltaOutput], None, &mut x.residual)
+}
+
+/// `residual += output(c × convolve(b × x))`
+fn short_conv(
+    pass: &mut Pass,
+    x: &mut Activations,
+    index: usize,
+    layer: &LayerWeights,
+) -> Result<(), NotFinite> {
+    pass.norm_and_quantize(&x.residual, layer.norm(AttentionNorm), [&layer[ConvInput]])?;
+    pass.project([&layer[ConvInput]], &mut x.qkv);
+    pass.convolve(index, &layer.vectors[&ConvFilter], &mut x.qkv, &mut x.hidden);
+    pass.keep_logit_rows_after(index, [&mut x.residual, &mut x.hidden]);
+    pass.norm_and_quantize(&x.hidden, None, [&layer[ConvOutput]])?;
+    pass.project_and_add(&layer[ConvOutput], None, &mut x.residual)
 }
 
 /// `residual += down(activation(gate) × up)`
@@ -142,4 +185,57 @@ fn sparse_ffn(
     pass.norm_and_quantize(&x.hidden, layer.norm(FfnSubNorm), [&layer[Down]])?;
     pass.project_columns_and_add(&layer[Down], down_columns, &mut x.residual);
     Ok(())
+}
+
+/// `residual += Σ weight × expert`, over the router's choices, with any shared network's result.
+fn mixture(
+    pass: &mut Pass,
+    x: &mut Activations,
+    experts: &Experts,
+    layer: &LayerWeights,
+) -> Result<(), NotFinite> {
+    let norm = layer.norm(FfnNorm);
+    pass.norm_and_quantize(&x.residual, layer.vector(RouterNorm).or(norm), [&layer[Router]])?;
+    pass.project([&layer[Router]], &mut x.qkv);
+    pass.route(experts, layer, &x.qkv)?;
+    let first_expert = [ExpertGate, ExpertUp].map(|role| &layer.experts[&role][0]);
+    pass.norm_and_quantize(&x.residual, layer.norm(ExpertsNorm).or(norm), first_expert)?;
+    pass.run_experts(experts, layer, &mut x.mixed)?;
+
+    if let Some(SharedFfn::Gated(ffn) | SharedFfn::Normed(ffn)) = experts.shared {
+        pass.norm_and_quantize(&x.residual, norm, [&layer[Gate], &layer[Up]])?;
+        pass.project_gated(ffn.activation, &layer[Gate], &layer[Up], &mut x.hidden);
+        pass.norm_and_quantize(&x.hidden, None, [&layer[Down]])?;
+        pass.project([&layer[Down]], &mut x.hidden);
+    }
+    match experts.shared {
+        None => {}
+        Some(SharedFfn::Gated(_)) => {
+            pass.norm_and_quantize(&x.residual, norm, [&layer[SharedGate]])?;
+            pass.project([&layer[SharedGate]], &mut x.qkv);
+            pass.add_rows(&x.hidden, Some(&x.qkv), &mut x.mixed);
+        }
+        Some(SharedFfn::Normed(_)) => {
+            pass.norm_in_place(&mut x.mixed, &layer.norms[&PostExpertsNorm])?;
+            pass.norm_and_add(&x.hidden, &layer.norms[&PostSharedNorm], &mut x.mixed)?;
+            pass.norm_in_place(&mut x.mixed, &layer.norms[&PostFfnNorm])?;
+        }
+    }
+    pass.add_rows(&x.mixed, None, &mut x.residual);
+    Ok(())
+}
+
+/// `residual += norm(output(activation(gate) × the layer's own embedding))`
+fn own_embedding(
+    pass: &mut Pass,
+    x: &mut Activations,
+    index: usize,
+    ffn: &GatedFfn,
+    layer: &LayerWeights,
+) -> Result<(), NotFinite> {
+    pass.norm_and_quantize(&x.residual, None, [&layer[OwnGate]])?;
+    pass.project([&layer[OwnGate]], &mut x.qkv);
+    pass.gate_own_embedding(index, ffn.activation, &x.qkv, &x.own_embeddings, &mut x.hidden);
+    pass.norm_and_quantize(&x.hidden, None, [&layer[OwnOutput]])?;
+    pass.project_and_add(&layer[OwnOutput], layer.norm(PostOwnNorm), &mut x.residual)
 }

@@ -5,7 +5,7 @@ use trefoil_model::{ModelSpec, Weight};
 
 use super::batch::BatchEntry;
 use crate::exec::profile::{Profile, Stage};
-use crate::exec::scratch::{Activations, Buffers, Row, first_of};
+use crate::exec::scratch::{Activations, Buffers, Routes, Row, first_of};
 use crate::exec::{Executor, Pool};
 use crate::types::Result;
 
@@ -24,6 +24,7 @@ pub(super) struct Pass<'a> {
     pub(super) angles: &'a mut [Aligned<f32>],
     pub(super) partials: &'a mut Aligned<Column>,
     pub(super) branch: &'a mut Aligned<f32>,
+    pub(super) routes: &'a mut Routes,
 }
 
 impl<'a> Pass<'a> {
@@ -34,7 +35,7 @@ impl<'a> Pass<'a> {
         entries: &'a mut [BatchEntry],
     ) -> Result<(Self, &'a mut Activations)> {
         let Executor { kernels, pool, profile, buffers, .. } = executor;
-        let Buffers { activations, rows, inputs, rotated_inputs, angles, partials, branch } =
+        let Buffers { activations, rows, inputs, rotated_inputs, angles, partials, branch, routes } =
             buffers;
         profile.start();
         rows.clear();
@@ -68,6 +69,7 @@ impl<'a> Pass<'a> {
             angles,
             partials,
             branch,
+            routes,
         };
         pass.compute_angles();
         Ok((pass, activations))
@@ -80,9 +82,7 @@ impl<'a> Pass<'a> {
         let expand = kernels.for_matrix(embedding).expand;
         let out = out.resize(rows.len() * spec.width);
         self.pool.chunks(out, spec.width, |index, out, scratch| {
-            let row = rows[index];
-            let entry = &entries[row.entry];
-            let id = entry.tokens[row.position - entry.state.len()] as usize;
+            let id = token_of(entries, &rows[index]);
             expand(&embedding.view(), id..id + 1, out, &mut scratch.kernel);
             if let Some(hadamard) = hadamard {
                 // The rotation is undone, so here the signs come last.
@@ -97,8 +97,12 @@ impl<'a> Pass<'a> {
         self.profile.charge(Stage::Embed);
     }
 
-    /// Drops the rows that want no logits from the batch, and from these grids.
-    pub(super) fn keep_logit_rows(&mut self, grids: [&mut Aligned<f32>; 2]) {
+    /// Once no later layer keeps anything of a token, drops the rows that want no logits from the
+    /// batch, and from these grids.
+    pub(super) fn keep_logit_rows_after(&mut self, layer: usize, grids: [&mut Aligned<f32>; 2]) {
+        if layer != self.spec.last_keeping_layer() {
+            return;
+        }
         let height = self.rows.len().max(1);
         self.rows.retain(|row| row.wants_logits);
         for grid in grids {
@@ -116,4 +120,9 @@ impl<'a> Pass<'a> {
             self.entries[rows[0].entry].counts.count(kernel, rows.iter().map(&macs).sum());
         }
     }
+}
+
+pub(super) fn token_of(entries: &[BatchEntry], row: &Row) -> usize {
+    let entry = &entries[row.entry];
+    entry.tokens[row.position - entry.state.len()] as usize
 }

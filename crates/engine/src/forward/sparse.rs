@@ -34,9 +34,11 @@ impl DownColumns {
         let is_plain = |linear: &Linear| {
             linear.weight.layout() == Layout::I2s && linear.bias.is_none() && !linear.is_rotated
         };
+        let is_unscaled = spec.residual_scale == 1.0;
         let layers = spec.layers.iter().zip(&weights.layers).map(|(spec, layer)| {
-            let Ffn::Gated(ffn) = &spec.ffn;
+            let Ffn::Gated(ffn) = &spec.ffn else { return None };
             let suits = ffn.activation == Activation::SquaredRelu
+                && is_unscaled
                 && layer.norm(Role::PostFfnNorm).is_none()
                 && [Role::Gate, Role::Up, Role::Down].iter().all(|&role| is_plain(&layer[role]));
             suits.then(|| copy_bytes(layer))

@@ -79,6 +79,9 @@ impl LoadedModel {
         let longest_pass = options.batch.get().max(SMALL_BATCH_TOKENS);
         let state_layout = StateLayout::new(&checkpoint.spec, longest_pass);
         let budget = Budget::new(&checkpoint, &state_layout, options, available)?;
+        if let Some(long) = checkpoint.spec.long_rope() {
+            checkpoint.spec.choose_long_rope(budget.context > long.original_context);
+        }
 
         let name = match source {
             Source::Path(path) => path.display().to_string(),
@@ -126,14 +129,14 @@ impl LoadedModel {
         let outcome =
             forward(spec, weights, self.down_columns.get(), executor, entries, abandoned)?;
         if outcome == Outcome::Done {
-            head::score(spec, weights, self.head().screen, executor, entries)?;
+            head::score(self.head(), executor, entries)?;
         }
         Ok(outcome)
     }
 
     pub(crate) fn head(&self) -> Head<'_> {
         let screen = self.screen.get().and_then(Option::as_ref);
-        Head { weight: self.checkpoint.weights.head(), screen }
+        Head::new(&self.checkpoint.spec, self.checkpoint.weights.head(), screen)
     }
 
     /// Whether the screen may serve a search for the best `count` tokens.
@@ -208,7 +211,7 @@ impl LoadedModel {
 
 fn check_quantized(weights: &Weights) -> Result<()> {
     for (layer, weights) in weights.layers.iter().enumerate() {
-        for (role, Linear { weight, .. }) in &weights.projections {
+        for (role, Linear { weight, .. }) in weights.linears() {
             if weight.input_format() == InputFormat::Floats && !role.is_small() {
                 return Err(Error::NotQuantized { layer, layout: weight.layout().name() });
             }

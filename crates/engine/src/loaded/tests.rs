@@ -33,7 +33,7 @@ impl LoadedModel {
 
 /// Compares the top 40 at every position of a text, and returns the median of the rows rescored.
 fn compare_top_40(loaded: &LoadedModel) -> u64 {
-    let Checkpoint { spec, weights, .. } = &loaded.checkpoint;
+    let Checkpoint { weights, .. } = &loaded.checkpoint;
     let executor = &mut *loaded.executor();
     let screen = loaded.build_screen(executor).unwrap();
     let top = Adjustments::top(40);
@@ -54,7 +54,8 @@ fn compare_top_40(loaded: &LoadedModel) -> u64 {
             };
             let expected: Vec<_> = (0..logit_rows).map(sorted).collect();
             entry.may_screen = true;
-            head::score(spec, weights, screen, executor, slice::from_mut(&mut entry)).unwrap();
+            head::score(loaded.head().with_screen(screen), executor, slice::from_mut(&mut entry))
+                .unwrap();
             for (row, expected) in expected.iter().enumerate() {
                 let mut counts = OpCounts::default();
                 let mut best = Vec::new();
@@ -72,6 +73,16 @@ fn compare_top_40(loaded: &LoadedModel) -> u64 {
         println!("rows {what}: median {}, most {}", rows[POSITIONS / 2], rows[POSITIONS - 1]);
     }
     rescored[POSITIONS / 2]
+}
+
+#[test]
+fn a_cap_on_the_logits_hides_no_token_from_the_screen() {
+    // Under the second cap, many of the best logits tie.
+    for cap in [8.0, 0.5] {
+        let mut loaded = load(format!("{FIXTURES}/relu2-i2_s.gguf"));
+        loaded.checkpoint.spec.logit_cap = Some(cap);
+        compare_top_40(&loaded);
+    }
 }
 
 #[test]

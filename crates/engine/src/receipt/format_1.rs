@@ -21,6 +21,7 @@ pub(super) fn layers(shape: &Shape) -> Vec<LayerRun> {
         mixer: MixerCost::Attention(AttentionCost {
             macs: product(&[2, heads, head_size]),
             window: None,
+            shared: false,
         }),
     };
     vec![LayerRun { count: layers as u64, cost }]

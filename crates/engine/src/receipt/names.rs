@@ -8,9 +8,10 @@ const MAX_KERNELS: usize = 10_000;
 const MAX_ID_BYTES: usize = 128;
 
 /// Schema 1.0.0's three layouts, then our other native quantized ones.
-const QUANTIZED: [&str; 20] = [
+const QUANTIZED: [&str; 29] = [
     "i2s_", "tl1_", "tl2_", "tq1_0_", "tq2_0_", "q1_0_", "q2_0_", "pq2_0_", "ptq1_0_", "q4_0_",
     "q4_1_", "q5_0_", "q5_1_", "q8_0_", "iq4_nl_", "q2_k_", "q3_k_", "q4_k_", "q5_k_", "q6_k_",
+    "iq4_xs_", "iq3_s_", "iq3_xxs_", "iq2_s_", "iq2_xs_", "iq2_xxs_", "iq1_m_", "iq1_s_", "mxfp4_",
 ];
 const FLOAT: [&str; 3] = ["f32_", "f16_", "bf16_"];
 const CUDA: [&str; 6] = ["gemm_", "wmma_", "cuda_", "i2s_gpu_", "tl1_gpu_", "tl2_gpu_"];

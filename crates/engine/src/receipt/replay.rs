@@ -4,8 +4,8 @@
 use std::borrow::Cow;
 use std::slice;
 
-use trefoil_load::{Checkpoint, Text};
-use trefoil_model::Weights;
+use trefoil_load::Text;
+use trefoil_model::{ModelSpec, Weights};
 
 use super::failure::{Failure, Stop, require};
 use super::format_1;
@@ -27,7 +27,7 @@ pub(super) fn check(receipt: &Document, loaded: &LoadedModel) -> Result<Vec<usiz
     check_stop_tokens(receipt, &loaded.checkpoint.text)?;
     let sampler = sampler(receipt, loaded)?;
     let weights = weights(receipt, loaded)?;
-    let spec = &loaded.checkpoint.spec;
+    let spec = &spec(receipt, loaded)?;
     let prompt_len = receipt.prompt_ids.len();
     let ids = [&receipt.prompt_ids[..], &receipt.sampled()].concat();
     loaded.check_fits(ids.len() - 1)?;
@@ -84,8 +84,7 @@ impl Replay<'_> {
     fn score(&mut self, executor: &mut Executor, screen: Option<&Screen>) -> Result<()> {
         self.entry.may_screen = screen.is_some();
         let entries = slice::from_mut(&mut self.entry);
-        let Checkpoint { spec, weights, .. } = &self.loaded.checkpoint;
-        head::score(spec, weights, screen, executor, entries)
+        head::score(self.loaded.head().with_screen(screen), executor, entries)
     }
 
     fn draw(&mut self, executor: &mut Executor, row: usize, history: &[u32]) -> Result<u32> {
@@ -164,6 +163,22 @@ fn sampler(receipt: &Document, loaded: &LoadedModel) -> Result<Sampler, Failure>
         receipt.sampling.seed.ok_or("the seed is missing").map_err(Failure::of("sampling"))?;
     let constrainer = loaded.constrainer(receipt.constraint.as_ref(), &receipt.stop_tokens);
     Ok(Sampler::new(&receipt.sampling, seed, constrainer.map_err(&invalid)?))
+}
+
+/// The model's spec, with the RoPE that the receipt's run had.
+fn spec(receipt: &Document, loaded: &LoadedModel) -> Result<ModelSpec, Failure> {
+    let mut spec = loaded.checkpoint.spec.clone();
+    let is_long = receipt.options.and_then(|options| options.long_rope);
+    require!(
+        is_long.is_some() == spec.long_rope().is_some(),
+        "options",
+        "only one of the receipt and the model has LongRoPE"
+    );
+    spec.choose_long_rope(is_long == Some(true));
+    if let Some(factor) = spec.mistaken_yarn_factor().filter(|_| receipt.format_version < 2) {
+        spec.ropes[0].magnitude = factor;
+    }
+    Ok(spec)
 }
 
 /// Weights that give the bits of the receipt's options, whichever the model was loaded with.

@@ -214,11 +214,14 @@ fn check_drafts(receipt: &Document) -> Result<(), Failure> {
     Ok(())
 }
 
-/// A model's costs, with the last layer apart: it finishes only the rows that want logits.
+/// A model's costs, in three parts.
 struct Layers {
     /// Each cost, and how many layers have it.
     inner: Vec<(LayerCost, Count)>,
+    /// The last layer that keeps anything of a token. It finishes only the rows that want logits.
     last: LayerCost,
+    /// The layers after that, which see only those rows.
+    sharing: Vec<(LayerCost, Count)>,
 }
 
 impl Layers {
@@ -236,11 +239,13 @@ impl Layers {
         );
         let listed: Count = inner.iter().map(|&(_, layers)| layers).sum();
         let stated = receipt.model.shape.layers;
+        let keeps = |(cost, _): &(LayerCost, _)| !cost.attention().is_some_and(|it| it.shared);
+        let sharing = inner.split_off(inner.iter().rposition(keeps).map_or(0, |last| last + 1));
         match inner.last_mut().filter(|_| listed == count(stated)) {
             Some((cost, layers)) => {
                 let last = *cost;
                 *layers -= 1;
-                Ok(Self { inner, last })
+                Ok(Self { inner, last, sharing })
             }
             None => Err(Failure {
                 rule: "layer_costs",
@@ -249,14 +254,24 @@ impl Layers {
         }
     }
 
-    /// The sum of a quantity over all layers but the last.
+    /// The sum of a quantity over the inner layers.
     fn inner_sum(&self, quantity: impl Fn(&LayerCost) -> Count) -> Count {
         self.inner.iter().map(|(cost, layers)| quantity(cost) * *layers).sum()
     }
 
+    /// The same over the sharing layers.
+    fn sharing_sum(&self, quantity: impl Fn(&LayerCost) -> Count) -> Count {
+        self.sharing.iter().map(|(cost, layers)| quantity(cost) * *layers).sum()
+    }
+
+    /// The same over those and the last, which attend only for the rows that want logits.
+    fn outer_sum(&self, quantity: impl Fn(&LayerCost) -> Count) -> Count {
+        self.sharing_sum(&quantity) + quantity(&self.last)
+    }
+
     /// The same over all layers.
     fn sum(&self, quantity: impl Fn(&LayerCost) -> Count) -> Count {
-        self.inner_sum(&quantity) + quantity(&self.last)
+        self.inner_sum(&quantity) + self.outer_sum(&quantity)
     }
 }
 
@@ -276,10 +291,10 @@ fn check_macs(receipt: &Document, layers: &Layers) -> Result<(), Failure> {
     let width = count(receipt.model.shape.width);
     let last = &layers.last;
 
-    let every_row = layers.inner_sum(|cost| count(cost.qkv.macs) + count(cost.rest.macs))
-        + count(last.qkv.macs);
-    let projections =
-        count(rows.computed) * every_row + scored_rows(receipt) * count(last.rest.macs);
+    let macs = |cost: &LayerCost| count(cost.qkv.macs) + count(cost.rest.macs);
+    let every_row = layers.inner_sum(macs) + count(last.qkv.macs);
+    let scored_row = count(last.rest.macs) + layers.sharing_sum(macs);
+    let projections = count(rows.computed) * every_row + scored_rows(receipt) * scored_row;
     let head_rows = count(head.full) + count(head.rescored);
     compare("the matrix kernels", PRODUCTS, projections + head_rows * width)?;
     compare("the head's screen", SCREEN, count(head.screened) * width)?;
@@ -288,8 +303,8 @@ fn check_macs(receipt: &Document, layers: &Layers) -> Result<(), Failure> {
     compare("the recurrence", RECURRENCE, count(rows.computed) * by_row)?;
 
     let mut by_drafts = BTreeMap::from([(None, count(rows.drafted_in_vain.attended_positions))]);
-    for AttentionCost { window, .. } in layers.inner.iter().filter_map(|(cost, _)| cost.attention())
-    {
+    let all = layers.inner.iter().chain(&layers.sharing);
+    for AttentionCost { window, .. } in all.filter_map(|(cost, _)| cost.attention()) {
         by_drafts.entry(window).or_insert_with(|| seen_by_drafts(receipt, window));
         require!(
             by_drafts.len() <= MAX_WINDOWS,
@@ -299,11 +314,11 @@ fn check_macs(receipt: &Document, layers: &Layers) -> Result<(), Failure> {
     }
     let end = positions(receipt);
     let attention_from = |first: Count, cost: &LayerCost| {
-        let Some(AttentionCost { macs, window }) = cost.attention() else { return count(0) };
+        let Some(AttentionCost { macs, window, .. }) = cost.attention() else { return count(0) };
         (seen(first..end, window) + by_drafts[&window]) * count(macs)
     };
     let needed = layers.inner_sum(|cost| attention_from(count(rows.cached), cost))
-        + attention_from(count(receipt.prompt_ids.len() - 1), last);
+        + layers.outer_sum(|cost| attention_from(count(receipt.prompt_ids.len() - 1), cost));
     compare("attention", ATTENTION, needed)
 }
 
@@ -311,16 +326,20 @@ fn check_calls(receipt: &Document, layers: &Layers) -> Result<(), Failure> {
     let all = count(receipt.passes.transformer);
     let scored = count(receipt.passes.head);
     let last = &layers.last;
-    let every_pass = layers.inner_sum(|cost| count(cost.qkv.calls) + count(cost.rest.calls))
-        + count(last.qkv.calls);
-    // A pass that wants logits finishes the last layer, and calls the head or its screen once.
-    let scored_pass = count(last.rest.calls) + count(1);
+    let calls = |cost: &LayerCost| count(cost.qkv.calls) + count(cost.rest.calls);
+    let every_pass = layers.inner_sum(calls) + count(last.qkv.calls);
+    // A pass that wants logits finishes the layers, and calls the head or its screen once.
+    let scored_pass = count(last.rest.calls) + layers.sharing_sum(calls) + count(1);
     let products = all * every_pass + scored * scored_pass + count(receipt.passes.rescoring);
     let attends = |cost: &LayerCost| count(cost.attention().is_some());
     let recurs = |cost: &LayerCost| count(cost.recurrence().is_some());
     for (what, operations, needed) in [
         ("the matrix kernels", &[PRODUCTS, SCREEN, REFINE].concat()[..], products),
-        ("attention", ATTENTION, all * layers.inner_sum(attends) + scored * attends(last)),
+        (
+            "attention",
+            ATTENTION,
+            all * layers.inner_sum(attends) + scored * layers.outer_sum(attends),
+        ),
         ("the recurrence", RECURRENCE, all * layers.sum(recurs)),
     ] {
         let found = total(receipt, operations, |entry| entry.calls);

@@ -138,7 +138,10 @@ impl Record {
                 isa: loaded.kernels.isa.to_string(),
                 threads: loaded.threads,
             },
-            options: Some(Options { kernel: loaded.options.kernel }),
+            options: Some(Options {
+                kernel: loaded.options.kernel,
+                long_rope: loaded.checkpoint.spec.long_rope().map(|long| long.is_long),
+            }),
             sampling: Sampling { seed: Some(finish.seed), ..request.sampling.clone() },
             constraint: request.constraint.clone(),
             stop_strings: request.stop.clone(),

@@ -19,7 +19,7 @@ const SLACK: usize = PAGE;
 /// Where each of a model's layers has its keys and values.
 pub(super) struct KvLayout {
     groups: Vec<Group>,
-    /// For each layer, its group and its part of that group's pages: none if it is recurrent.
+    /// For each layer, its group and its part of that group's pages: none if it keeps no keys.
     layers: Vec<(usize, Range<usize>)>,
     /// The most tokens in one pass.
     batch: usize,
@@ -47,7 +47,7 @@ impl KvLayout {
         let mut groups: Vec<Group> = Vec::new();
         let mut layers = Vec::new();
         for layer in &spec.layers {
-            let Some(attention) = layer.attention() else {
+            let Some(attention) = layer.attention().filter(|_| !layer.shares_kv()) else {
                 layers.push((0, 0..0));
                 continue;
             };

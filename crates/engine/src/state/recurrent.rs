@@ -8,8 +8,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use memmap2::MmapMut;
-use trefoil_kernels::{Column, SMALL_BATCH_TOKENS};
-use trefoil_model::{DeltaNet, ModelSpec};
+use trefoil_kernels::{Column, LANES, SMALL_BATCH_TOKENS};
+use trefoil_model::{Mixer, ModelSpec};
 
 use crate::exec::memory;
 use crate::types::Result;
@@ -19,31 +19,36 @@ pub(crate) const QUEUE_LEN: usize = SMALL_BATCH_TOKENS;
 
 /// Where each of a model's layers has its part of a [`Memory`].
 pub(super) struct RecurrentLayout {
-    /// For each layer, its bytes: the matrices, then the queue. They are none if it attends.
-    layers: Vec<Range<usize>>,
+    layers: Vec<Part>,
     pub(super) memory_bytes: usize,
+}
+
+/// One layer's part, in floats. It is empty if the layer attends.
+struct Part {
+    matrices: Range<usize>,
+    /// It follows the matrices.
+    queue_len: usize,
+    /// One token's inputs.
+    width: usize,
 }
 
 impl RecurrentLayout {
     pub(super) fn new(spec: &ModelSpec) -> Self {
         let mut end = 0;
         let layers = spec.layers.iter().map(|layer| {
+            let (matrices, taps, width) = match layer.mixer {
+                Mixer::Attention(_) => (0, 1, 0),
+                Mixer::DeltaNet(it) => (it.value_width() * it.head_size, it.taps, it.input_width()),
+                Mixer::ShortConv { taps } => (0, taps, spec.width),
+            };
+            // The convolution also looks at some tokens before the first that waits.
+            let queue_len = (taps - 1 + QUEUE_LEN) * width;
             let start = end;
-            let floats = layer.delta_net().map_or(0, |net| matrices_len(net) + queue_len(net));
-            end += (floats * size_of::<f32>()).next_multiple_of(size_of::<Column>());
-            start..end
+            end += (matrices + queue_len).next_multiple_of(LANES);
+            Part { matrices: start..start + matrices, queue_len, width }
         });
-        Self { layers: layers.collect(), memory_bytes: end }
+        Self { layers: layers.collect(), memory_bytes: end * size_of::<f32>() }
     }
-}
-
-fn matrices_len(net: &DeltaNet) -> usize {
-    net.value_width() * net.head_size
-}
-
-/// The convolution also looks at some tokens before the first that waits.
-fn queue_len(net: &DeltaNet) -> usize {
-    (net.taps - 1 + QUEUE_LEN) * net.input_width()
 }
 
 /// All recurrent layers at one moment. A clone shares the block.
@@ -192,15 +197,15 @@ impl Recurrent {
     }
 
     /// One layer's part of the memory that has been made writable.
-    pub(crate) fn layer_mut(&mut self, layer: usize, net: &DeltaNet) -> LayerMemory<'_> {
+    pub(crate) fn layer_mut(&mut self, layer: usize) -> LayerMemory<'_> {
         let latest = self.memories.last_mut().expect("a pass has a memory");
         let block = Arc::get_mut(&mut latest.block).expect("a writable memory is not shared");
-        let floats: &mut [f32] =
-            bytemuck::cast_slice_mut(&mut block[self.layout.layers[layer].clone()]);
-        let (matrices, queue) = floats.split_at_mut(matrices_len(net));
+        let Part { matrices, queue_len, width } = &self.layout.layers[layer];
+        let floats: &mut [f32] = bytemuck::cast_slice_mut(block);
+        let (matrices, queue) = floats[matrices.start..].split_at_mut(matrices.len());
         LayerMemory {
             matrices: matrices.as_chunks_mut().0,
-            queue: Queue { rows: &mut queue[..queue_len(net)], width: net.input_width() },
+            queue: Queue { rows: &mut queue[..*queue_len], width: *width },
             folded: &mut latest.folded[layer],
             fold_to: self.fold_to,
         }

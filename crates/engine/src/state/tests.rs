@@ -28,7 +28,7 @@ fn grow(state: &mut SequenceState, len: usize) -> usize {
         most = most.max(state.bytes());
         if state.recurrent.is_used() {
             // As a pass would.
-            let memory = state.recurrent.layer_mut(0, spec(QWEN35).layers[0].delta_net().unwrap());
+            let memory = state.recurrent.layer_mut(0);
             *memory.folded = memory.fold_to;
         }
         state.commit(&vec![7; count]);

@@ -28,9 +28,9 @@ static ALLOCATOR: Counting = Counting;
 
 #[test]
 fn steps_within_a_page_allocate_nothing() {
-    for name in [TINY, BONSAI] {
+    for name in [TINY, BONSAI, "families/gemma4-e.gguf", "families/lfm2moe.gguf"] {
         let mut sequence = load(name, |options| options.threads = Some(non_zero(1))).sequence();
-        sequence.prefill(&[300; 130]).unwrap();
+        sequence.prefill(&[200; 130]).unwrap();
         // A recurrent memory is copied once, when the prompt's end leaves its queue.
         for id in 0..13 {
             sequence.step(id).unwrap();

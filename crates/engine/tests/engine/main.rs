@@ -2,6 +2,7 @@
 
 mod allocation;
 mod constraints;
+mod families;
 mod faults;
 mod gemma3;
 mod generation;

@@ -8,7 +8,7 @@ use crate::support::*;
 
 /// Runs a request, and checks that a model that has run nothing, and guesses nothing, agrees to the
 /// last bit of each hidden state.
-fn as_from_cold(name: &str, model: &Model, mut request: Request) -> Finish {
+pub(crate) fn as_from_cold(name: &str, model: &Model, mut request: Request) -> Finish {
     request.receipt = true;
     let warm = run(model, request.clone());
     request.speculate = false;

@@ -7,8 +7,9 @@ use trefoil_load::Source;
 use crate::support::*;
 
 /// The lowest and the mean cosine between each position's logits and the recorded ones.
-fn cosines(model: &Model, folder: &str, reference: &str) -> (f64, f64) {
-    let ids = read_ids(&format!("{}/tokens.txt", folder.replace("bonsai2", "tiny")));
+pub(crate) fn cosines(model: &Model, folder: &str, reference: &str) -> (f64, f64) {
+    let mut ids = read_ids(&format!("{}/tokens.txt", folder.replace("bonsai2", "tiny")));
+    ids.truncate(model.info().context);
     let bytes = std::fs::read(fixture(&format!("{folder}/{reference}.f32"))).unwrap();
     let recorded: Vec<_> = bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
     let ours = logits(model, &ids);
@@ -24,7 +25,7 @@ fn cosines(model: &Model, folder: &str, reference: &str) -> (f64, f64) {
     (all.iter().copied().fold(1.0, f64::min), all.iter().sum::<f64>() / all.len() as f64)
 }
 
-fn assert_agrees(folder: &str, file: &str, reference: &str, limits: (f64, f64)) {
+pub(crate) fn assert_agrees(folder: &str, file: &str, reference: &str, limits: (f64, f64)) {
     let model = load(&format!("{folder}/{file}"), |options| {
         options.kernel_config = Some(fixture(&format!("{folder}/{file}")).with_extension("ini"))
             .filter(|ini| ini.exists());
@@ -37,7 +38,7 @@ fn assert_agrees(folder: &str, file: &str, reference: &str, limits: (f64, f64)) 
 /// For engines that round activations to int8, which makes them differ at near-ties.
 const QUANTIZED: (f64, f64) = (0.998, 0.9998);
 /// For float weights, where only the f16 cache and the order of sums differ.
-const FLOAT: (f64, f64) = (0.9999, 0.99999);
+pub(crate) const FLOAT: (f64, f64) = (0.9999, 0.99999);
 
 #[test]
 fn the_squared_relu_model_agrees_with_transformers_and_bitnet_cpp() {

@@ -41,9 +41,9 @@ fn a_cut_is_not_mistaken_for_the_smaller_type() {
 fn id_39_is_tl2_or_mxfp4() {
     let raw = Raw::default().tensor("a", &[256, 32], 39, 0);
     assert_eq!(types(&raw, 64 * 32 + 32), [TensorType::TL2]);
-    let mxfp4 = TensorFault::UnsupportedType { id: 39, known_as: Some("MXFP4") };
-    assert_eq!(raw.tensor_fault(256 * 17).1, mxfp4);
+    assert_eq!(types(&raw, 256 * 17), [TensorType::MXFP4]);
     let experts = Raw::default().tensor("a", &[256, 32, 4], 39, 0);
-    assert_eq!(experts.tensor_fault(4 * 256 * 17).1, mxfp4);
+    assert_eq!(types(&experts, 4 * 256 * 17), [TensorType::MXFP4]);
+    assert!(matches!(experts.fault(100), Fault::Truncated { .. }));
     assert!(matches!(raw.fault(100), Fault::Truncated { .. }));
 }

@@ -82,7 +82,7 @@ fn bad_tensors_are_named() {
     assert_says(second(&[48, 2], 8, 64), &["[48, 2]", "Q8_0", "multiple of 32"]);
     assert_says(second(&[100], 36, 64), &["I2_S", "multiple of 128"]);
     assert_says(second(&[256, 3], 38, 64), &["TL1", "32 rows"]);
-    assert_says(second(&[256], 23, 64), &["type 23 (IQ4_XS)", "Q4_K", "I2_S"]);
+    assert_says(second(&[256], 40, 64), &["type 40 (NVFP4)", "Q4_K", "I2_S"]);
     assert_says(second(&[256], 999, 64), &["type 999 (unknown)", "TQ2_0"]);
 
     for span in [0, 32] {

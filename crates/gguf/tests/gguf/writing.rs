@@ -74,6 +74,15 @@ fn block_sizes_are_the_sums_of_their_fields() {
         (Q5_K, 4 + 12 + 32 + 128),
         (Q6_K, 128 + 64 + 16 + 2),
         (Q1_0, 2 * (2 + 16)),
+        (IQ4_XS, 2 + 2 + 4 + 128),
+        (IQ3_S, 2 + 64 + 8 + 32 + 4),
+        (IQ3_XXS, 2 + 96),
+        (IQ2_S, 2 + 64 + 8 + 8),
+        (IQ2_XS, 2 + 64 + 8),
+        (IQ2_XXS, 2 + 64),
+        (IQ1_M, 32 + 16 + 8),
+        (IQ1_S, 2 + 32 + 16),
+        (MXFP4, 8 * (1 + 16)),
     ] {
         assert_eq!(ty.byte_size(&[256]), Ok(bytes), "{ty}");
     }

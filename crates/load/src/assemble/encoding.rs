@@ -49,6 +49,15 @@ pub fn untiled_layout(ty: TensorType) -> Option<Layout> {
         TensorType::Q4_K => Layout::Q4_K,
         TensorType::Q5_K => Layout::Q5_K,
         TensorType::Q6_K => Layout::Q6_K,
+        TensorType::IQ4_XS => Layout::Iq4_Xs,
+        TensorType::IQ3_S => Layout::Iq3_S,
+        TensorType::IQ3_XXS => Layout::Iq3_Xxs,
+        TensorType::IQ2_S => Layout::Iq2_S,
+        TensorType::IQ2_XS => Layout::Iq2_Xs,
+        TensorType::IQ2_XXS => Layout::Iq2_Xxs,
+        TensorType::IQ1_M => Layout::Iq1_M,
+        TensorType::IQ1_S => Layout::Iq1_S,
+        TensorType::MXFP4 => Layout::Mxfp4,
     })
 }
 

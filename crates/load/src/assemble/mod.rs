@@ -2,6 +2,8 @@
 //! checks its shape against the keys.
 
 pub(crate) mod encoding;
+mod experts;
+mod interleaved;
 pub(crate) mod lazy;
 mod names;
 pub(crate) mod stored;
@@ -12,8 +14,8 @@ use trefoil_gguf::{SCALE_TRAILER_BYTES, TensorType};
 use trefoil_kernels::ternary::tl_scale_offset;
 use trefoil_kernels::{Layout, MatrixError, exp, i2s};
 use trefoil_model::{
-    Description, Dim, EMBEDDING, FINAL_NORM, FUSED, HEAD, Kind, LayerSpec, LayerWeights, Linear,
-    Names, Presence, Role, Size, Weights,
+    Description, Dim, EMBEDDING, FUSED, HEAD, Kind, LayerSpec, LayerWeights, Linear, Names,
+    OWN_EMBEDDINGS, OWN_NORM, OWN_PROJECTION, OwnEmbeddings, Presence, Role, Size, Weights,
 };
 
 use self::encoding::{Encoding, untiled_layout};
@@ -62,8 +64,14 @@ struct Assembler<'a> {
 
 impl Assembler<'_> {
     fn weights(&mut self) -> Result<Weights<LazyWeight>, Problem> {
-        let Description { spec, sizes, optional, .. } = self.model;
-        let tensor = self.unused.require(EMBEDDING, "weight")?;
+        let Description { family, spec, sizes, optional } = self.model;
+        let tensor = match self.unused.require(EMBEDDING, "weight") {
+            // Of two tied matrices, a file may keep either.
+            Err(missing) if optional.head == Presence::Optional => {
+                self.unused.require(HEAD, "weight").or(Err(missing))?
+            }
+            found => found?,
+        };
         let vocabulary = match &sizes.vocabulary {
             Some(declared) => declared.clone(),
             None => {
@@ -74,13 +82,35 @@ impl Assembler<'_> {
         let embedding = self.typed(EMBEDDING, tensor, &vocabulary, &sizes.width)?;
         // A converted file must have a token for each row.
         Problem::limit("rows in its embedding", vocabulary.value, MAX_TOKENS)?;
-        let final_norm = self.norm(FINAL_NORM, &sizes.width)?;
+        let final_norm = self.norm(family.final_norm, &sizes.width)?;
         let own_head = match self.unused.take(HEAD, "weight", optional.head)? {
             Some(tensor) => Some(self.typed(HEAD, tensor, &vocabulary, &sizes.width)?),
             None => None,
         };
+        let own_embeddings = sizes.own_embedding.as_ref();
+        let own_embeddings = own_embeddings.map(|width| self.own_embeddings(&vocabulary, width));
+        let own_embeddings = own_embeddings.transpose()?;
         let layers = spec.layers.iter().enumerate().map(|(index, layer)| self.layer(index, layer));
-        Ok(Weights { embedding, layers: layers.collect::<Result<_, _>>()?, final_norm, own_head })
+        let layers = layers.collect::<Result<_, _>>()?;
+        Ok(Weights { embedding, layers, final_norm, own_head, own_embeddings })
+    }
+
+    /// `width` is that of one layer's embedding.
+    fn own_embeddings(
+        &mut self,
+        vocabulary: &Size,
+        width: &Size,
+    ) -> Result<OwnEmbeddings<LazyWeight>, Problem> {
+        let Description { spec, sizes, .. } = self.model;
+        let origin = format!("{} x {}", sizes.layers.origin, width.origin);
+        let all = Size { value: spec.own_embeddings_width(), origin };
+        let table = self.unused.require(OWN_EMBEDDINGS, "weight")?;
+        let table = self.typed(OWN_EMBEDDINGS, table, vocabulary, &all)?;
+        Ok(OwnEmbeddings {
+            table: LazyWeight { is_read_on_demand: true, ..table },
+            projection: self.linear(OWN_PROJECTION, &all, &sizes.width, Presence::Absent)?,
+            norm: self.norm(OWN_NORM, width)?,
+        })
     }
 
     fn layer(
@@ -91,11 +121,14 @@ impl Assembler<'_> {
         let Description { family, spec, sizes, optional } = self.model;
         let size = |dim| Size { value: spec.size(layer, dim), origin: sizes.origin(dim) };
         self.unused.enter_layer(index, &sizes.layers)?;
-        if let Storage::Gguf(_) = self.storage {
-            self.unfuse(layer, size)?;
-        }
-        let mut weights =
-            LayerWeights { norms: [].into(), vectors: [].into(), projections: [].into() };
+        self.unfuse(layer, size)?;
+        self.share_keys(layer);
+        let mut weights = LayerWeights {
+            norms: [].into(),
+            vectors: [].into(),
+            projections: [].into(),
+            experts: [].into(),
+        };
         for tensor in layer.tensors() {
             let names = family.names(tensor);
             let role = tensor.role;
@@ -121,24 +154,44 @@ impl Assembler<'_> {
                         spec.hadamard.as_ref().is_some_and(|it| it.rotates(index, names.gguf));
                     weights.projections.insert(role, linear);
                 }
+                Kind::Stack { rows, cols } => {
+                    let shape = [Dim::ExpertCount, rows, cols].map(size);
+                    weights.experts.insert(role, self.experts(role, names, &shape)?);
+                }
             }
         }
         Ok(weights)
     }
 
-    /// Cuts any of the layer's [`FUSED`] tensors into the projections that it holds.
+    /// Cuts any of the layer's fused tensors into the projections that it holds.
     fn unfuse(&mut self, layer: &LayerSpec, size: impl Fn(Dim) -> Size) -> Result<(), Problem> {
-        for (fused, roles) in FUSED {
+        let family = self.model.family;
+        for &(fused, roles) in FUSED.iter().chain(family.fused) {
             let Some(parts) = layer.tensors_for(roles) else { continue };
             let parts = parts.into_iter().filter_map(|tensor| match tensor.kind {
-                Kind::Projection { rows, .. } => {
-                    Some((self.model.family.names(tensor).gguf, size(rows)))
-                }
+                Kind::Projection { rows, .. } => Some((family.names(tensor), size(rows))),
                 _ => None,
             });
             self.unused.split(fused, &parts.collect::<Vec<_>>())?;
         }
         Ok(())
+    }
+
+    /// Readies the tensors of Gemma 4's layers whose keys or values are not their own.
+    fn share_keys(&mut self, layer: &LayerSpec) {
+        let names = |role| self.model.family.names_of(role);
+        if layer.shares_kv() {
+            // Files may hold them all the same.
+            for role in [Role::Key, Role::Value, Role::KeyNorm] {
+                _ = self.unused.require(names(role), "weight");
+            }
+        } else if layer.attention().is_some_and(|attention| attention.window.is_none())
+            && self.model.optional.full_value != Presence::Required
+        {
+            for part in ["weight", "bias"] {
+                self.unused.default_to(names(Role::Value), names(Role::Key), part);
+            }
+        }
     }
 
     fn vector(&mut self, role: Role, names: Names, len: &Size) -> Result<Vec<f32>, Problem> {
@@ -172,12 +225,9 @@ impl Assembler<'_> {
     ) -> Result<Linear<LazyWeight>, Problem> {
         let tensor = self.unused.require(names, "weight")?;
         let ternary = |tensor, scale, repack| LazyWeight {
-            tensor,
-            layout: Layout::I2s,
-            rows: rows.value,
-            cols: cols.value,
             scale,
             repack: Some(repack),
+            ..LazyWeight::in_place(tensor, Layout::I2s, rows.value, cols.value)
         };
         let weight = match self.storage {
             Storage::Gguf(_) | Storage::Floats => self.typed(names, tensor, rows, cols)?,
@@ -199,7 +249,7 @@ impl Assembler<'_> {
         Ok(Linear { weight, bias, is_rotated: false })
     }
 
-    /// A matrix in the layout that its type names.
+    /// A module's matrix, times any `scale` that the module has.
     fn typed(
         &mut self,
         names: Names,
@@ -207,6 +257,20 @@ impl Assembler<'_> {
         rows: &Size,
         cols: &Size,
     ) -> Result<LazyWeight, Problem> {
+        let mut weight = self.matrix(tensor, rows, cols)?;
+        if let Storage::Gguf(_) = self.storage
+            && let Some(extra) = self.unused.take(names, "scale", Presence::Optional)?
+        {
+            weight.scale *= extra.scalar()?;
+        }
+        Ok(weight)
+    }
+
+    /// A matrix in the layout that its type names.
+    fn matrix(&self, mut tensor: Stored, rows: &Size, cols: &Size) -> Result<LazyWeight, Problem> {
+        if rows.value == 1 && tensor.shape.len() == 1 {
+            tensor.shape.insert(0, 1);
+        }
         let Encoding::Typed(ty) = tensor.encoding else {
             return Err(tensor.wrong_type("F32, F16 or BF16"));
         };
@@ -228,18 +292,13 @@ impl Assembler<'_> {
             let cause = MatrixError::Tiling { layout, tiling, rows, cols };
             return Err(Problem::Matrix { name: tensor.name, cause });
         }
-        let mut scale = match tensor.data.last_chunk::<SCALE_TRAILER_BYTES>() {
+        let scale = match tensor.data.last_chunk::<SCALE_TRAILER_BYTES>() {
             Some(&[a, b, c, d, ..]) if ty.block().is_none() => f32::from_le_bytes([a, b, c, d]),
             _ => 1.0,
         };
-        if let Storage::Gguf(_) = self.storage
-            && let Some(extra) = self.unused.take(names, "scale", Presence::Optional)?
-        {
-            scale *= extra.scalar()?;
-        }
         let straddles = layout == Layout::I2s && !cols.is_multiple_of(i2s::RUN);
         let repack = straddles.then_some(Repack::Straddling);
-        Ok(LazyWeight { tensor, layout, rows, cols, scale, repack })
+        Ok(LazyWeight { scale, repack, ..LazyWeight::in_place(tensor, layout, rows, cols) })
     }
 }
 

@@ -64,11 +64,45 @@ impl Unused {
         self.remove(names, "")
     }
 
+    /// Takes the tensor whose name within the layer is this.
+    pub(super) fn take_named(&mut self, name: &str) -> Option<Stored> {
+        self.by_name.remove(&format!("{}{name}", self.prefix))
+    }
+
+    /// The same, if it must be there.
+    pub(super) fn require_named(&mut self, name: &str) -> Result<Stored, Problem> {
+        self.take_named(name)
+            .ok_or_else(|| Problem::MissingTensor(format!("{}{name}", self.prefix)))
+    }
+
+    /// Adds a tensor under that name.
+    pub(super) fn put_named(&mut self, name: &str, tensor: Stored) {
+        self.by_name.insert(format!("{}{name}", self.prefix), tensor);
+    }
+
+    fn modules<'a>(&self, names: &'a Names) -> &'a [&'static str] {
+        if self.is_gguf { std::slice::from_ref(&names.gguf) } else { names.safetensors }
+    }
+
+    /// The name within the layer of a tensor that is there.
+    fn find(&self, names: Names, ending: &str) -> Option<String> {
+        let mut all = self.modules(&names).iter().map(|module| format!("{module}{ending}"));
+        all.find(|name| self.by_name.contains_key(&format!("{}{name}", self.prefix)))
+    }
+
     fn remove(&mut self, names: Names, ending: &str) -> Result<Stored, Problem> {
-        let modules = if self.is_gguf { &[names.gguf] } else { names.safetensors };
-        let full_name = |module: &str| format!("{}{module}{ending}", self.prefix);
-        let found = modules.iter().find_map(|module| self.by_name.remove(&full_name(module)));
-        found.ok_or_else(|| Problem::MissingTensor(full_name(modules[0])))
+        let usual = || format!("{}{ending}", self.modules(&names)[0]);
+        let name = self.find(names, ending).unwrap_or_else(usual);
+        self.require_named(&name)
+    }
+
+    /// If a module lacks this part, gives it that of the `other`.
+    pub(super) fn default_to(&mut self, names: Names, other: Names, part: &str) {
+        let ending = format!(".{part}");
+        if let (None, Some(name)) = (self.find(names, &ending), self.find(other, &ending)) {
+            let tensor = self.by_name[&format!("{}{name}", self.prefix)].clone();
+            self.put_named(&format!("{}{ending}", self.modules(&names)[0]), tensor);
+        }
     }
 
     pub(super) fn take(
@@ -85,13 +119,16 @@ impl Unused {
     }
 
     /// If the module `fused` stands in for these others, gives each of them its rows.
-    pub(super) fn split(&mut self, fused: &str, parts: &[(&str, Size)]) -> Result<(), Problem> {
-        let full_name = |module: &str| format!("{}{module}.weight", self.prefix);
-        if !parts.iter().any(|(module, _)| self.by_name.contains_key(&full_name(module)))
-            && let Some(tensor) = self.by_name.remove(&full_name(fused))
-        {
-            let pieces = tensor.split_rows(parts.iter().map(|(_, rows)| rows))?;
-            self.by_name.extend(parts.iter().map(|(module, _)| full_name(module)).zip(pieces));
+    pub(super) fn split(&mut self, fused: Names, parts: &[(Names, Size)]) -> Result<(), Problem> {
+        let Some(name) = self.find(fused, ".weight") else { return Ok(()) };
+        // Phi's fused tensor has the name of one of its parts.
+        let is_apart = |part| self.find(part, ".weight").is_some_and(|found| found != name);
+        if !parts.iter().any(|&(part, _)| is_apart(part)) {
+            let pieces =
+                self.require_named(&name)?.split_rows(parts.iter().map(|(_, rows)| rows))?;
+            for ((part, _), piece) in parts.iter().zip(pieces) {
+                self.put_named(&format!("{}.weight", self.modules(part)[0]), piece);
+            }
         }
         Ok(())
     }

@@ -87,6 +87,17 @@ impl Stored {
         Ok(pieces.collect())
     }
 
+    /// Cuts a tensor along its first dimension, into parts that share its bytes.
+    pub(crate) fn unstack(mut self, count: &Size) -> Result<Vec<Self>, Problem> {
+        let found = if self.shape.is_empty() { 0 } else { self.shape.remove(0) };
+        self.expect(found, "experts", count)?;
+        if matches!(self.encoding, Encoding::Typed(ty) if ty.block().is_none()) {
+            return Err(self.wrong_type("one that can be cut apart, as it holds several experts"));
+        }
+        let len = self.data.len() / found;
+        Ok((0..found).map(|_| Self { data: self.data.split_to(len), ..self.clone() }).collect())
+    }
+
     /// The value of a tensor that has only one.
     pub(crate) fn scalar(&self) -> Result<f32, Problem> {
         if self.shape.iter().any(|&size| size != 1) {

@@ -2,9 +2,7 @@
 
 use serde_json::Value as Json;
 use trefoil_gguf::{Metadata, Value};
-use trefoil_model::{
-    Description, Hadamard, Keys, MAX_LAYERS, ROPE_DIVISORS, Size, Sizes, family_of_gguf,
-};
+use trefoil_model::{Description, Hadamard, Keys, MAX_LAYERS, Size, family_of_gguf};
 
 use crate::assemble::stored::Stored;
 use crate::error::Problem;
@@ -29,7 +27,7 @@ const HARMLESS_PREFIXES: [&str; 8] = [
     "trefoil.tl.",
 ];
 
-/// Picks the family and reads its spec. Takes RoPE's tensor out of `tensors`, if there is one.
+/// Picks the family and reads its spec. Takes any tensors of RoPE's out of `tensors`.
 pub(super) fn read(
     metadata: &Metadata,
     claims: &Claims,
@@ -61,7 +59,7 @@ pub(super) fn read(
     if let Some(activation) = claims.missing_activation {
         own.default_to("hidden_activation", activation);
     }
-    let mut model = family.read_gguf(name, own, |sizes| take_rope_divisors(tensors, sizes))?;
+    let mut model = family.read_gguf(name, own, |name, len| take_vector(tensors, name, len))?;
     if let Some(rotation) = rotation.filter(|keys| keys.iter().next().is_some()) {
         model.read_rotation(rotation, &tensors.iter().map(|it| it.name.as_str()).collect())?;
     }
@@ -72,14 +70,13 @@ fn is_harmless(key: &str) -> bool {
     HARMLESS_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
 }
 
-fn take_rope_divisors(
+fn take_vector(
     tensors: &mut Vec<Stored>,
-    sizes: &Sizes,
+    name: &str,
+    len: &Size,
 ) -> Result<Option<Vec<f32>>, Problem> {
-    let Size { value, origin } = &sizes.head_size;
-    let pairs = Size { value: value / 2, origin: format!("half of {origin}") };
-    let index = tensors.iter().position(|tensor| tensor.name == ROPE_DIVISORS);
-    index.map(|index| tensors.remove(index).vector(&pairs)).transpose()
+    let index = tensors.iter().position(|tensor| tensor.name == name);
+    index.map(|index| tensors.remove(index).vector(len)).transpose()
 }
 
 /// Every key, with long arrays only described.

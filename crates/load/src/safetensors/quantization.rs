@@ -14,7 +14,7 @@ pub(super) fn storage(keys: &mut Keys) -> Result<Storage<'static>, SpecError> {
         "rope_traditional" | "rope_interleaved" => equals(value, 0.0),
         _ => !(key.starts_with("prism") || key.contains("hadamard")),
     })?;
-    let declared = keys.object("quantization_config")?.map(bitnet_storage).transpose()?;
+    let declared = keys.object("quantization_config")?.map(declared_storage).transpose()?;
     // The 1bitLLM checkpoints hold masters, and have keys of their own to say so.
     let is = |number| move |value: &Value| equals(value, number).then_some(());
     if keys.take_as("weight_bits", "1", is(1.0))?.is_some() {
@@ -24,7 +24,7 @@ pub(super) fn storage(keys: &mut Keys) -> Result<Storage<'static>, SpecError> {
     Ok(declared.unwrap_or(Storage::Floats))
 }
 
-fn bitnet_storage(mut keys: Keys) -> Result<Storage<'static>, SpecError> {
+fn declared_storage(mut keys: Keys) -> Result<Storage<'static>, SpecError> {
     let mut choice = |key, choices: &[&str], default: Option<&str>| {
         let found = keys.string(key)?.or(default.map(str::to_owned));
         match found.ok_or_else(|| keys.missing(key))? {
@@ -32,7 +32,10 @@ fn bitnet_storage(mut keys: Keys) -> Result<Storage<'static>, SpecError> {
             found => Err(SpecError::unsupported(&keys.full_name(key), &found, &choices.join(", "))),
         }
     };
-    choice("quant_method", &["bitnet"], None)?;
+    if choice("quant_method", &["bitnet", "mxfp4"], None)? == "mxfp4" {
+        // Only gpt-oss's experts are stored so, and their tensors' names show it.
+        return Ok(Storage::Floats);
+    }
     let class = choice("linear_class", &["bitlinear", "autobitlinear"], Some("bitlinear"))?;
     let mode = choice("quantization_mode", &["offline", "online"], Some("offline"))?;
     keys.finish(|key, value| match key {

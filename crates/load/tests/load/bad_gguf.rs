@@ -97,12 +97,11 @@ fn no_value_of_any_key_does_harm() {
 
 #[test]
 fn keys_that_change_the_output_stop_the_load() {
-    let keys: [(&str, Value); 9] = [
+    let keys: [(&str, Value); 8] = [
         ("prism.not_invented_yet", 128u32.into()),
-        ("llama.attention.sliding_window", 255u32.into()),
         ("llama.attention.causal", false.into()),
         ("llama.expert_count", 8u32.into()),
-        ("llama.logit_scale", 0.5f32.into()),
+        ("llama.rope.scaling.alpha", 0.5f32.into()),
         ("llama.pooling_type", 1u32.into()),
         ("llama.rope.scaling.attn_factor", 1.2f32.into()),
         ("llama.not_invented_yet", 0u32.into()),

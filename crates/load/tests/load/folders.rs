@@ -112,3 +112,15 @@ fn templates_and_tokens_are_found_in_each_form() {
     assert_eq!((found.template.as_deref(), found.eos, found.add_bos), (Some("D"), Some(2), false));
     assert_eq!(text(&folder.write("chat_template.jinja", "J")).template.as_deref(), Some("J"));
 }
+
+#[test]
+fn tied_weights_may_be_saved_as_the_head_alone() {
+    const TIED: &str = "random/qwen2-hf";
+    let renamed = Folder::copy(TIED)
+        .tensors(|all| entry(all, "model.embed_tokens.weight").0 = "lm_head.weight".to_owned());
+    let weights = renamed.load().unwrap().weights;
+    assert!(weights.own_head.is_none());
+    assert_eq!(expand(&weights.embedding), expand(&load_fixture(TIED).weights.embedding));
+    let untied = renamed.set("config.json", json!({"tie_word_embeddings": false}));
+    refused(untied.load(), &["model.embed_tokens.weight", "missing"]);
+}

@@ -12,7 +12,7 @@ const LLAMA: &str = "random/llama.gguf";
 
 #[test]
 fn harmless_keys_are_accepted() {
-    let keys: [(&str, Value); 12] = [
+    let keys: [(&str, Value); 16] = [
         ("general.tags", vec!["chat"].into()),
         ("general.base_model.0.name", "base".into()),
         ("quantize.imatrix.entries_count", 224i32.into()),
@@ -24,7 +24,12 @@ fn harmless_keys_are_accepted() {
         ("llama.rope.scaling.finetuned", true.into()),
         ("llama.expert_count", 0u32.into()),
         ("llama.attention.causal", true.into()),
-        ("llama.attention.sliding_window", 256u32.into()),
+        ("llama.rope.scaling.yarn_truncate", true.into()),
+        // llama.cpp reads these only for other architectures.
+        ("llama.attention.sliding_window", 16u32.into()),
+        ("llama.logit_scale", 0.5f32.into()),
+        ("llama.expert_feed_forward_length", 16u32.into()),
+        ("llama.ssm.state_size", 16u32.into()),
     ];
     let model = edited(LLAMA, |draft| {
         for (key, value) in keys {

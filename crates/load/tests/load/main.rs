@@ -2,6 +2,7 @@
 
 mod bad_folders;
 mod bad_gguf;
+mod experts;
 mod families;
 mod fixtures;
 mod folders;

@@ -70,13 +70,43 @@ fn yarn() {
 }
 
 #[test]
+fn yarn_allows_the_context_that_it_stretches_to() {
+    let short = with_config("random/yarn-hf", json!({"max_position_embeddings": 512}));
+    assert_eq!(short.unwrap().spec.context, 8 * 512);
+    let short = with_key("random/yarn.gguf", "qwen3.context_length", 512u32);
+    assert_eq!(short.unwrap().spec.context, 8 * 512);
+}
+
+#[test]
+fn each_key_for_yarns_magnitude_means_what_its_writer_meant() {
+    let usual = 1.0 + 0.1 * 8f64.ln();
+    let folder = |key: &str| {
+        let mut scaling = json!({"type": "yarn", "factor": 8});
+        scaling[key] = json!(0.5);
+        with_config("random/qwen2-hf", json!({ "rope_scaling": scaling }))
+    };
+    let gguf = |key| with_key("random/yarn.gguf", &format!("qwen3.rope.scaling.{key}"), 0.5f32);
+    for (model, expected) in [
+        (folder("attention_factor"), 0.5),
+        (folder("attn_factor"), usual),
+        (folder("mscale"), usual),
+        (gguf("yarn_attn_factor"), 0.5),
+        (gguf("attn_factor"), 0.5 * usual),
+    ] {
+        assert!((model.unwrap().spec.ropes[0].magnitude - expected).abs() < 1e-12, "{expected}");
+    }
+}
+
+#[test]
 fn other_scalings_are_refused() {
     let scaled = |scaling| with_config("random/qwen2-hf", json!({ "rope_scaling": scaling }));
     refused(scaled(json!({"type": "dynamic", "factor": 2})), &["dynamic", "yarn"]);
     refused(scaled(json!({"type": "linear"})), &["rope_scaling.factor", "missing"]);
-    refused(scaled(json!({"type": "yarn", "factor": 2, "mscale": 3})), &["rope_scaling.mscale"]);
+    refused(scaled(json!({"type": "yarn", "factor": 2, "alpha": 3})), &["rope_scaling.alpha"]);
+    refused(scaled(json!({"type": "longrope", "short_factor": [1]})), &["short_factor", "8"]);
     let yarn = "random/yarn.gguf";
-    refused(with_key(yarn, "qwen3.rope.scaling.type", "longrope"), &["longrope", "yarn"]);
+    refused(with_key(yarn, "qwen3.rope.scaling.type", "dynamic"), &["dynamic", "yarn"]);
+    refused(with_key(yarn, "qwen3.rope.scaling.type", "longrope"), &["rope_factors_long"]);
     refused(with_key(yarn, "qwen3.rope.freq_base", f32::NAN), &["freq_base", "NaN"]);
 
     let divided = |divisors: &[f32]| {

@@ -21,7 +21,7 @@ pub(super) const BITNET: Family = Family {
     architecture: WITH_SILU,
     gguf_names: &[WITH_SQUARED_RELU, "bitnet-25", WITH_SILU],
     model_types: &["bitnet"],
-    extra_norms: &[Role::AttentionSubNorm, Role::FfnSubNorm],
+    extras: &[Role::AttentionSubNorm, Role::FfnSubNorm],
     to_gguf,
     from_config,
     ..Family::PLAIN

@@ -8,15 +8,15 @@ use crate::error::SpecError;
 use crate::family::{Family, Wrapper};
 use crate::formats::config::ConfigReader;
 use crate::formats::gguf::GgufReader;
-use crate::formats::pattern::{all_but_every, as_flag, each_layer};
+use crate::formats::pattern::{all_but_every, layers_of_kind, sliding_layers};
 use crate::formats::write::GgufWriter;
-use crate::keys::{Keys, equals};
+use crate::keys::Keys;
 use crate::rope::{DEFAULT_BASE, Rope, RopeScaling};
 use crate::spec::{Attention, ModelSpec};
 use crate::tensors::{Names, Role};
 
 /// Unless a key says otherwise, every sixth layer has full attention.
-const PERIOD: usize = 6;
+pub(super) const PERIOD: usize = 6;
 /// The layers of the 27B, the one model whose score scale does not follow from its head size.
 const LAYERS_OF_27B: usize = 62;
 
@@ -25,7 +25,7 @@ pub(super) const GEMMA3: Family = Family {
     gguf_names: &["gemma3"],
     model_types: &["gemma3_text"],
     activation: Activation::GeluTanh,
-    extra_norms: &[Role::QueryNorm, Role::KeyNorm, Role::PostAttentionNorm, Role::PostFfnNorm],
+    extras: &[Role::QueryNorm, Role::KeyNorm, Role::PostAttentionNorm, Role::PostFfnNorm],
     from_gguf,
     to_gguf,
     from_config,
@@ -42,11 +42,7 @@ pub(super) const GEMMA3: Family = Family {
         ("query_pre_attn_scalar", 256.0),
         ("sliding_window", 4096.0),
     ],
-    unimplemented: &[
-        ("attn_logit_softcapping", None),
-        ("final_logit_softcapping", None),
-        ("use_bidirectional_attention", Some(0.0)),
-    ],
+    unimplemented: &[("attn_logit_softcapping", None), ("use_bidirectional_attention", Some(0.0))],
     renamed: &[(
         Role::FfnNorm,
         Names { gguf: "ffn_norm", safetensors: &["pre_feedforward_layernorm"] },
@@ -75,12 +71,14 @@ fn adjust(mut spec: ModelSpec, score_scale: f32, sliding: Option<Sliding>) -> Mo
     spec.attentions_mut().for_each(|attention| attention.score_scale = score_scale);
     if let Some(Sliding { window, rope, layers }) = sliding {
         spec.ropes.push(rope);
-        for (attention, _) in spec.attentions_mut().zip(layers).filter(|&(_, slides)| slides) {
-            attention.window = Some(window);
-            attention.rope = 1;
-        }
+        spec.slide(&layers, window, 1);
     }
     spec
+}
+
+/// Both formats have this key.
+pub(super) fn logit_cap(keys: &mut Keys) -> Result<Option<f32>, SpecError> {
+    Ok(keys.positive_or_zero("final_logit_softcapping")?.map(|cap| cap as f32))
 }
 
 fn from_config(config: &mut ConfigReader) -> Result<ModelSpec, SpecError> {
@@ -95,14 +93,7 @@ fn from_config(config: &mut ConfigReader) -> Result<ModelSpec, SpecError> {
 
     let count = config.sizes.layers.value;
     let period = keys.count("sliding_window_pattern")?.unwrap_or(PERIOD);
-    let wanted = format!("a list of {count}, each sliding_attention or full_attention");
-    let listed = keys.take_as("layer_types", &wanted, |value| {
-        each_layer(value, count, |kind| match kind.as_str()? {
-            "sliding_attention" => Some(true),
-            "full_attention" | "attention" => Some(false),
-            _ => None,
-        })
-    })?;
+    let listed = layers_of_kind(keys, "sliding_attention", count)?;
     let layers = listed.unwrap_or_else(|| all_but_every(period, count));
     let window = keys.count("sliding_window")?;
     let score_scalar = keys.require("query_pre_attn_scalar", Keys::positive)? as f32;
@@ -114,27 +105,21 @@ fn from_config(config: &mut ConfigReader) -> Result<ModelSpec, SpecError> {
         }
         None => return Err(config.keys.unusable("sliding_window", &Value::Null, "a number")),
     };
-    let spec = config.spec("hidden_activation", config.rope(full_base, full_rope)?)?;
+    let mut spec = config.spec("hidden_activation", config.rope(full_base, full_rope)?)?;
+    spec.logit_cap = logit_cap(&mut config.keys)?;
     Ok(adjust(spec, Attention::scale_for(score_scalar), sliding))
 }
 
 fn from_gguf(gguf: &mut GgufReader) -> Result<ModelSpec, SpecError> {
-    let spec = gguf.plain_spec()?;
+    let mut spec = gguf.plain_spec()?;
+    spec.logit_cap = logit_cap(&mut gguf.keys)?;
     // RoPE scaling is for the full layers alone.
     let rope = gguf.rope("rope.freq_base_swa", RopeScaling::None)?;
     let count = spec.layers.len();
-    let wanted = format!("a period, or a list of {count} flags");
-    let listed =
-        gguf.keys.take_as("attention.sliding_window_pattern", &wanted, |value| {
-            match value.as_u64() {
-                Some(period) => Some(all_but_every(period.try_into().ok()?, count)),
-                None => each_layer(value, count, as_flag),
-            }
-        })?;
+    let listed = sliding_layers(&mut gguf.keys, count)?;
     let layers = listed.unwrap_or_else(|| all_but_every(PERIOD, count));
     let window = gguf.keys.count_or_zero("attention.sliding_window")?;
-    let is_unset = gguf.keys.peek("attention.scale").is_some_and(|scale| equals(scale, 0.0));
-    let score_scale = if is_unset { None } else { gguf.keys.positive("attention.scale")? };
+    let score_scale = gguf.keys.positive_or_zero("attention.scale")?;
     gguf.take_head_sizes(&[
         "attention.key_length_swa",
         "attention.value_length_swa",
@@ -145,9 +130,9 @@ fn from_gguf(gguf: &mut GgufReader) -> Result<ModelSpec, SpecError> {
 }
 
 fn to_gguf(spec: &ModelSpec, gguf: &mut GgufWriter) {
-    if let Some(attention) = spec.attentions().find(|attention| attention.window.is_some()) {
-        let rope = &spec.ropes[attention.rope];
-        gguf.set("attention.sliding_window", (attention.window.unwrap_or(0) as u32).into());
+    if let Some(window) = spec.attentions().find_map(|attention| attention.window) {
+        let rope = &spec.ropes[1];
+        gguf.set_size("attention.sliding_window", window);
         gguf.set("rope.freq_base_swa", (rope.base as f32).into());
         if rope.scaling != RopeScaling::None {
             gguf.lacks = Some("RoPE scaling in the sliding layers");

@@ -29,7 +29,7 @@ fn from_config(config: &mut ConfigReader) -> Result<ModelSpec, SpecError> {
 /// `llama` has no window, so the file is right only for sequences that fit in one.
 fn to_gguf(spec: &ModelSpec, gguf: &mut GgufWriter) {
     if let Some(window) = spec.first_parts().0.window.filter(|&window| window < spec.context) {
-        gguf.set("context_length", (window as u32).into());
+        gguf.set_size("context_length", window);
         gguf.notes.push(format!(
             "GGUF's llama has no sliding window, so the file's context is that window, {window} \
              tokens. The folder runs with {}.",

@@ -2,10 +2,20 @@
 
 mod bitnet;
 mod gemma;
+mod gemma4;
+mod gpt_oss;
+mod granite;
+mod lfm2;
 mod llama;
+mod maple;
+mod minicpm;
 mod mistral;
+mod mistral3;
+mod phi3;
 mod qwen;
 mod qwen35;
+mod qwen_moe;
+mod smollm3;
 
 use crate::error::SpecError;
 use crate::family::Family;
@@ -14,11 +24,24 @@ use crate::keys::Keys;
 const FAMILIES: &[&Family] = &[
     &bitnet::BITNET,
     &gemma::GEMMA3,
+    &gemma4::GEMMA4,
+    &gemma4::GEMMA4_UNIFIED,
+    &gpt_oss::GPT_OSS,
+    &granite::GRANITE,
+    &lfm2::LFM2,
+    &lfm2::LFM2_MOE,
     &llama::LLAMA,
+    &maple::MAPLE,
+    &minicpm::MINICPM,
     &mistral::MISTRAL,
+    &mistral3::MISTRAL3,
+    &phi3::PHI3,
     &qwen::QWEN2,
     &qwen::QWEN3,
     &qwen35::QWEN35,
+    &qwen_moe::QWEN3_MOE,
+    &qwen_moe::QWEN35_MOE,
+    &smollm3::SMOLLM3,
 ];
 
 /// The family that a GGUF file's `general.architecture` names, with that name.

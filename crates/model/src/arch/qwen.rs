@@ -25,7 +25,7 @@ pub(super) const QWEN3: Family = Family {
     architecture: "qwen3",
     gguf_names: &["qwen3"],
     model_types: &["qwen3"],
-    extra_norms: &[Role::QueryNorm, Role::KeyNorm],
+    extras: &[Role::QueryNorm, Role::KeyNorm],
     may_be_rotated: true,
     from_config: |config| {
         config.read_attention_bias()?;

@@ -9,7 +9,7 @@ use crate::error::SpecError;
 use crate::family::{Family, Wrapper};
 use crate::formats::config::ConfigReader;
 use crate::formats::gguf::GgufReader;
-use crate::formats::pattern::{all_but_every, as_flag, each_layer};
+use crate::formats::pattern::{all_but_every, as_flag, each_layer, layers_of_kind};
 use crate::formats::sizes::Size;
 use crate::formats::write::GgufWriter;
 use crate::keys::{Keys, equals};
@@ -23,11 +23,12 @@ pub(super) const QWEN35: Family = Family {
     architecture: "qwen35",
     gguf_names: &["qwen35"],
     model_types: &["qwen3_5_text"],
-    extra_norms: &[Role::QueryNorm, Role::KeyNorm],
+    extras: &[Role::QueryNorm, Role::KeyNorm],
     renamed: &[(
         Role::FfnNorm,
         Names { gguf: "post_attention_norm", safetensors: &["post_attention_layernorm"] },
     )],
+    has_partial_rope: true,
     may_be_rotated: true,
     from_gguf,
     to_gguf,
@@ -49,16 +50,18 @@ pub(super) const QWEN35: Family = Family {
         ("linear_num_value_heads", 32.0),
     ],
     stores_gains_minus_one: true,
-    wrapper: Some(Wrapper {
-        model_type: "qwen3_5",
-        // Some fine-tuning tools save a model with its prefix three times over.
-        prefixes: &[
-            ("model.language_model.language_model.language_model.", "model."),
-            ("model.language_model.", "model."),
-        ],
-        skipped: &["visual.", "language_model.visual.", "mtp."],
-    }),
+    wrapper: Some(WRAPPER),
     ..Family::PLAIN
+};
+
+pub(super) const WRAPPER: Wrapper = Wrapper {
+    model_type: "qwen3_5",
+    // Some fine-tuning tools save a model with its prefix three times over.
+    prefixes: &[
+        ("model.language_model.language_model.language_model.", "model."),
+        ("model.language_model.", "model."),
+    ],
+    skipped: &["visual.", "language_model.visual.", "mtp."],
 };
 
 /// Turns a plain spec into Qwen3.5's. `recurrent` has a flag for each layer.
@@ -66,13 +69,10 @@ fn adjust(mut spec: ModelSpec, net: DeltaNet, recurrent: &[bool]) -> Result<Mode
     spec.attentions_mut().for_each(|attention| attention.is_gated = true);
     for (layer, _) in spec.layers.iter_mut().zip(recurrent).filter(|&(_, &recurs)| recurs) {
         layer.mixer = Mixer::DeltaNet(net);
-        layer.extra_norms = &[];
-    }
-    if spec.attentions().next().is_none() {
-        return Err(SpecError::Inconsistent("none of its layers has attention".to_owned()));
+        layer.extras = &[];
     }
     // transformers would give the convolution another activation too.
-    if spec.first_parts().1.activation != Activation::Silu {
+    if spec.layers[0].gated_ffn().activation != Activation::Silu {
         return Err(SpecError::Inconsistent("its activation must be silu".to_owned()));
     }
     Ok(spec)
@@ -87,19 +87,16 @@ fn take_value_size(keys: &mut Keys, key: &str, size: usize, origin: &str) -> Res
 fn from_config(config: &mut ConfigReader) -> Result<ModelSpec, SpecError> {
     config.read_attention_bias()?;
     let mut rope_objects = config.rope_objects()?;
+    config.read_partial_rope(&mut rope_objects)?;
     let ConfigReader { keys, sizes, .. } = config;
     let is_silu = |name: &Value| (name == "silu" || name == "swish").then_some(());
     keys.take_as("output_gate_type", "silu or swish", is_silu)?;
 
-    let mut share = keys.require("partial_rotary_factor", Keys::positive)?;
     for keys in rope_objects.iter_mut().flatten() {
-        share = keys.positive("partial_rotary_factor")?.unwrap_or(share);
         // These share the pairs among an image's axes. Text has one position on all of them.
         keys.take("mrope_section");
         keys.take("mrope_interleaved");
     }
-    let origin = format!("{} x partial_rotary_factor", sizes.head_size.origin);
-    sizes.limit_rope(Size { value: (sizes.head_size.value as f64 * share) as usize, origin })?;
 
     let net_sizes = sizes.delta_net.insert(DeltaNetSizes {
         key_heads: keys.require("linear_num_key_heads", Size::read)?,
@@ -112,25 +109,13 @@ fn from_config(config: &mut ConfigReader) -> Result<ModelSpec, SpecError> {
 
     let count = sizes.layers.value;
     let period = keys.count("full_attention_interval")?.unwrap_or(PERIOD);
-    let wanted = format!("a list of {count}, each linear_attention or full_attention");
-    let listed = keys.take_as("layer_types", &wanted, |value| {
-        each_layer(value, count, |kind| match kind.as_str()? {
-            "linear_attention" => Some(true),
-            "full_attention" => Some(false),
-            _ => None,
-        })
-    })?;
+    let listed = layers_of_kind(keys, "linear_attention", count)?;
     let recurrent = listed.unwrap_or_else(|| all_but_every(period, count));
     adjust(config.plain_spec_with(rope_objects)?, net, &recurrent)
 }
 
 fn from_gguf(gguf: &mut GgufReader) -> Result<ModelSpec, SpecError> {
     let GgufReader { keys, sizes, .. } = gguf;
-    if let Some(rope_size) = Size::read(keys, "rope.dimension_count")? {
-        sizes.limit_rope(rope_size)?;
-    }
-    keys.take("rope.dimension_sections");
-
     let net_sizes = sizes.delta_net.insert(DeltaNetSizes {
         key_heads: keys.require("ssm.group_count", Size::read)?,
         value_heads: keys.require("ssm.time_step_rank", Size::read)?,
@@ -178,7 +163,7 @@ fn to_gguf(spec: &ModelSpec, gguf: &mut GgufWriter) {
         ("ssm.inner_size", net.value_width()),
     ];
     for (key, size) in sizes {
-        gguf.set(key, (size as u32).into());
+        gguf.set_size(key, size);
     }
     let recurrent: Vec<_> = spec.layers.iter().map(|layer| layer.delta_net().is_some()).collect();
     match recurrent == all_but_every(PERIOD, recurrent.len()) {

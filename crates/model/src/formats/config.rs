@@ -1,13 +1,15 @@
 //! The keys of `config.json` that transformers reads for every family.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use trefoil_kernels::RopePairing;
 
+use super::pattern::each_layer;
 use super::plain::{Blueprint, window_is_open};
-use super::sizes::{SizeKeys, Sizes};
+use super::sizes::{Size, SizeKeys, Sizes};
 use crate::error::SpecError;
+use crate::experts::{ExpertKeys, Experts};
 use crate::keys::{Keys, all_strings, equals};
-use crate::rope::{DEFAULT_BASE, Rope, RopeScaling, Yarn};
+use crate::rope::{DEFAULT_BASE, LongRope, Rope, RopeScaling, Yarn};
 use crate::spec::ModelSpec;
 use crate::tensors::{OptionalTensors, Presence};
 
@@ -15,6 +17,7 @@ const SIZE_KEYS: SizeKeys = SizeKeys {
     layers: "num_hidden_layers",
     width: "hidden_size",
     ffn_width: "intermediate_size",
+    expert_width: ExpertKeys::CONFIG.width,
     heads: "num_attention_heads",
     kv_heads: "num_key_value_heads",
     head_size: "head_dim",
@@ -55,6 +58,8 @@ impl ConfigReader {
             qkv_bias: Presence::Absent,
             output_bias: Presence::Absent,
             ffn_bias: Presence::Absent,
+            expert_bias: Presence::Absent,
+            full_value: Presence::Required,
             head: match keys.flag("tie_word_embeddings")? {
                 Some(false) => Presence::Required,
                 _ => Presence::Optional,
@@ -112,7 +117,7 @@ impl ConfigReader {
         for mut keys in objects.into_iter().flatten() {
             base = keys.positive("rope_theta")?.unwrap_or(base);
             let original_context = keys.count(ORIGINAL_CONTEXT)?.unwrap_or(self.sizes.context);
-            match rope_scaling(keys, original_context)? {
+            match rope_scaling(keys, original_context, &self.sizes)? {
                 RopeScaling::None => {}
                 found if scaling == RopeScaling::None || scaling == found => scaling = found,
                 _ => {
@@ -121,7 +126,26 @@ impl ConfigReader {
                 }
             }
         }
-        Rope::new(RopePairing::HalfSplit, base, scaling, self.sizes.rope_size)
+        Rope::new(RopePairing::HalfSplit, base, scaling, self.sizes.rope_size.value)
+    }
+
+    /// Takes `partial_rotary_factor`, wherever it stands: the share of a head that RoPE turns.
+    pub(crate) fn read_partial_rope(
+        &mut self,
+        objects: &mut [Option<Keys>; 2],
+    ) -> Result<(), SpecError> {
+        let mut share = self.keys.positive("partial_rotary_factor")?.unwrap_or(1.0);
+        for keys in objects.iter_mut().flatten() {
+            share = keys.positive("partial_rotary_factor")?.unwrap_or(share);
+        }
+        let Size { value, origin } = &self.sizes.head_size;
+        let origin = format!("{origin} x partial_rotary_factor");
+        self.sizes.limit_rope(Size { value: (*value as f64 * share) as usize, origin })
+    }
+
+    /// Takes the usual keys of experts.
+    pub(crate) fn experts(&mut self) -> Result<Experts, SpecError> {
+        ExpertKeys::CONFIG.read(&mut self.keys, &mut self.sizes, self.blueprint.activation)
     }
 
     /// Takes the key that gives all four of attention's projections a bias.
@@ -162,7 +186,11 @@ impl ConfigReader {
     }
 }
 
-fn rope_scaling(mut keys: Keys, original_context: usize) -> Result<RopeScaling, SpecError> {
+fn rope_scaling(
+    mut keys: Keys,
+    original_context: usize,
+    sizes: &Sizes,
+) -> Result<RopeScaling, SpecError> {
     let kind = keys.string("rope_type")?.or(keys.string("type")?);
     let scaling = match kind.as_deref() {
         None | Some("default") => RopeScaling::None,
@@ -173,21 +201,66 @@ fn rope_scaling(mut keys: Keys, original_context: usize) -> Result<RopeScaling, 
             high_turns: keys.require("high_freq_factor", Keys::positive)?,
             original_context,
         },
-        Some("yarn") => RopeScaling::Yarn(Yarn {
-            factor: keys.require("factor", Keys::positive)?,
-            original_context,
-            beta_fast: keys.positive("beta_fast")?.unwrap_or(Yarn::BETA_FAST),
-            beta_slow: keys.positive("beta_slow")?.unwrap_or(Yarn::BETA_SLOW),
-            attention_factor: keys.positive("attention_factor")?,
-        }),
+        Some("yarn") => RopeScaling::Yarn(yarn(&mut keys, original_context)?),
+        Some("longrope" | "su") => {
+            RopeScaling::Long(long_rope(&mut keys, original_context, sizes)?)
+        }
+        Some("proportional") => {
+            // The other pairs stand still. This is how GGUF says so.
+            let share = keys.positive("partial_rotary_factor")?.unwrap_or(1.0);
+            let pairs = sizes.rope_size.value / 2;
+            let turning = (share * pairs as f64) as usize;
+            RopeScaling::Divisors(
+                (0..pairs).map(|i| if i < turning { 1.0 } else { 1e30 }).collect(),
+            )
+        }
         Some(other) => {
-            let supported = "default, linear, llama3, yarn";
+            let supported = "default, linear, llama3, yarn, longrope, proportional";
             return Err(SpecError::unsupported("the RoPE type", other, supported));
         }
     };
     keys.finish(|key, value| match key {
         "factor" | "partial_rotary_factor" | "truncate" => equals(value, 1.0),
-        _ => key == "finetuned",
+        // transformers reads none of these.
+        _ => ["finetuned", "attn_factor", "max_position_embeddings"].contains(&key),
     })?;
     Ok(scaling)
+}
+
+fn yarn(keys: &mut Keys, original_context: usize) -> Result<Yarn, SpecError> {
+    let factor = keys.require("factor", Keys::positive)?;
+    let mscales = keys.positive_or_zero("mscale")?.zip(keys.positive_or_zero("mscale_all_dim")?);
+    let ratio = mscales
+        .map(|(own, all)| Yarn::magnitude_for(factor, own) / Yarn::magnitude_for(factor, all));
+    Ok(Yarn {
+        factor,
+        original_context,
+        beta_fast: keys.positive("beta_fast")?.unwrap_or(Yarn::BETA_FAST),
+        beta_slow: keys.positive("beta_slow")?.unwrap_or(Yarn::BETA_SLOW),
+        attention_factor: keys.positive("attention_factor")?.or(ratio),
+        truncates: keys.flag("truncate")?.unwrap_or(true),
+        mistaken_factor: None,
+    })
+}
+
+fn long_rope(
+    keys: &mut Keys,
+    original_context: usize,
+    sizes: &Sizes,
+) -> Result<LongRope, SpecError> {
+    let pairs = sizes.rope_size.value / 2;
+    let wanted = format!("a list of {pairs} numbers, half of {}", sizes.rope_size.origin);
+    let number = |it: &Value| Some(it.as_f64()? as f32).filter(|number| number.is_finite());
+    let mut list = |key| {
+        let found = keys.take_as(key, &wanted, |list| each_layer(list, pairs, number))?;
+        found.ok_or_else(|| keys.missing(key))
+    };
+    let divisors = [list("short_factor")?, list("long_factor")?];
+    let original = original_context.max(2) as f64;
+    let factor = keys.positive("factor")?.unwrap_or(sizes.context as f64 / original);
+    let usual = libm::sqrt(1.0 + libm::log(factor.max(1.0)) / libm::log(original));
+    // GGUF keeps it in an f32, and both formats are to give the same bits.
+    let magnitude = keys.positive("attention_factor")?.unwrap_or(usual);
+    let magnitude = f64::from(magnitude as f32);
+    Ok(LongRope { divisors, original_context, magnitude, is_long: false })
 }

@@ -3,18 +3,21 @@
 use serde_json::Value;
 use trefoil_kernels::RopePairing;
 
-use super::plain::{Blueprint, window_is_open};
+use super::plain::Blueprint;
 use super::sizes::{Size, SizeKeys, Sizes};
 use crate::error::SpecError;
+use crate::experts::{ExpertKeys, Experts};
+use crate::family::Family;
 use crate::keys::{Keys, equals};
-use crate::rope::{DEFAULT_BASE, Rope, RopeScaling, Yarn};
+use crate::rope::{DEFAULT_BASE, LongRope, Rope, RopeScaling, Yarn};
 use crate::spec::ModelSpec;
-use crate::tensors::{OptionalTensors, Presence, ROPE_DIVISORS};
+use crate::tensors::{LONG_ROPE_DIVISORS, OptionalTensors, Presence, ROPE_DIVISORS};
 
 const SIZE_KEYS: SizeKeys = SizeKeys {
     layers: "block_count",
     width: "embedding_length",
     ffn_width: "feed_forward_length",
+    expert_width: ExpertKeys::GGUF.width,
     heads: "attention.head_count",
     kv_heads: "attention.head_count_kv",
     head_size: "attention.key_length",
@@ -22,28 +25,53 @@ const SIZE_KEYS: SizeKeys = SizeKeys {
     norm_epsilon: "attention.layer_norm_rms_epsilon",
 };
 
-/// Keys of features that we lack, with a value at which each does nothing.
-const NEUTRAL: [(&str, f64); 20] = [
+pub(crate) const ORIGINAL_CONTEXT: &str = "rope.scaling.original_context_length";
+
+/// Keys that llama.cpp reads for every architecture, of features that we lack. With each is a value
+/// at which it does nothing.
+const NEUTRAL: [(&str, f64); 13] = [
     ("expert_count", 0.0),
     ("expert_used_count", 0.0),
     ("expert_group_count", 0.0),
+    ("expert_group_count", 1.0),
     ("expert_group_used_count", 0.0),
+    ("expert_group_used_count", 1.0),
     ("nextn_predict_layers", 0.0),
     ("pooling_type", 0.0),
-    ("use_parallel_residual", 0.0),
-    ("logit_scale", 1.0),
-    ("embedding_scale", 1.0),
-    ("residual_scale", 1.0),
-    ("attn_logit_softcapping", 0.0),
-    ("final_logit_softcapping", 0.0),
     ("attention.causal", 1.0),
-    ("attention.max_alibi_bias", 0.0),
-    ("attention.clamp_kqv", 0.0),
-    ("attention.scale", 0.0),
+    ("rope.scaling.alpha", 0.0),
     ("rope.scaling.attn_factor", 1.0),
-    ("rope.scaling.yarn_log_multiplier", 0.0),
     ("rope.scaling.yarn_ext_factor", 1.0),
     ("rope.scaling.yarn_ext_factor", -1.0),
+];
+
+/// The starts of keys that llama.cpp reads only for some architectures, whose families take them.
+/// Converters leave them in others' files too, where they mean nothing.
+const OF_OTHER_FAMILIES: [&str; 24] = [
+    "attention.clamp_kqv",
+    "attention.layer_norm_epsilon",
+    "attention.max_alibi_bias",
+    "attention.rope_pattern",
+    "attention.scale",
+    "attention.sliding_window",
+    "attention.temperature_",
+    "attn_logit_softcapping",
+    "embedding_scale",
+    "expert_feed_forward_length",
+    "expert_gating_func",
+    "expert_shared_",
+    "expert_weights_",
+    "final_logit_softcapping",
+    "full_attention_interval",
+    "leading_dense_block_count",
+    "logit_scale",
+    "residual_scale",
+    "rope.dimension_sections",
+    "rope.freq_base_swa",
+    "rope.scaling.finetuned",
+    "rope.scaling.yarn_",
+    "ssm.",
+    "use_parallel_residual",
 ];
 
 /// The keys that start with the architecture's name, part of the way through being read.
@@ -54,26 +82,44 @@ pub(crate) struct GgufReader {
     pub(crate) keys: Keys,
     pub(crate) sizes: Sizes,
     pub(crate) optional: OptionalTensors,
-    pub(crate) rope_divisors: Option<Vec<f32>>,
+    /// The tensors that [`Self::ROPE_TENSORS`] names.
+    pub(crate) rope_tensors: [Option<Vec<f32>>; 3],
 }
 
 impl GgufReader {
+    pub(crate) const ROPE_TENSORS: [&str; 3] =
+        [ROPE_DIVISORS, LONG_ROPE_DIVISORS[0], LONG_ROPE_DIVISORS[1]];
+
     pub(crate) fn new(
+        family: &Family,
         blueprint: Blueprint,
         mut keys: Keys,
-        pairing: RopePairing,
     ) -> Result<Self, SpecError> {
-        let sizes = Sizes::read(&mut keys, &SIZE_KEYS)?;
+        let mut sizes = Sizes::read(&mut keys, &SIZE_KEYS)?;
+        if family.has_partial_rope
+            && let Some(size) = Size::read(&mut keys, "rope.dimension_count")?
+        {
+            sizes.limit_rope(size)?;
+        }
         // GGUF has no keys for these: the tensors are there or not.
         let optional = OptionalTensors {
             qkv_bias: Presence::Optional,
             output_bias: Presence::Optional,
             ffn_bias: Presence::Optional,
+            expert_bias: Presence::Absent,
+            full_value: Presence::Required,
             head: Presence::Optional,
         };
-        let mut reader = Self { blueprint, pairing, keys, sizes, optional, rope_divisors: None };
+        let pairing = family.gguf_pairing;
+        let rope_tensors = Default::default();
+        let mut reader = Self { blueprint, pairing, keys, sizes, optional, rope_tensors };
         reader.take_head_sizes(&["attention.value_length"])?;
         Ok(reader)
+    }
+
+    /// Takes the keys of experts.
+    pub(crate) fn experts(&mut self) -> Result<Experts, SpecError> {
+        ExpertKeys::GGUF.read(&mut self.keys, &mut self.sizes, self.blueprint.activation)
     }
 
     /// Takes keys that we support only where they repeat the head size.
@@ -91,16 +137,7 @@ impl GgufReader {
     pub(crate) fn plain_spec(&mut self) -> Result<ModelSpec, SpecError> {
         self.take_head_sizes(&["rope.dimension_count"])?;
         self.blueprint.read_activation(&mut self.keys, "hidden_activation")?;
-        let scaling = match (rope_scaling(&mut self.keys, &self.sizes)?, self.rope_divisors.take())
-        {
-            (scaling, None) => scaling,
-            (RopeScaling::None, Some(divisors)) => RopeScaling::Divisors(divisors),
-            (_, Some(_)) => {
-                return Err(SpecError::Inconsistent(format!(
-                    "tensor {ROPE_DIVISORS:?} cannot be combined with another RoPE scaling"
-                )));
-            }
-        };
+        let scaling = self.rope_scaling()?;
         let rope = self.rope("rope.freq_base", scaling)?;
         Ok(self.blueprint.spec(&self.sizes, rope))
     }
@@ -108,7 +145,51 @@ impl GgufReader {
     /// Takes a RoPE's base.
     pub(crate) fn rope(&mut self, base_key: &str, scaling: RopeScaling) -> Result<Rope, SpecError> {
         let base = self.keys.positive(base_key)?.unwrap_or(DEFAULT_BASE);
-        Rope::new(self.pairing, base, scaling, self.sizes.rope_size)
+        Rope::new(self.pairing, base, scaling, self.sizes.rope_size.value)
+    }
+
+    fn rope_scaling(&mut self) -> Result<RopeScaling, SpecError> {
+        const KIND: &str = "rope.scaling.type";
+        let Self { keys, sizes, .. } = self;
+        // As in llama.cpp, a factor without a type is linear, and a factor of 0 is none.
+        let mut factor_in = |key| {
+            keys.take_as(key, "a finite number of at least 0", |value| {
+                value.as_f64().filter(|&factor| factor >= 0.0)
+            })
+        };
+        let factor = factor_in("rope.scaling.factor")?.or(factor_in("rope.scale_linear")?);
+        let factor = factor.filter(|&factor| factor != 0.0).unwrap_or(1.0);
+        let original_context = keys.count(ORIGINAL_CONTEXT)?.unwrap_or(sizes.context);
+        let kind = keys.string(KIND)?;
+        let scaling = match kind.as_deref() {
+            Some("none" | "longrope") => RopeScaling::None,
+            Some("linear") | None => RopeScaling::linear(factor),
+            Some("yarn") => RopeScaling::Yarn(yarn(keys, factor, original_context)?),
+            Some(other) => {
+                let supported = "none, linear, yarn, longrope";
+                return Err(SpecError::unsupported(&keys.full_name(KIND), other, supported));
+            }
+        };
+        let is_long = kind.as_deref() == Some("longrope");
+        match (scaling, std::mem::take(&mut self.rope_tensors)) {
+            (scaling, [None, None, None]) if !is_long => Ok(scaling),
+            (RopeScaling::None, [Some(divisors), None, None]) => {
+                Ok(RopeScaling::Divisors(divisors))
+            }
+            (RopeScaling::None, [None, Some(short), Some(long)]) => {
+                let magnitude = keys.positive("rope.scaling.attn_factor")?.unwrap_or(1.0);
+                let magnitude = f64::from(magnitude as f32);
+                let divisors = [short, long];
+                let is_long = false;
+                Ok(RopeScaling::Long(LongRope { divisors, original_context, magnitude, is_long }))
+            }
+            (_, [Some(_), ..]) => Err(SpecError::Inconsistent(format!(
+                "tensor {ROPE_DIVISORS:?} cannot be combined with another RoPE scaling"
+            ))),
+            _ => Err(SpecError::Inconsistent(format!(
+                "longrope needs the tensors {LONG_ROPE_DIVISORS:?}, and no other RoPE scaling"
+            ))),
+        }
     }
 
     /// Refuses any key that is left, unless it is known to change nothing.
@@ -118,42 +199,27 @@ impl GgufReader {
 }
 
 fn is_harmless(key: &str, value: &Value, sizes: &Sizes) -> bool {
+    let neutral = || NEUTRAL.iter().filter(|(name, _)| *name == key);
     match key {
-        "attention.sliding_window" => window_is_open(value, sizes.context),
         "embedding_length_out" => equals(value, sizes.width.value as f64),
         "tensor_data_layout" => value == "Meta AI original pth" || value == "reference",
-        // The second is for layer norms, which these architectures do not have.
-        "rope.scaling.finetuned" | "attention.layer_norm_epsilon" => true,
-        _ => NEUTRAL.iter().any(|&(name, neutral)| name == key && equals(value, neutral)),
+        _ if neutral().next().is_some() => neutral().any(|&(_, neutral)| equals(value, neutral)),
+        _ => OF_OTHER_FAMILIES.iter().any(|start| key.starts_with(start)),
     }
 }
 
-fn rope_scaling(keys: &mut Keys, sizes: &Sizes) -> Result<RopeScaling, SpecError> {
-    const KIND: &str = "rope.scaling.type";
-    // As in llama.cpp, a factor without a type is linear, and a factor of 0 is none.
-    let mut factor_in = |key| {
-        keys.take_as(key, "a finite number of at least 0", |value| {
-            value.as_f64().filter(|&factor| factor >= 0.0)
-        })
+fn yarn(keys: &mut Keys, factor: f64, original_context: usize) -> Result<Yarn, SpecError> {
+    let yarn = Yarn {
+        factor,
+        original_context,
+        beta_fast: keys.positive("rope.scaling.yarn_beta_fast")?.unwrap_or(Yarn::BETA_FAST),
+        beta_slow: keys.positive("rope.scaling.yarn_beta_slow")?.unwrap_or(Yarn::BETA_SLOW),
+        attention_factor: keys.positive("rope.scaling.yarn_attn_factor")?,
+        truncates: keys.flag("rope.scaling.yarn_truncate")?.unwrap_or(true),
+        mistaken_factor: None,
     };
-    let factor = factor_in("rope.scaling.factor")?.or(factor_in("rope.scale_linear")?);
-    let factor = factor.filter(|&factor| factor != 0.0).unwrap_or(1.0);
-    let original_context = keys.count("rope.scaling.original_context_length")?;
-    Ok(match keys.string(KIND)?.as_deref() {
-        Some("none") => RopeScaling::None,
-        Some("linear") | None => RopeScaling::linear(factor),
-        Some("yarn") => RopeScaling::Yarn(
-            Yarn {
-                factor,
-                original_context: original_context.unwrap_or(sizes.context),
-                beta_fast: keys.positive("rope.scaling.yarn_beta_fast")?.unwrap_or(Yarn::BETA_FAST),
-                beta_slow: keys.positive("rope.scaling.yarn_beta_slow")?.unwrap_or(Yarn::BETA_SLOW),
-                attention_factor: keys.positive("rope.scaling.yarn_attn_factor")?,
-            }
-            .amplified(keys.positive("rope.scaling.attn_factor")?.unwrap_or(1.0)),
-        ),
-        Some(other) => {
-            return Err(SpecError::unsupported(&keys.full_name(KIND), other, "none, linear, yarn"));
-        }
+    Ok(match keys.positive("rope.scaling.attn_factor")? {
+        None | Some(1.0) => yarn.without_cancelling_factor(),
+        Some(gain) => yarn.amplified(gain),
     })
 }

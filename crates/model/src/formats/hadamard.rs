@@ -72,7 +72,7 @@ impl Description {
         for (index, layer) in self.spec.layers.iter().enumerate() {
             for (fused, roles) in FUSED {
                 if let Some(parts) = layer.tensors_for(roles)
-                    && names.remove(&weight_name(index, fused))
+                    && names.remove(&weight_name(index, fused.gguf))
                 {
                     let modules = parts.into_iter().map(|part| self.family.names(part).gguf);
                     names.extend(modules.map(|module| weight_name(index, module)));

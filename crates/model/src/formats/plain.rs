@@ -5,8 +5,8 @@ use trefoil_kernels::{Activation, InputFormat};
 
 use super::sizes::Sizes;
 use crate::error::SpecError;
-use crate::keys::Keys;
-use crate::rope::Rope;
+use crate::keys::{Keys, MAX_DIMENSION};
+use crate::rope::{Rope, RopeScaling};
 use crate::spec::{Attention, Ffn, GatedFfn, LayerSpec, Mixer, ModelSpec};
 use crate::tensors::Role;
 
@@ -24,7 +24,7 @@ const ACTIVATIONS: [(&str, Activation); 5] = [
 pub(crate) struct Blueprint {
     pub(crate) architecture: &'static str,
     pub(crate) activation: Activation,
-    pub(crate) extra_norms: &'static [Role],
+    pub(crate) extras: &'static [Role],
 }
 
 impl Blueprint {
@@ -35,7 +35,11 @@ impl Blueprint {
             let supported = ACTIVATIONS.map(|(name, _)| name).join(", ");
             return Err(SpecError::unsupported(&keys.full_name(key), &name, &supported));
         };
-        self.activation = activation;
+        // A family that clamps SiLU still names it plainly.
+        let is_clamped = !ACTIVATIONS.iter().any(|&(_, known)| known == self.activation);
+        if !(is_clamped && activation == Activation::Silu) {
+            self.activation = activation;
+        }
         Ok(())
     }
 
@@ -46,26 +50,42 @@ impl Blueprint {
             kv_heads: sizes.kv_heads.value,
             head_size: sizes.head_size.value,
             window: None,
-            rope: 0,
+            rope: Some(0),
             score_scale: Attention::scale_for(sizes.head_size.value as f32),
             is_gated: false,
+            norms_values: false,
+            kv_layer: None,
+            temperature: None,
         };
-        let layer = LayerSpec {
-            mixer: Mixer::Attention(attention),
-            ffn: Ffn::Gated(GatedFfn { width: sizes.ffn_width.value, activation: self.activation }),
-            extra_norms: self.extra_norms,
+        let layer = |index: usize| {
+            let kv_heads = sizes.kv_head_counts.get(index).copied().unwrap_or(attention.kv_heads);
+            let width = sizes.ffn_widths.get(index).copied().unwrap_or(sizes.ffn_width.value);
+            LayerSpec {
+                mixer: Mixer::Attention(Attention { kv_heads, ..attention }),
+                ffn: Ffn::Gated(GatedFfn { width, activation: self.activation }),
+                extras: self.extras,
+                own_embedding: None,
+            }
+        };
+        // Some models leave their context as it was before YaRN stretched it.
+        let stretched = match &rope.scaling {
+            RopeScaling::Yarn(yarn) => (yarn.factor * yarn.original_context as f64) as usize,
+            _ => 0,
         };
         ModelSpec {
             architecture: self.architecture,
             width: sizes.width.value,
-            context: sizes.context,
+            context: sizes.context.max(stretched.min(MAX_DIMENSION)),
             norm_epsilon: sizes.norm_epsilon,
             embedding_scale: 1.0,
+            residual_scale: 1.0,
+            logit_divisor: 1.0,
+            logit_cap: None,
             final_gains_even_out: false,
             block_input: InputFormat::Int8Blocks,
             ropes: vec![rope],
             hadamard: None,
-            layers: vec![layer; sizes.layers.value],
+            layers: (0..sizes.layers.value).map(layer).collect(),
         }
     }
 }

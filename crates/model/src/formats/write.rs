@@ -2,9 +2,11 @@
 
 use trefoil_gguf::{Metadata, Value};
 
+use super::gguf::ORIGINAL_CONTEXT;
 use super::plain::{Blueprint, activation_name};
+use crate::experts::ExpertKeys;
 use crate::rope::{Rope, RopeScaling, Yarn};
-use crate::spec::ModelSpec;
+use crate::spec::{LayerSpec, Mixer, ModelSpec};
 
 /// The keys for a model's spec.
 pub struct GgufWriter {
@@ -29,16 +31,29 @@ impl GgufWriter {
             ("block_count", spec.layers.len()),
             ("context_length", spec.context),
             ("embedding_length", spec.width),
-            ("feed_forward_length", ffn.width),
             ("vocab_size", vocabulary),
             ("attention.head_count", attention.heads),
-            ("attention.head_count_kv", attention.kv_heads),
             ("attention.key_length", attention.head_size),
             ("attention.value_length", attention.head_size),
             ("rope.dimension_count", 2 * spec.ropes[0].frequencies.len()),
         ];
         for (key, size) in sizes {
-            writer.set(key, (size as u32).into());
+            writer.set_size(key, size);
+        }
+        writer.set_by_layer("feed_forward_length", spec, |layer| layer.gated_ffn().width);
+        writer.set_by_layer("attention.head_count_kv", spec, |layer| match layer.mixer {
+            Mixer::Attention(attention) => attention.kv_heads,
+            Mixer::DeltaNet(_) => attention.kv_heads,
+            Mixer::ShortConv { .. } => 0,
+        });
+        if let Some(experts) = spec.layers.iter().find_map(LayerSpec::experts) {
+            let ExpertKeys { count, used, width } = ExpertKeys::GGUF;
+            writer.set_size(count, experts.count);
+            writer.set_size(used, experts.used);
+            writer.set_size(width, experts.each.width);
+        }
+        if let Some(cap) = spec.logit_cap {
+            writer.set("final_logit_softcapping", cap.into());
         }
         writer.set("attention.layer_norm_rms_epsilon", spec.norm_epsilon.into());
         if ffn.activation != blueprint.activation {
@@ -61,12 +76,36 @@ impl GgufWriter {
         self.keys.set(key, value);
     }
 
+    pub(crate) fn set_size(&mut self, key: &str, size: usize) {
+        self.set(key, (size as u32).into());
+    }
+
+    /// Writes one size, or a list if the layers differ.
+    fn set_by_layer(&mut self, key: &str, spec: &ModelSpec, size: impl Fn(&LayerSpec) -> usize) {
+        let sizes: Vec<_> = spec.layers.iter().map(|layer| size(layer) as u32).collect();
+        let are_alike = sizes.iter().all(|&size| size == sizes[0]);
+        self.set(key, if are_alike { sizes[0].into() } else { sizes.into() });
+    }
+
+    /// Writes the window, and which layers have it.
+    pub(crate) fn set_windows(&mut self, spec: &ModelSpec) {
+        let window = spec.attentions().find_map(|attention| attention.window);
+        self.set_size("attention.sliding_window", window.unwrap_or(spec.context));
+        let flags: Vec<_> = spec.attentions().map(|it| it.window.is_some()).collect();
+        self.set("attention.sliding_window_pattern", flags.into());
+    }
+
     fn write_rope(&mut self, rope: &Rope) {
         let float = |value: f64| Value::from(value as f32);
         self.set("rope.freq_base", float(rope.base));
         match &rope.scaling {
             // The last two are a tensor, not keys.
             RopeScaling::None | RopeScaling::Llama3 { .. } | RopeScaling::Divisors(_) => {}
+            RopeScaling::Long(long) => {
+                self.set("rope.scaling.type", "longrope".into());
+                self.set_size(ORIGINAL_CONTEXT, long.original_context);
+                self.set("rope.scaling.attn_factor", float(long.magnitude));
+            }
             RopeScaling::Linear { factor } => {
                 self.set("rope.scaling.type", "linear".into());
                 self.set("rope.scaling.factor", float(*factor));
@@ -74,10 +113,10 @@ impl GgufWriter {
             RopeScaling::Yarn(yarn) => {
                 self.set("rope.scaling.type", "yarn".into());
                 self.set("rope.scaling.factor", float(yarn.factor));
-                self.set(
-                    "rope.scaling.original_context_length",
-                    (yarn.original_context as u32).into(),
-                );
+                self.set_size(ORIGINAL_CONTEXT, yarn.original_context);
+                if !yarn.truncates {
+                    self.set("rope.scaling.yarn_truncate", false.into());
+                }
                 if let Some(magnitude) = yarn.attention_factor {
                     // llama.cpp multiplies the usual magnitude by this key.
                     self.set("rope.scaling.attn_factor", float(magnitude / yarn.usual_magnitude()));

@@ -4,10 +4,12 @@
 //! and no sum ever crosses lanes. It emits [`format::Group`]s of 32 columns, which [`gemv()`]
 //! multiplies at once, and which [`gemm()`] and [`expand`] first keep in a panel.
 
+mod codebooks;
 mod dot;
 mod format;
 mod gemm;
 mod gemv;
+pub(crate) mod i_quants;
 pub(crate) mod k_quants;
 pub(crate) mod low_bit;
 mod panel;

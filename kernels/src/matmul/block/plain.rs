@@ -1,4 +1,4 @@
-//! Formats with blocks of 32 weights.
+//! Formats with blocks of 32 weights, and IQ4_XS, which is eight such blocks under one header.
 
 use super::format::{Codes, Format, Group, QUADS, SIGNED};
 use crate::Layout;
@@ -105,7 +105,20 @@ impl Format for Q8_0 {
     }
 }
 
-/// A scale, then 16 bytes of nibbles that choose among unevenly spaced levels.
+/// Nibbles that choose among unevenly spaced levels.
+#[inline(always)]
+fn levels<S: Simd>(s: S, levels: &[i8; 16], words: [S::Ints; 4], scale: S::Floats) -> Group<S> {
+    let mut group = nibbles(s, words, scale);
+    for codes in &mut group.codes {
+        *codes = s.shuffle(bytemuck::must_cast_ref(levels), *codes);
+    }
+    group
+}
+
+const IQ4_LEVELS: [i8; 16] =
+    [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
+
+/// A scale, then 16 bytes of nibbles that choose among [`IQ4_LEVELS`].
 pub(crate) struct Iq4Nl;
 
 impl Format for Iq4Nl {
@@ -115,12 +128,49 @@ impl Format for Iq4Nl {
     #[inline(always)]
     fn decode<S: Simd>(s: S, bytes: &[u8], stride: usize, mut emit: impl FnMut(Group<S>)) {
         let block = Strided::<{ Self::BYTES }>::new(bytes, stride);
-        const LEVELS: [i8; 16] =
-            [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
-        let mut group = nibbles(s, block.words(s, 2), block.f16(s, 0));
-        for codes in &mut group.codes {
-            *codes = s.shuffle(bytemuck::must_cast_ref(&LEVELS), *codes);
+        emit(levels(s, &IQ4_LEVELS, block.words(s, 2), block.f16(s, 0)));
+    }
+}
+
+/// A scale, the two high bits and the four low bits of eight factors, then eight times IQ4_NL's nibbles.
+pub(crate) struct Iq4Xs;
+
+impl Format for Iq4Xs {
+    const LAYOUT: Layout = Layout::Iq4_Xs;
+    type Scheme = Codes<SIGNED, 1, false>;
+
+    #[inline(always)]
+    fn decode<S: Simd>(s: S, bytes: &[u8], stride: usize, mut emit: impl FnMut(Group<S>)) {
+        let block = Strided::<{ Self::BYTES }>::new(bytes, stride);
+        let [first, mut low, ..] = block.words(s, 0);
+        let scale = s.high_f16(s.shl(first, 16));
+        let mut high = s.shr(first, 12);
+        for index in 0..8 {
+            let factor = s.or(s.and(low, s.splat_i32(0x0f)), s.and(high, s.splat_i32(0x30)));
+            let scale = s.mul(scale, s.to_floats(s.add_i32(factor, s.splat_i32(-32))));
+            emit(levels(s, &IQ4_LEVELS, block.words(s, 8 + 16 * index), scale));
+            low = s.shr(low, 4);
+            high = s.shr(high, 2);
         }
-        emit(group);
+    }
+}
+
+/// The exponent of a scale, then 16 bytes of nibbles, each a float with two bits of exponent.
+pub(crate) struct Mxfp4;
+
+impl Format for Mxfp4 {
+    const LAYOUT: Layout = Layout::Mxfp4;
+    const OFFSET: i32 = 12;
+    type Scheme = Codes<31, 1, false>;
+
+    #[inline(always)]
+    fn decode<S: Simd>(s: S, bytes: &[u8], stride: usize, mut emit: impl FnMut(Group<S>)) {
+        /// Twice each float, plus the offset.
+        const LEVELS: [i8; 16] = [12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0];
+        let block = Strided::<{ Self::BYTES }>::new(bytes, stride);
+        // The exponent 0, which blocks of zeros have, becomes a scale of 0 and not of 2⁻¹²⁷.
+        let power = s.shr(s.shl(block.words(s, 0)[0], 24), 1);
+        let scale = s.mul(bytemuck::must_cast(power), s.splat(0.5));
+        emit(levels(s, &LEVELS, block.words(s, 1), scale));
     }
 }

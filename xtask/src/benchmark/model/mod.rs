@@ -2,6 +2,7 @@
 
 mod bitnet;
 mod bonsai2;
+mod experts;
 mod vocabulary;
 mod weights;
 
@@ -21,6 +22,8 @@ pub(super) enum Shape {
     Bitnet,
     /// Ternary Bonsai 2 2B, in PQ2_0 (0.5 GB); peers get the same weights in Q2_0
     Bonsai2,
+    /// A quarter of Qwen3-30B-A3B, in Q4_K_M (4.7 GB)
+    Experts,
 }
 
 /// One file of a random model.
@@ -44,12 +47,17 @@ impl Shape {
                 metadata: bonsai2::metadata,
                 tensors: bonsai2::tensors(TensorType::PQ2_0),
             },
+            Self::Experts => RandomModel {
+                file_name: "random-experts-1.gguf",
+                metadata: experts::metadata,
+                tensors: experts::tensors(),
+            },
         }
     }
 
     pub(super) fn for_peers(self) -> RandomModel {
         match self {
-            Self::Bitnet => self.for_us(),
+            Self::Bitnet | Self::Experts => self.for_us(),
             // llama.cpp does not read PQ2_0.
             Self::Bonsai2 => RandomModel {
                 file_name: "random-bonsai2-q2_0-1.gguf",

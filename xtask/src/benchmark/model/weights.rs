@@ -49,12 +49,17 @@ pub(super) fn write(out: impl Write, metadata: &Metadata, tensors: &[TensorInfo]
     for TensorInfo { name, ty, shape } in tensors {
         let cols = shape[0];
         let scale = 1.2 / (cols as f32).sqrt();
-        for _ in 0..shape.get(1).copied().unwrap_or(1) {
+        for _ in 0..shape[1..].iter().product() {
             let row = match ty {
                 TensorType::F16 => gaussians.draw(cols * 2, &mut random),
                 TensorType::I2_S => codes.draw(cols / 4, &mut random),
                 TensorType::Q2_0 | TensorType::PQ2_0 => {
                     scaled_blocks(*ty, &codes.draw(cols / 4, &mut random), scale, &mut random)
+                }
+                TensorType::Q4_K | TensorType::Q6_K => {
+                    // Large embeddings keep tokens apart, so that they choose different experts.
+                    let deviation = if name == "token_embd.weight" { 4.0 } else { scale };
+                    (0..cols / 256).flat_map(|_| k_block(*ty, deviation, &mut random)).collect()
                 }
                 _ => {
                     let range = float_range(name, scale);
@@ -85,6 +90,26 @@ fn scaled_blocks(ty: TensorType, codes: &[u8], scale: f32, random: &mut Random) 
         }
     }
     row
+}
+
+/// A block of Q4_K or Q6_K, whose weights have a mean near 0 and about this deviation.
+fn k_block(ty: TensorType, deviation: f32, random: &mut Random) -> Vec<u8> {
+    let (_, len) = ty.block().expect("a K-quant has blocks");
+    let mut block = Vec::with_capacity(len + 8);
+    while block.len() < len {
+        block.extend(random.bits().to_le_bytes());
+    }
+    block.truncate(len);
+    let bytes_of = |value: f32| f16::from_f32(value).to_le_bytes();
+    if ty == TensorType::Q4_K {
+        // Every small scale and minimum is 63, and the codes' mean is 7.5.
+        let scale = deviation / (63.0 * 4.6);
+        block[..4].copy_from_slice([bytes_of(scale), bytes_of(7.5 * scale)].as_flattened());
+        block[4..16].fill(0xff);
+    } else {
+        block[208..].copy_from_slice(&bytes_of(deviation / (74.0 * 18.5)));
+    }
+    block
 }
 
 /// Where an F32 tensor's values lie. A matrix's are of the size `scale`.

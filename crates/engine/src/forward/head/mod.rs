@@ -10,7 +10,7 @@ use std::iter::repeat_n;
 use std::slice;
 
 use trefoil_kernels::{Input, KernelId, Kernels, LANES, Matrix, NotFinite};
-use trefoil_model::{ModelSpec, Weight, Weights};
+use trefoil_model::{Hadamard, ModelSpec, Weight};
 
 pub(crate) use self::screen::Screen;
 use super::batch::BatchEntry;
@@ -26,6 +26,35 @@ use crate::types::{Error, Result};
 /// How many rows are rescored at first for each token that is wanted.
 const SPARES_PER_WANTED: usize = 4;
 
+/// A model's head, with its screen once that is built.
+#[derive(Clone, Copy)]
+pub(crate) struct Head<'a> {
+    weight: &'a Weight,
+    rotation: Option<&'a Hadamard>,
+    /// [`ModelSpec::logit_cap`]. The screen bounds the logits as they are before that.
+    cap: Option<f32>,
+    screen: Option<&'a Screen>,
+}
+
+impl<'a> Head<'a> {
+    pub(crate) fn new(spec: &'a ModelSpec, weight: &'a Weight, screen: Option<&'a Screen>) -> Self {
+        Self { weight, rotation: spec.head_rotation(), cap: spec.logit_cap, screen }
+    }
+
+    /// The same head with another screen, or none.
+    pub(crate) fn with_screen(self, screen: Option<&'a Screen>) -> Self {
+        Self { screen, ..self }
+    }
+
+    /// No token whose bound is below this can reach `logit`.
+    fn floor_for(&self, logit: f32) -> f32 {
+        /// Twice the error of the kernel's tanh.
+        const MARGIN: f32 = 2e-6;
+        let Some(cap) = self.cap else { return logit };
+        cap * libm::atanhf((logit / cap - MARGIN).clamp(-1.0, 1.0 - MARGIN))
+    }
+}
+
 fn not_finite(_: NotFinite) -> Error {
     Error::NotFinite { place: "the head".to_owned() }
 }
@@ -38,14 +67,11 @@ fn check_finite(candidates: &[Candidate]) -> Result<()> {
 /// Scores every token for each logit row of the latest pass: with bounds, if given a screen that
 /// its entry may use.
 pub(crate) fn score(
-    spec: &ModelSpec,
-    weights: &Weights,
-    screen: Option<&Screen>,
+    Head { weight: head, rotation, cap, screen }: Head,
     executor: &mut Executor,
     entries: &mut [BatchEntry],
 ) -> Result<()> {
     let Executor { kernels, pool, profile, buffers, scores } = executor;
-    let head = weights.head();
     let states = buffers.hidden_states();
     let count = states.len() / head.cols();
     if count == 0 {
@@ -53,8 +79,7 @@ pub(crate) fn score(
     }
     let inputs = first_of(&mut scores.inputs, count);
     let format = std::iter::once(head.input_format());
-    quantize(kernels, pool, states, None, spec.head_rotation(), format, inputs)
-        .map_err(not_finite)?;
+    quantize(kernels, pool, states, None, rotation, format, inputs).map_err(not_finite)?;
 
     let is_screened = |entry: &BatchEntry| screen.is_some() && entry.may_screen;
     let rows = entries.iter().flat_map(|entry| repeat_n(is_screened(entry), entry.logit_rows));
@@ -74,7 +99,7 @@ pub(crate) fn score(
     }
     if !exact.is_empty() {
         let out = scores.logits.resize(exact.len() * head.rows());
-        count(all_logits(kernels, pool, head, exact, out).map_err(not_finite)?, false);
+        count(all_logits(kernels, pool, head, cap, exact, out).map_err(not_finite)?, false);
     }
     profile.charge(Stage::Head);
     Ok(())
@@ -105,6 +130,7 @@ fn all_logits(
     kernels: &Kernels,
     pool: &mut Pool,
     head: &Weight,
+    cap: Option<f32>,
     inputs: &[Input],
     out: &mut [f32],
 ) -> Result<KernelId, NotFinite> {
@@ -113,6 +139,9 @@ fn all_logits(
         let logits = scratch.floats.resize(tile.rows().len() * tile.cols().len());
         let inputs = &inputs[tile.rows()];
         plan.kernel.multiply(&head.view(), tile.cols(), inputs, logits, &mut scratch.kernel);
+        if let Some(cap) = cap {
+            (kernels.soft_cap)(logits, cap);
+        }
         for (row, logits) in tile.rows().zip(logits.chunks_exact(tile.cols().len())) {
             tile.row_mut(row).copy_from_slice(logits);
         }
@@ -122,16 +151,9 @@ fn all_logits(
     if finite { Ok(plan.kernel.id) } else { Err(NotFinite) }
 }
 
-/// A model's head, with its screen once that is built.
-#[derive(Clone, Copy)]
-pub(crate) struct Head<'a> {
-    pub(crate) weight: &'a Weight,
-    pub(crate) screen: Option<&'a Screen>,
-}
-
 /// Replaces `best` with a scored row's best tokens after the adjustments, best first.
 pub(crate) fn best(
-    Head { weight: head, screen }: Head,
+    head: Head,
     Results { kernels, scores, .. }: Results,
     pool: &mut Pool,
     row: usize,
@@ -143,7 +165,7 @@ pub(crate) fn best(
     let place = scores.places[row];
     let input = slice::from_ref(&scores.inputs[place]);
     let probes = &scores.probes.each;
-    let scores = scores.of(row, head.rows());
+    let scores = scores.of(row, head.weight.rows());
     let count = adjustments.count;
 
     // Adjusted tokens are few, so they are all candidates, whatever their scores.
@@ -160,19 +182,19 @@ pub(crate) fn best(
     check_finite(best)?;
     keep_best(best, count);
 
-    if let Some(screen) = screen.filter(|_| screened)
+    if let Some(screen) = head.screen.filter(|_| screened)
         && let Some(last_bound) = last_bound
     {
         // Any other token could still displace the last of these if its bound reaches that far.
-        let floor = best[count - 1].logit;
+        let floor = head.floor_for(best[count - 1].logit);
         select::scan(scores, floor, |other, _| {
             if Candidate::order(&last_bound, &other).is_lt() && plain(other.id) {
                 best.push(other);
             }
         });
         screen.refine(kernels, pool, &probes[place], &mut best[count..]);
-        counts.count_refining(kernels.refine.id, best.len() - count, head.cols());
-        best.retain(|candidate| candidate.logit >= floor || candidate.logit.is_nan());
+        counts.count_refining(kernels.refine.id, best.len() - count, head.weight.cols());
+        best.extract_if(count.., |candidate| candidate.logit < floor).for_each(drop);
         rescore(kernels, pool, head, input, counts, &mut best[count..])?;
         keep_best(best, count);
     }
@@ -183,7 +205,7 @@ pub(crate) fn best(
 fn rescore(
     kernels: &Kernels,
     pool: &mut Pool,
-    head: &Weight,
+    Head { weight: head, cap, .. }: Head,
     input: &[Input],
     counts: &mut OpCounts,
     candidates: &mut [Candidate],
@@ -203,6 +225,9 @@ fn rescore(
                 .expect("some rows of a matrix are a matrix");
         let logits = scratch.floats.resize(candidates.len());
         kernel.multiply(&rows, 0..candidates.len(), input, logits, &mut scratch.kernel);
+        if let Some(cap) = cap {
+            (kernels.soft_cap)(logits, cap);
+        }
         for (candidate, logit) in candidates.iter_mut().zip(logits) {
             candidate.logit = *logit;
         }

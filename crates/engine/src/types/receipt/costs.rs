@@ -16,7 +16,8 @@ pub(crate) struct LayerRun {
 pub(crate) struct LayerCost {
     /// The projections before the keys and values are stored, or the recurrence runs.
     pub(crate) qkv: Products,
-    /// The others. In the last layer, only rows that want logits reach these, or attention.
+    /// The others. In the last layer that keeps anything of a token, only rows that want logits
+    /// reach these, or attention, or any later layer.
     pub(crate) rest: Products,
     #[serde(flatten)]
     pub(crate) mixer: MixerCost,
@@ -45,12 +46,20 @@ pub(crate) struct AttentionCost {
     /// For each position that a row sees.
     pub(crate) macs: u64,
     pub(crate) window: Option<u64>,
+    /// Whether it reads an earlier layer's keys and values, and so keeps nothing of a token.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) shared: bool,
 }
 
 impl LayerRun {
     /// Every layer of a model, from the table of tensors.
     pub(crate) fn all_of(spec: &ModelSpec) -> Vec<Self> {
-        let costs: Vec<_> = spec.layers.iter().map(|layer| LayerCost::of(spec, layer)).collect();
+        let mut costs: Vec<_> = spec.layers.iter().map(|it| LayerCost::of(spec, it)).collect();
+        if let rows @ 1.. = spec.own_embeddings_width() {
+            // One projection serves all the layers, and comes before the first.
+            costs[0].qkv.calls += 1;
+            costs[0].qkv.macs += (rows * spec.width) as u64;
+        }
         let runs = costs.chunk_by(PartialEq::eq);
         runs.map(|run| Self { count: run.len() as u64, cost: run[0] }).collect()
     }
@@ -61,19 +70,24 @@ impl LayerCost {
         let mut qkv = Products::default();
         let mut rest = Products::default();
         for tensor in layer.tensors() {
-            if let Kind::Projection { rows, cols } = tensor.kind {
-                let products = if tensor.role.feeds_mixer() { &mut qkv } else { &mut rest };
-                products.calls += 1;
-                products.macs += (spec.size(layer, rows) * spec.size(layer, cols)) as u64;
-            }
+            let (rows, cols, matrices) = match (tensor.kind, layer.experts()) {
+                (Kind::Projection { rows, cols }, _) => (rows, cols, 1),
+                (Kind::Stack { rows, cols }, Some(experts)) => (rows, cols, experts.used),
+                _ => continue,
+            };
+            let products = if tensor.role.feeds_mixer() { &mut qkv } else { &mut rest };
+            products.calls += 1;
+            products.macs += (matrices * spec.size(layer, rows) * spec.size(layer, cols)) as u64;
         }
         let mixer = match layer.mixer {
             Mixer::Attention(attention) => MixerCost::Attention(AttentionCost {
                 // Once for the scores, and once for the weighted values.
                 macs: 2 * (attention.heads * attention.head_size) as u64,
                 window: attention.window.map(|window| window as u64),
+                shared: layer.shares_kv(),
             }),
             Mixer::DeltaNet(net) => MixerCost::Recurrence { macs: net.recurrence_macs() as u64 },
+            Mixer::ShortConv { taps } => MixerCost::Recurrence { macs: (taps * spec.width) as u64 },
         };
         Self { qkv, rest, mixer }
     }

@@ -109,6 +109,9 @@ pub(crate) struct ModelRecord {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Options {
     pub(crate) kernel: TernaryKernel,
+    /// For a model with LongRoPE, whether the context called for its long divisors.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) long_rope: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
