@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 use serde_json::json;
 use trefoil::{Canceller, Event, Finish, FinishReason, Model, Request};
-use trefoil_text::THINK;
+use trefoil_text::{Said, Style, Thinking, ThoughtSplitter};
 
 use crate::flags::Format;
 use crate::opening::Opening;
@@ -23,7 +23,10 @@ pub(crate) struct ReplyView {
     canceller: Canceller,
     opening: Opening,
     bar: Option<ProgressBar>,
-    /// The reply so far.
+    splitter: ThoughtSplitter,
+    /// Whether a thought is being shown on stderr.
+    in_thought: bool,
+    /// What has been shown so far.
     text: String,
     printed: Result<()>,
 }
@@ -31,7 +34,17 @@ pub(crate) struct ReplyView {
 impl ReplyView {
     pub(crate) fn new(format: Format, request: &Request, opening: Opening) -> Self {
         let canceller = request.canceller.clone();
-        Self { format, canceller, opening, bar: None, text: String::new(), printed: Ok(()) }
+        let splitter = ThoughtSplitter::new(opening.thinking);
+        Self {
+            format,
+            canceller,
+            opening,
+            splitter,
+            in_thought: false,
+            bar: None,
+            text: String::new(),
+            printed: Ok(()),
+        }
     }
 
     pub(crate) fn show(&mut self, event: Event) {
@@ -56,21 +69,37 @@ impl ReplyView {
         }
     }
 
-    /// Stdout gets the result, and stderr what comes before it.
     fn print_piece(&mut self, piece: &str) -> Result<()> {
-        if self.text.is_empty() && self.opening != Opening::Answer {
-            note(THINK);
+        if self.opening.hides_thought {
+            return self.splitter.push(piece).into_iter().try_for_each(|it| self.print_said(it));
+        }
+        if let (Thinking::Begun(style), "") = (self.opening.thinking, &*self.text) {
+            note(style.tags()[0]);
         }
         self.text.push_str(piece);
-        let result_bytes = self.opening.result(&self.text).len();
-        let (before, result) = piece.split_at(piece.len().saturating_sub(result_bytes));
-        print_aside(before);
-        print(result)
+        print(piece)
+    }
+
+    /// Stdout gets the answer, and stderr the thought.
+    fn print_said(&mut self, said: Said) -> Result<()> {
+        let is_thought = matches!(said, Said::Thought(_));
+        if is_thought != std::mem::replace(&mut self.in_thought, is_thought) {
+            let [open, close] = Style::Think.tags();
+            note(if is_thought { open.to_owned() } else { format!("\n{close}") });
+        }
+        let (Said::Thought(piece) | Said::Answer(piece)) = said;
+        self.text.push_str(&piece);
+        if !is_thought {
+            return print(&piece);
+        }
+        print_aside(&piece);
+        Ok(())
     }
 
     /// Ends the reply's last line. With `keep_exact`, a pipe gets the reply and no more.
-    pub(crate) fn close(self, keep_exact: bool) -> Result<()> {
-        self.printed?;
+    pub(crate) fn close(mut self, keep_exact: bool) -> Result<()> {
+        std::mem::replace(&mut self.printed, Ok(()))?;
+        self.splitter.finish().map_or(Ok(()), |held| self.print_said(held))?;
         let mid_line = !self.text.is_empty() && !self.text.ends_with('\n');
         match (mid_line, keep_exact && !io::stdout().is_terminal()) {
             (false, _) => {}

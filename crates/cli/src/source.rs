@@ -7,7 +7,7 @@ use std::sync::Once;
 use anyhow::Result;
 use trefoil::{Isa, Model, ModelOptions};
 use trefoil_files::{Bytes, expand_home};
-use trefoil_load::{LoadOptions, Source, Text};
+use trefoil_load::{LoadOptions, Repair, Source, Text};
 
 use crate::environment;
 use crate::terminal::note;
@@ -89,7 +89,9 @@ impl ModelSource {
             });
         }
         let context = model.context();
-        let trained = model.info().trained_context;
+        let info = model.info();
+        note_guesses(info.repairs.iter().cloned());
+        let trained = info.trained_context;
         if options.context.is_none() && context < trained {
             note(format!("The context was lowered from {trained} to {context} to fit memory."));
         }
@@ -98,7 +100,9 @@ impl ModelSource {
 
     /// Loads only the tokenizer and the template.
     pub(crate) fn load_text(&self, options: &LoadOptions) -> Result<Text> {
-        Ok(trefoil_load::load_text(&self.for_loader(), options)?)
+        let text = trefoil_load::load_text(&self.for_loader(), options)?;
+        note_guesses(text.repairs.iter().map(Repair::to_string));
+        Ok(text)
     }
 
     /// The same model, as `trefoil-load` takes it.
@@ -124,6 +128,13 @@ impl ModelSource {
         let parts = trefoil_gguf::split_names(&name).unwrap_or_default();
         let beside = parts.iter().map(String::as_str).chain(["kernel_config.ini"]);
         beside.map(|name| path.with_file_name(name)).chain([path.clone()]).collect()
+    }
+}
+
+/// Other repairs are sure, and only `inspect` lists them.
+fn note_guesses(repairs: impl Iterator<Item = String>) {
+    for guess in repairs.filter(|repair| repair.ends_with(Repair::GUESS)) {
+        note(format!("warning: {guess}"));
     }
 }
 

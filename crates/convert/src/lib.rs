@@ -81,7 +81,7 @@ impl Conversion {
         if let Origin::Gguf(gguf) = &origin {
             keys::carry_over(gguf.metadata(), &mut metadata);
         }
-        vocabulary::describe(&checkpoint, &origin, options, &mut metadata, &mut notes)?;
+        vocabulary::describe(&checkpoint, &origin, options, &mut metadata)?;
         for (key, value) in entries.iter().filter_map(Entry::tiling_entry) {
             metadata.set(key, value);
         }

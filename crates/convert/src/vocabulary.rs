@@ -4,16 +4,16 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use trefoil_gguf::Metadata;
-use trefoil_load::{Checkpoint, LazyWeight, LoadOptions, Origin, Text};
-use trefoil_text::Vocabulary;
+use trefoil_load::{Checkpoint, LazyWeight, LoadOptions, Origin, Repair, Text, token_keys as keys};
+use trefoil_text::{Amendments, Vocabulary};
 
 use crate::ConvertError;
 use crate::error::invalid;
 
 const PRE_TOKENIZER: &str = "tokenizer.ggml.pre";
 const TEMPLATE: &str = "tokenizer.chat_template";
-/// Where stop tokens other than EOS go.
-const STOP_KEYS: [&str; 2] = ["tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"];
+const TOKEN_TYPES: &str = "tokenizer.ggml.token_type";
+const CONTROL_TOKEN_TYPE: i32 = 3;
 const UNUSED_TOKEN_TYPE: i32 = 5;
 
 pub(crate) fn describe(
@@ -21,21 +21,22 @@ pub(crate) fn describe(
     origin: &Origin,
     options: &LoadOptions,
     metadata: &mut Metadata,
-    notes: &mut Vec<String>,
 ) -> Result<(), ConvertError> {
+    let text = &checkpoint.text;
     match (&options.tokenizer, origin) {
         (Some(path), _) | (None, Origin::Folder(path)) => {
-            from_json(path, checkpoint.vocabulary, metadata)?;
+            from_json(path, &text.amendments, checkpoint.vocabulary, metadata)?;
         }
         (None, Origin::Gguf(gguf)) => {
             let keys = gguf.metadata().iter().filter(|(key, _)| key.starts_with("tokenizer."));
             keys.for_each(|(key, value)| _ = metadata.set(key, value.clone()));
-            if let Some(repair) = checkpoint.repairs.iter().find(|it| it.item == "pre-tokenizer") {
+            let names_split = |it: &&Repair| it.item == "pre-tokenizer" && it.used != Repair::GUESS;
+            if let Some(repair) = checkpoint.repairs.iter().find(names_split) {
                 metadata.set(PRE_TOKENIZER, repair.used.as_str());
             }
+            retype(&text.amendments.controls, metadata);
         }
     }
-    let text = &checkpoint.text;
     for (key, id) in [("bos", text.bos), ("eos", text.eos)] {
         if let Some(id) = id {
             metadata.set(format!("tokenizer.ggml.{key}_token_id"), id);
@@ -45,11 +46,48 @@ pub(crate) fn describe(
     if let Some(template) = &text.template {
         metadata.set(TEMPLATE, template.as_str());
     }
-    stop_tokens(text, metadata, notes);
+    set_ids(keys::SUPPRESSED, &text.suppressed_tokens, metadata);
+    stop_tokens(text, metadata);
+    named_tokens(text, checkpoint.vocabulary, metadata);
     Ok(())
 }
 
-fn from_json(path: &Path, rows: usize, metadata: &mut Metadata) -> Result<(), ConvertError> {
+fn retype(controls: &[u32], metadata: &mut Metadata) {
+    if let Ok(Some(mut types)) = metadata.get::<Vec<i32>>(TOKEN_TYPES)
+        && !types.is_empty()
+        && !controls.is_empty()
+    {
+        controls.iter().for_each(|&id| types[id as usize] = CONTROL_TOKEN_TYPE);
+        metadata.set(TOKEN_TYPES, types);
+    }
+}
+
+/// llama.cpp takes a list of ids only as `i32`.
+fn set_ids(key: &str, ids: &[u32], metadata: &mut Metadata) {
+    if !ids.is_empty() {
+        metadata.set(key, ids.iter().flat_map(|&id| i32::try_from(id)).collect::<Vec<_>>());
+    }
+}
+
+/// Writes the named tokens that the template uses.
+fn named_tokens(text: &Text, rows: usize, metadata: &mut Metadata) {
+    let template = text.template.as_deref().unwrap_or_default();
+    for (name, token) in text.named_tokens.iter().filter(|(name, _)| template.contains(*name)) {
+        let key = keys::NAMED_IDS.iter().find(|(standard, _)| standard == name);
+        let id = text.tokenizer.token_id(token).filter(|&id| (id as usize) < rows);
+        match key.zip(id) {
+            Some((&(_, key), id)) => metadata.set(key, id),
+            None => metadata.set(format!("{}{name}", keys::NAMED_PREFIX), token.as_str()),
+        };
+    }
+}
+
+fn from_json(
+    path: &Path,
+    amendments: &Amendments,
+    rows: usize,
+    metadata: &mut Metadata,
+) -> Result<(), ConvertError> {
     let (path, json) = trefoil_load::read_tokenizer_json(path)?;
     let Vocabulary {
         model,
@@ -59,7 +97,11 @@ fn from_json(path: &Path, rows: usize, metadata: &mut Metadata) -> Result<(), Co
         mut scores,
         mut token_types,
         add_space_prefix,
-    } = Vocabulary::from_json(&json).map_err(|cause| invalid(path, cause))?;
+        prepend_scheme,
+        nfc,
+        lstrip,
+        rstrip,
+    } = Vocabulary::from_amended_json(&json, amendments).map_err(|cause| invalid(path, cause))?;
     // llama.cpp wants one token for each row of the embedding, which may have more or fewer.
     tokens.truncate(rows);
     tokens.extend((tokens.len()..rows).map(|id| format!("[PAD{id}]").into()));
@@ -69,9 +111,10 @@ fn from_json(path: &Path, rows: usize, metadata: &mut Metadata) -> Result<(), Co
     metadata.set("tokenizer.ggml.model", model);
     if let Some(pre) = pre {
         metadata.set(PRE_TOKENIZER, pre);
+        metadata.set(keys::NFC, nfc);
     }
     metadata.set("tokenizer.ggml.tokens", strings(tokens));
-    metadata.set("tokenizer.ggml.token_type", token_types);
+    metadata.set(TOKEN_TYPES, token_types);
     if scores.is_empty() {
         metadata.set("tokenizer.ggml.merges", strings(merges));
     } else {
@@ -81,13 +124,23 @@ fn from_json(path: &Path, rows: usize, metadata: &mut Metadata) -> Result<(), Co
     if let Some(add_space_prefix) = add_space_prefix {
         metadata.set("tokenizer.ggml.add_space_prefix", add_space_prefix);
     }
+    if let Some(scheme) = prepend_scheme {
+        metadata.set(keys::PREPEND_SCHEME, scheme);
+    }
+    // Written even if empty, since a Phi-3 file without them is taken to have Microsoft's flags.
+    for (key, mut ids) in [(keys::LSTRIP, lstrip), (keys::RSTRIP, rstrip)] {
+        ids.retain(|&id| (id as usize) < rows);
+        if !ids.is_empty() || model == "llama" && key == keys::RSTRIP {
+            metadata.set(key, ids);
+        }
+    }
     Ok(())
 }
 
 /// Names the stop tokens that engines would not know by their text, and Llama 3's end of turn,
 /// which older ones do not.
-fn stop_tokens(text: &Text, metadata: &mut Metadata, notes: &mut Vec<String>) {
-    let named = STOP_KEYS.map(|key| metadata.get::<u32>(key).ok().flatten());
+fn stop_tokens(text: &Text, metadata: &mut Metadata) {
+    let named = keys::MORE_STOPS.map(|key| metadata.get::<u32>(key).ok().flatten());
     let known_by_text = text.tokenizer.end_of_turn_ids();
     let end_of_turn = text.tokenizer.token_id("<|eot_id|>");
     let mut missing: Vec<_> = (text.stop_tokens.iter().copied())
@@ -95,11 +148,11 @@ fn stop_tokens(text: &Text, metadata: &mut Metadata, notes: &mut Vec<String>) {
         .filter(|&id| Some(id) == end_of_turn || !known_by_text.contains(&id))
         .collect();
     missing.sort_by_key(|&id| Some(id) != end_of_turn);
-    let mut free_keys = STOP_KEYS.into_iter().zip(named).filter(|(_, id)| id.is_none());
+    let mut free_keys = keys::MORE_STOPS.into_iter().zip(named).filter(|(_, id)| id.is_none());
     for id in missing {
         match free_keys.next() {
             Some((key, _)) => _ = metadata.set(key, id),
-            None => notes.push(format!("GGUF has no key left for the stop token {id}.")),
+            None => return set_ids(keys::STOP_LIST, &text.stop_tokens, metadata),
         }
     }
 }

@@ -97,6 +97,7 @@ impl Opened {
         let weights = weights.at(path)?;
         let text = text?;
         text.check_fits(vocabulary).at(path)?;
+        repairs.extend_from_slice(&text.repairs);
         Ok(Checkpoint {
             family,
             sampling: sampling.or_known(&spec, vocabulary),

@@ -35,7 +35,7 @@ pub use repairs::Repair;
 pub use safetensors::check_config;
 pub use sampling::SamplingDefaults;
 pub use source::Source;
-pub use text::{Text, read_tokenizer_json};
+pub use text::{Text, keys as token_keys, read_tokenizer_json};
 pub use tl_tiling::{preset_tiling, tiling_entry};
 use trefoil_gguf::Gguf;
 use trefoil_model::ModelSpec;

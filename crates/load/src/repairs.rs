@@ -6,10 +6,12 @@ use std::fmt;
 use trefoil_gguf::{Array, Metadata, Strings};
 use trefoil_text::{BITNET_TEMPLATE, is_broken_bitnet_template};
 
+use crate::text::gguf::{EOS, token_id};
+use crate::text::keys::MORE_STOPS;
 use crate::{LoadOptions, Problem};
 
-pub(crate) const STOP_KEYS: [&str; 3] =
-    ["tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"];
+/// What a converter calls a pre-tokenizer that it does not know.
+pub(crate) const UNKNOWN_SPLIT: &str = "default";
 const BEGIN_OF_TEXT: &str = "<|begin_of_text|>";
 const END_OF_TURN: &str = "<|eot_id|>";
 /// The size of the 1bitLLM models' SentencePiece vocabulary.
@@ -26,6 +28,17 @@ pub struct Repair {
     pub used: String,
 }
 
+impl Repair {
+    /// How the repair ends that is only a guess, and that a user should therefore be told of.
+    pub const GUESS: &str = "llama.cpp's default, which may cut text otherwise than in training; \
+        pass the model's tokenizer.json as --tokenizer";
+
+    pub(crate) fn guessed_split(found: Option<&str>) -> Self {
+        let found = found.unwrap_or("nothing").into();
+        Self { item: "pre-tokenizer", found, used: Self::GUESS.into() }
+    }
+}
+
 impl fmt::Display for Repair {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: the file says {}; using {}", self.item, self.found, self.used)
@@ -38,9 +51,9 @@ type Mend = fn(&mut Claims) -> Option<(String, String)>;
 const REPAIRS: [(&str, Mend); 5] = [
     ("pre-tokenizer", |claims| {
         let applies = claims.own_tokenizer && claims.llama3_end_of_turn.is_some();
-        (applies && claims.pre_tokenizer.is_none()).then(|| {
-            claims.pre_tokenizer = Some("llama-bpe");
-            ("nothing".into(), "llama-bpe".into())
+        (applies && claims.pre_tokenizer.is_none_or(|name| name == UNKNOWN_SPLIT)).then(|| {
+            let found = claims.pre_tokenizer.replace("llama-bpe");
+            (found.unwrap_or("nothing").into(), "llama-bpe".into())
         })
     }),
     ("stop tokens", |claims| {
@@ -102,13 +115,13 @@ impl<'a> Claims<'a> {
             llama3_end_of_turn = id(BEGIN_OF_TEXT).and_then(|_| Some(id(END_OF_TURN)?.0));
         }
         let mut stop_tokens = Vec::new();
-        for key in STOP_KEYS {
-            stop_tokens.extend(metadata.get::<u32>(key)?);
+        for key in [EOS].into_iter().chain(MORE_STOPS) {
+            stop_tokens.extend(token_id(metadata, key)?);
         }
         let architecture = metadata.get::<&str>("general.architecture")?.unwrap_or_default();
         let token_count = metadata.get::<&Array>(TOKENS)?.map(Array::len);
         Ok(Self {
-            pre_tokenizer: metadata.get("tokenizer.ggml.pre")?,
+            pre_tokenizer: metadata.get::<&str>("tokenizer.ggml.pre")?.filter(|it| !it.is_empty()),
             stop_tokens,
             template: metadata.get("tokenizer.chat_template")?,
             missing_activation: None,

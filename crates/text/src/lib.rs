@@ -3,7 +3,7 @@
 //! In: a [`ChatTemplate`] lays out a conversation, and a [`Tokenizer`] turns it into ids.
 //! Out: a [`StreamDecoder`] turns ids into whole characters, [`StopStrings`] ends the reply,
 //! and [`escape_controls`] makes it safe for a terminal. [`Thinking`] says whether it starts with
-//! a thought.
+//! a thought, which a [`ThoughtSplitter`] tells from the answer.
 //!
 //! The crate reads no files: the loader hands it plain data.
 //!
@@ -20,11 +20,12 @@ mod thinking;
 mod tokenizer;
 
 pub use chat::{
-    BITNET_TEMPLATE, Chat, ChatTemplate, LLAMA3_TEMPLATE, Message, is_broken_bitnet_template,
+    BITNET_TEMPLATE, Chat, ChatTemplate, LLAMA3_TEMPLATE, Message, TurnMarkers,
+    is_broken_bitnet_template, is_tag,
 };
 pub use error::{Error, one_line};
 pub use stop::StopStrings;
 pub use stream::StreamDecoder;
 pub use terminal::escape_controls;
-pub use thinking::{THINK, THINK_END, THOUGHT_RULES, Thinking};
-pub use tokenizer::{Tokenizer, Vocabulary};
+pub use thinking::{Said, Style, Thinking, ThoughtSplitter};
+pub use tokenizer::{AddedToken, Amendments, END_OF_TURN, Tokenizer, Vocabulary};

@@ -7,7 +7,8 @@ use crate::tokenizer::Tokenizer;
 /// Turns a stream of ids into text, holding back a character until its last byte arrives.
 ///
 /// Every space is kept, the first token's too, because the text continues a prompt.
-/// Control tokens give no text. Bytes that can never be UTF-8 give U+FFFD.
+/// Control tokens give no text, but for those that give a reply its parts. Bytes that can never be
+/// UTF-8 give U+FFFD.
 #[derive(Debug)]
 pub struct StreamDecoder {
     utf8: Decoder,
@@ -22,7 +23,7 @@ impl StreamDecoder {
 
     /// Takes the next token, and returns the characters that it completes.
     pub fn push(&mut self, tokenizer: &Tokenizer, id: u32) -> &str {
-        let bytes = if tokenizer.is_special(id) { &[] } else { tokenizer.token_bytes(id) };
+        let bytes = if tokenizer.is_hidden(id) { &[] } else { tokenizer.token_bytes(id) };
         self.decode(bytes, false);
         &self.text
     }

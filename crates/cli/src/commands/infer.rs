@@ -53,7 +53,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     // A failure to write the receipt is reported after the reply, so that the reply is not lost.
     recorded.and(shown)?;
     // A stop string can end the JSON early too, so the finish reason alone does not tell.
-    let is_json = serde_json::from_str::<IgnoredAny>(opening.result(&finish.text)).is_ok();
+    let is_json = serde_json::from_str::<IgnoredAny>(&opening.result(&finish.text)).is_ok();
     if is_constrained && (finish.reason == FinishReason::Length || !is_json) {
         note("warning: the reply was cut short, so it may not match --json-schema");
     }

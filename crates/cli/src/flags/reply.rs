@@ -167,11 +167,7 @@ impl ReplySettings {
     pub(crate) fn request(&self, prompt: Vec<u32>) -> (Request, Opening) {
         let model = &self.model;
         let thinking = Thinking::after(model.chat_template(), &prompt, |id| model.token_bytes(id));
-        let opening = match thinking {
-            Thinking::Begun if self.schema.is_some() => Opening::ThoughtBeforeJson,
-            Thinking::Begun => Opening::Thought,
-            Thinking::Possible | Thinking::Never => Opening::Answer,
-        };
+        let opening = Opening::new(thinking, self.schema.is_some());
         let mut request = Request::new(Prompt::Ids(prompt));
         request.sampling = self.sampling.clone();
         request.max_tokens = self.max_tokens;

@@ -15,7 +15,9 @@ mod outputs;
 #[cfg(unix)]
 mod process;
 mod receipts;
+mod scripted;
 #[cfg(unix)]
 mod serve;
 mod support;
 mod thinking;
+mod turns;

@@ -5,6 +5,8 @@ use std::net::TcpStream;
 use std::process::Child;
 use std::time::Duration;
 
+use serde_json::{Value, json};
+
 use crate::support::running::{SIGTERM, await_note, finish, send};
 use crate::support::{Desk, Run};
 
@@ -27,10 +29,14 @@ impl Server {
     }
 
     fn complete(&self, body: &str) -> TcpStream {
+        self.post("/v1/completions", body)
+    }
+
+    fn post(&self, route: &str, body: &str) -> TcpStream {
         let mut socket = self.connect();
         let len = body.len();
         let head = format!("Connection: close\r\nContent-Length: {len}");
-        write!(socket, "POST /v1/completions HTTP/1.1\r\n{head}\r\n\r\n{body}").unwrap();
+        write!(socket, "POST {route} HTTP/1.1\r\n{head}\r\n\r\n{body}").unwrap();
         socket
     }
 
@@ -125,4 +131,30 @@ fn listening_beyond_loopback_without_a_key_warns() {
     let serve = "serve --host 0.0.0.0 --model absent.gguf";
     desk.run(serve).says(&["warning: anyone"]);
     assert!(!desk.command(serve).env("TREFOIL_API_KEY", "k").run().err.contains("warning"));
+}
+
+#[test]
+fn each_familys_thought_is_reasoning_content_with_a_schema_or_without() {
+    let schema = json!({ "name": "a", "schema": { "enum": [42] } });
+    let formats =
+        [json!({ "type": "text" }), json!({ "type": "json_schema", "json_schema": schema })];
+    for model in crate::turns::thinkers() {
+        let desk = Desk::new();
+        desk.write("m.gguf", model.to_bytes().unwrap());
+        let server = Server::start(&desk, "exec trefoil serve --port 0 -m m.gguf");
+        for format in &formats {
+            let ask = json!({
+                "messages": [{ "role": "user", "content": "Hi" }],
+                "temperature": 0, "max_tokens": 30, "response_format": format,
+            });
+            let reply = rest_of(server.post("/v1/chat/completions", &ask.to_string()));
+            let reply: Value = reply.split_once("\r\n\r\n").unwrap().1.parse().unwrap();
+            let message = &reply["choices"][0]["message"];
+            assert_eq!(
+                [&message["reasoning_content"], &message["content"]],
+                ["Hm", "42"],
+                "{reply}"
+            );
+        }
+    }
 }

@@ -68,13 +68,37 @@ fn yarn_keeps_its_own_parameters() {
 #[test]
 fn sampling_and_stop_tokens_are_kept() {
     let folder = edited_folder("random/qwen2-hf", "generation_config.json", |config| {
-        *config = json!({ "eos_token_id": [1, 40, 41], "temperature": 0.7, "top_k": 20 });
+        *config = json!({ "eos_token_id": [1, 40, 41], "temperature": 0.7, "top_k": 20, "suppress_tokens": [7] });
     });
     let converted = convert(&Source::Path(folder.path().into()), Target::F16);
     let model = converted.load();
     assert_eq!((model.sampling.temperature, model.sampling.top_k), (Some(0.7), Some(20)));
-    assert_eq!(model.text.stop_tokens, [1, 2, 40]);
-    assert_eq!(converted.notes, ["GGUF has no key left for the stop token 41."]);
+    assert_eq!(model.text.stop_tokens, [1, 2, 40, 41]);
+    assert_eq!(model.text.suppressed_tokens, [7]);
+}
+
+#[test]
+fn what_only_the_tokenizers_config_says_is_kept() {
+    let folder = edited_folder("random/qwen2-hf", "tokenizer_config.json", |config| {
+        *config = json!({
+            "added_tokens_decoder": {
+                "2": {"content": "<|eot_id|>", "special": true, "lstrip": true, "rstrip": true},
+                "295": {"content": "Ġp"},
+            },
+            "pad_token": "<|eot_id|>", "image_token": "<img>",
+            "chat_template": "a {{ pad_token }}\n{{ image_token }}",
+        });
+    });
+    let source = Source::Path(folder.path().into());
+    let text = convert(&source, Target::F16).load().text;
+    let template = text.compile(text.template.as_deref().unwrap()).unwrap();
+    let chat = trefoil_text::Chat::new(&[]);
+    let rendered = template.render(&chat).unwrap();
+    assert_eq!(rendered, "a <|eot_id|>\n<img>");
+    let encode = |text| template.encode(&load(&source).text.tokenizer, &chat, text).unwrap();
+    let ids = template.encode(&text.tokenizer, &chat, &rendered).unwrap();
+    assert_eq!(ids, encode("a<|eot_id|><img>"));
+    assert_eq!(text.tokenizer.encode("Ġp").unwrap(), [295]);
 }
 
 #[test]

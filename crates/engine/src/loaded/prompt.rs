@@ -37,12 +37,8 @@ impl LoadedModel {
     }
 
     fn compile_template(&self) -> Result<ChatTemplate> {
-        let text = &self.checkpoint.text;
-        let name = |id: Option<u32>| {
-            String::from_utf8_lossy(id.map_or(&[], |id| text.tokenizer.token_bytes(id)))
-        };
         let source = self.template_source().ok_or(Error::NoChatTemplate)?;
-        ChatTemplate::new(source, &name(text.bos), &name(text.eos)).map_err(Error::text)
+        self.checkpoint.text.compile(source).map_err(Error::text)
     }
 
     fn encode_chat(&self, conversation: &Conversation) -> Result<Vec<u32>> {

@@ -162,7 +162,15 @@ fn sampler(receipt: &Document, loaded: &LoadedModel) -> Result<Sampler, Failure>
     let seed =
         receipt.sampling.seed.ok_or("the seed is missing").map_err(Failure::of("sampling"))?;
     let constrainer = loaded.constrainer(receipt.constraint.as_ref(), &receipt.stop_tokens);
-    Ok(Sampler::new(&receipt.sampling, seed, constrainer.map_err(&invalid)?))
+    // Release 0.1.0 suppressed none.
+    let suppressed = &receipt.suppressed_tokens;
+    require!(
+        suppressed.is_empty() || *suppressed == loaded.checkpoint.text.suppressed_tokens,
+        "sampling",
+        "its suppressed tokens are not the model's"
+    );
+    Ok(Sampler::new(&receipt.sampling, seed, constrainer.map_err(&invalid)?)
+        .suppressing(suppressed))
 }
 
 /// The model's spec, with the RoPE that the receipt's run had.

@@ -29,6 +29,8 @@ pub(crate) struct Adjustments {
     pub(crate) count: usize,
     settings: Sampling,
     mask: Option<SimpleVob>,
+    /// The tokens that the model never says, sorted.
+    suppressed: Vec<u32>,
     /// Sorted by id.
     changes: Vec<Change>,
 }
@@ -36,11 +38,18 @@ pub(crate) struct Adjustments {
 impl Adjustments {
     /// Asks for the best `count` tokens as they are.
     pub(crate) fn top(count: usize) -> Self {
-        Self { count, settings: Sampling::default(), mask: None, changes: Vec::new() }
+        Self {
+            count,
+            settings: Sampling::default(),
+            mask: None,
+            suppressed: Vec::new(),
+            changes: Vec::new(),
+        }
     }
 
     pub(crate) fn allows(&self, id: u32) -> bool {
         self.mask.as_ref().is_none_or(|mask| mask.is_allowed(id))
+            && self.suppressed.binary_search(&id).is_err()
     }
 
     pub(crate) fn changes(&self, id: u32) -> bool {
@@ -102,6 +111,12 @@ impl Sampler {
         Self { adjustments, constrainer, seed, weights: Vec::new() }
     }
 
+    /// Never draws these tokens, which are sorted, whatever their bias.
+    pub(crate) fn suppressing(mut self, ids: &[u32]) -> Self {
+        self.adjustments.suppressed = ids.to_vec();
+        self
+    }
+
     /// How many of the best tokens a draw needs.
     pub(crate) fn count(&self) -> usize {
         self.adjustments.count
@@ -114,7 +129,8 @@ impl Sampler {
     /// What to do to the logits of the token that follows `history`.
     pub(crate) fn adjustments(&mut self, history: &[u32]) -> Result<&Adjustments> {
         let adjustments = &mut self.adjustments;
-        adjustments.mask = self.constrainer.as_mut().map(Constrainer::mask).transpose()?;
+        let mask = self.constrainer.as_mut().map(|it| it.mask(&adjustments.suppressed));
+        adjustments.mask = mask.transpose()?;
         if adjustments.settings.repeat_penalty != 1.0 {
             adjustments.changes.retain_mut(|change| {
                 change.recent = false;

@@ -69,7 +69,8 @@ impl Job {
             max_len,
             granted_len: 0,
             ending: (max_len == ids.len()).then_some(Ok(FinishReason::Length)),
-            sampler: Sampler::new(&request.sampling, seed, constrainer),
+            sampler: Sampler::new(&request.sampling, seed, constrainer)
+                .suppressing(&loaded.checkpoint.text.suppressed_tokens),
             candidates: Vec::new(),
             drafter: Drafter::new(),
             text: TextStream::new(&request.stop),

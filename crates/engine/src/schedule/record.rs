@@ -146,6 +146,7 @@ impl Record {
             constraint: request.constraint.clone(),
             stop_strings: request.stop.clone(),
             stop_tokens: model.text.stop_tokens.clone(),
+            suppressed_tokens: model.text.suppressed_tokens.clone(),
             finish_reason: finish.reason,
             work: (counts.kernels.iter())
                 .map(|tally| KernelWork {

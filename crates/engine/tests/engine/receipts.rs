@@ -408,3 +408,39 @@ fn every_quantized_layout_passes_as_quantized() {
         assert_replays(&receipt_of(&model, sampled(&[0, 300], 1, 10)), &model);
     }
 }
+
+#[test]
+fn suppressed_tokens_are_never_drawn_and_older_receipts_still_replay() {
+    let request = || Request::text(OPENING).max_tokens(12);
+    let folder = tempfile::tempdir().unwrap();
+    for file in std::fs::read_dir(fixture("tiny/relu2-hf")).unwrap().flatten() {
+        std::fs::copy(file.path(), folder.path().join(file.file_name())).unwrap();
+    }
+    let suppressing = |ids: &[u32]| {
+        let keys = json!({ "suppress_tokens": ids });
+        std::fs::write(folder.path().join("generation_config.json"), keys.to_string()).unwrap();
+        options(|_| {}).load(folder.path()).unwrap()
+    };
+    let free = suppressing(&[]);
+    let earlier = receipt_of(&free, request());
+    let banned = run(&free, request()).token_ids[..3].to_vec();
+    let mut biased = request();
+    biased.sampling.logit_bias = banned.iter().map(|&id| (id, -100.0)).collect();
+    let expected = run(&free, biased).token_ids;
+
+    let model = suppressing(&banned);
+    let mut urged = request();
+    urged.sampling.logit_bias = [(banned[0], 100.0)].into();
+    let mut receipt = receipt_of(&model, urged);
+    assert_eq!(receipt["token_ids"], json!(expected));
+    assert_replays(&receipt, &model);
+    assert_replays(&earlier, &model);
+    receipt["suppressed_tokens"] = json!([5]);
+    assert!(replay(&receipt, &model).failure.unwrap().to_string().contains("not the model's"));
+
+    let mut cornered = request();
+    cornered.constraint = Some(Constraint::Lark(r#"start: "!""#.to_owned()));
+    let model = suppressing(&free.tokenize("!").unwrap());
+    let error = model.sequence().generate(cornered, |_| {}).unwrap_err();
+    assert!(error.to_string().contains("no token"), "{error}");
+}

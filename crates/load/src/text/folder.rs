@@ -1,41 +1,56 @@
-//! A folder's tokenizer, template and special tokens, which are spread over five files.
+//! A folder's tokenizer, template and special tokens, which are spread over seven files.
 
 use std::path::Path;
 
 use serde_json::Value;
-use trefoil_text::Tokenizer;
+use trefoil_model::{Keys, SpecError};
+use trefoil_text::Amendments;
 
+use super::named::{Listed, TOKENIZER_CONFIG};
+use super::{TOKENIZER_FILE, json_builder, known_ids, sorted};
 use crate::error::At;
 use crate::files::{self, CONFIG, GENERATION_CONFIG, is_listed, regular};
 use crate::limits::MAX_CONFIG_BYTES;
-use crate::text::{self, TOKENIZER_FILE};
 use crate::{LoadError, LoadOptions, Problem, Text};
-use trefoil_model::{Keys, SpecError};
 
 pub(crate) fn load_text(folder: &Path, options: &LoadOptions) -> Result<Text, LoadError> {
-    let tokenizer = match &options.tokenizer {
-        Some(path) => text::read_tokenizer(path)?,
-        None if is_listed(&folder.join(TOKENIZER_FILE)) => text::read_tokenizer(folder)?,
+    let build = match &options.tokenizer {
+        Some(path) => json_builder(path)?,
+        None if is_listed(&folder.join(TOKENIZER_FILE)) => json_builder(folder)?,
         None if is_listed(&folder.join("tokenizer.model")) => {
             return Err(Problem::OnlySentencePiece.at(folder));
         }
         None => return Err(Problem::NoTokenizer.at(folder)),
     };
+    let config_path = folder.join(CONFIG);
+    let config = files::read_optional_keys(&config_path)?;
+    let generation_path = folder.join(GENERATION_CONFIG);
+    let mut generation = files::read_optional_keys(&generation_path)?;
+    let suppressed = ids(&mut generation, "suppress_tokens").at(&generation_path)?;
+    let path = folder.join(TOKENIZER_CONFIG);
+    let mut keys = files::read_optional_keys(&path)?;
+    let mut listed = Listed::read(folder, &keys)?;
+
+    let mut amendments = Amendments::default();
+    if options.tokenizer.is_none() {
+        amendments.added = std::mem::take(&mut listed.added);
+        amendments.added.retain(|&(id, _)| rows(&config).is_none_or(|rows| u64::from(id) < rows));
+    }
+    let tokenizer = build(&amendments)?;
 
     let mut starts = Vec::new();
     let mut ends = Vec::new();
-    for path in [CONFIG, GENERATION_CONFIG].map(|name| folder.join(name)) {
-        let mut keys = files::read_optional_keys(&path)?;
-        starts.extend(text::special_ids(&mut keys, "bos_token_id", tokenizer.len()).at(&path)?);
-        ends.extend(text::special_ids(&mut keys, "eos_token_id", tokenizer.len()).at(&path)?);
+    for (path, mut keys) in [(config_path, config), (generation_path, generation)] {
+        for (key, found) in [("bos_token_id", &mut starts), ("eos_token_id", &mut ends)] {
+            let ids = ids(&mut keys, key).at(&path)?;
+            found.extend(known_ids(key, ids, tokenizer.len()).at(&path)?);
+        }
     }
-
-    let path = folder.join("tokenizer_config.json");
-    let mut keys = files::read_optional_keys(&path)?;
-    let bos = named_token(&mut keys, "bos_token", &tokenizer).at(&path)?;
+    let special = listed.ordinary_special_ids(&tokenizer);
+    let bos = listed.take_ids("bos_token", &tokenizer)?.pop();
     let bos = tokenizer.added_bos().or(bos).or(starts.first().copied());
-    let eos = named_token(&mut keys, "eos_token", &tokenizer).at(&path)?.or(ends.first().copied());
-    ends.extend(eos);
+    let named_ends = listed.take_ids("eos_token", &tokenizer)?;
+    let eos = named_ends.last().or(ends.first()).copied();
     let add_bos = match keys.flag("add_bos_token").at(&path)? {
         Some(true) if bos.is_none() => return Err(keys.missing("bos_token")).at(&path),
         Some(declared) => declared,
@@ -47,29 +62,34 @@ pub(crate) fn load_text(folder: &Path, options: &LoadOptions) -> Result<Text, Lo
         }
         _ => listed_template(&mut keys).at(&path)?,
     };
-    Ok(Text {
+    let text = Text {
+        tokenizer,
         template: template.filter(|source| !source.is_empty()),
         bos,
         eos,
         add_bos,
-        stop_tokens: text::stop_tokens(&tokenizer, ends),
-        tokenizer,
-    })
+        stop_tokens: [ends, named_ends].concat(),
+        suppressed_tokens: sorted(suppressed),
+        named_tokens: listed.named,
+        amendments,
+        repairs: Vec::new(),
+    };
+    text.with_repaired_tokens(special, build)
 }
 
-/// A token that is given as its text, or as an object with that `content`.
-fn named_token(
-    keys: &mut Keys,
-    key: &str,
-    tokenizer: &Tokenizer,
-) -> Result<Option<u32>, SpecError> {
-    let id = keys.take_as(key, "a token of the vocabulary", |value| {
-        match value.get("content").unwrap_or(value).as_str()? {
-            "" => Some(None),
-            name => tokenizer.token_id(name).map(Some),
-        }
+/// The rows of the embedding. A token that is listed beyond them can be neither read nor written.
+fn rows(config: &Keys) -> Option<u64> {
+    let nested = config.peek("text_config").and_then(|text| text.get("vocab_size"));
+    nested.or(config.peek("vocab_size"))?.as_u64()
+}
+
+/// Takes one token id or a list of them. -1 stands for none.
+fn ids(keys: &mut Keys, key: &str) -> Result<Vec<u32>, SpecError> {
+    let ids = keys.take_as(key, "a token id", |value| {
+        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        items.iter().filter(|&id| id != -1).map(|id| id.as_u64()?.try_into().ok()).collect()
     });
-    Ok(id?.flatten())
+    Ok(ids?.unwrap_or_default())
 }
 
 fn listed_template(keys: &mut Keys) -> Result<Option<String>, SpecError> {

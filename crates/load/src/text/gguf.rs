@@ -1,27 +1,26 @@
 //! The tokenizer in a GGUF file.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use trefoil_gguf::{Metadata, Strings};
+use trefoil_gguf::{Array, KeyError, Metadata, Strings, Value};
 use trefoil_model::SpecError;
-use trefoil_text::{Tokenizer, Vocabulary};
+use trefoil_text::{Amendments, Tokenizer, Vocabulary, is_tag};
 
+use super::{Builder, json_builder, keys, known_ids, sorted};
 use crate::error::At;
 use crate::limits::{MAX_TOKENIZER_VALUES, MAX_TOKENS};
-use crate::repairs::{Claims, STOP_KEYS};
-use crate::{LoadError, LoadOptions, Problem, Text, text};
+use crate::repairs::{Claims, UNKNOWN_SPLIT};
+use crate::{LoadError, LoadOptions, Problem, Repair, Text};
 
 const MODEL: &str = "tokenizer.ggml.model";
 const BOS: &str = "tokenizer.ggml.bos_token_id";
-const EOS: &str = "tokenizer.ggml.eos_token_id";
+pub(crate) const EOS: &str = "tokenizer.ggml.eos_token_id";
 
 /// Flags that change a text's tokens, in ways that we lack.
 const UNSUPPORTED_FLAGS: [&str; 2] =
     ["tokenizer.ggml.normalizer.lowercase", "tokenizer.ggml.normalizer.strip_accents"];
-
-/// The pre-tokenizers after which llama.cpp adds BOS, if the file does not say.
-const ADDS_BOS: [&str; 4] = ["llama-bpe", "llama3", "llama-v3", "falcon3"];
 
 pub(crate) fn text(
     metadata: &Metadata,
@@ -29,14 +28,40 @@ pub(crate) fn text(
     claims: &Claims,
     options: &LoadOptions,
 ) -> Result<Text, LoadError> {
-    let tokenizer = match &options.tokenizer {
-        Some(path) => text::read_tokenizer(path)?,
-        None => tokenizer(metadata, claims).at(file)?,
+    let mut repairs = Vec::new();
+    let build: Builder = match &options.tokenizer {
+        Some(path) => json_builder(path)?,
+        None => {
+            let vocabulary = vocabulary(metadata, claims).at(file)?;
+            if vocabulary.model == "gpt2" && vocabulary.pre == Some(UNKNOWN_SPLIT) {
+                repairs.push(Repair::guessed_split(claims.pre_tokenizer));
+            }
+            Box::new(move |amendments| {
+                Tokenizer::from_amended_vocabulary(&vocabulary, amendments).at(file)
+            })
+        }
     };
-    with_special_tokens(tokenizer, metadata, claims).at(file)
+    let tokenizer = build(&Amendments::default())?;
+    let text = with_special_tokens(tokenizer, metadata, claims, repairs).at(file)?;
+    text.with_repaired_tokens(Vec::new(), build)
 }
 
-fn tokenizer(metadata: &Metadata, claims: &Claims) -> Result<Tokenizer, Problem> {
+/// A key's token id. -1 stands for none, in a signed type or an unsigned one.
+pub(crate) fn token_id(metadata: &Metadata, key: &str) -> Result<Option<u32>, KeyError> {
+    match metadata.value(key).and_then(Value::as_integer) {
+        Some(-1 | 0xFFFF_FFFF) => Ok(None),
+        _ => metadata.get(key),
+    }
+}
+
+/// A key's list of token ids, without those that stand for none.
+fn token_ids(metadata: &Metadata, key: &str) -> Result<Vec<u32>, Problem> {
+    Problem::limit("token ids", metadata.get(key)?.map_or(0, Array::len), MAX_TOKENS)?;
+    let ids = metadata.get::<Vec<i64>>(key)?.unwrap_or_default();
+    Ok(ids.into_iter().filter_map(|id| id.try_into().ok()).filter(|&id| id != u32::MAX).collect())
+}
+
+fn vocabulary<'a>(metadata: &'a Metadata, claims: &Claims<'a>) -> Result<Vocabulary<'a>, Problem> {
     for key in UNSUPPORTED_FLAGS {
         if metadata.get(key)? == Some(true) {
             return Err(SpecError::UnusedKey { key: key.into(), value: true.to_string() }.into());
@@ -50,9 +75,11 @@ fn tokenizer(metadata: &Metadata, claims: &Claims) -> Result<Tokenizer, Problem>
     let tokens = metadata.require::<Strings>("tokenizer.ggml.tokens")?;
     Problem::limit("tokens", tokens.len(), MAX_TOKENS)?;
     Problem::limit("merges", merges.as_ref().map_or(0, Strings::len), MAX_TOKENIZER_VALUES)?;
-    let vocabulary = Vocabulary {
+    let architecture = metadata.get::<&str>("general.architecture")?.unwrap_or_default();
+    let is_qwen35 = architecture.starts_with("qwen35") && claims.pre_tokenizer == Some("qwen35");
+    let mut vocabulary = Vocabulary {
         model,
-        pre: claims.pre_tokenizer,
+        pre: claims.pre_tokenizer.or(Some(UNKNOWN_SPLIT)),
         tokens: tokens.map(Cow::from).collect(),
         merges: merges.map(|merges| merges.map(Cow::from).collect()).unwrap_or_default(),
         scores: match model {
@@ -61,46 +88,102 @@ fn tokenizer(metadata: &Metadata, claims: &Claims) -> Result<Tokenizer, Problem>
         },
         token_types: metadata.get("tokenizer.ggml.token_type")?.unwrap_or_default(),
         add_space_prefix: metadata.get("tokenizer.ggml.add_space_prefix")?,
+        prepend_scheme: metadata.get(keys::PREPEND_SCHEME)?,
+        // Qwen3.5 composes its text, though its older files do not say so.
+        nfc: metadata.get(keys::NFC)?.unwrap_or(is_qwen35),
+        lstrip: token_ids(metadata, keys::LSTRIP)?,
+        rstrip: token_ids(metadata, keys::RSTRIP)?,
     };
-    Ok(Tokenizer::from_vocabulary(vocabulary)?)
+    if model == "llama" && is_phi3(metadata) && metadata.value(keys::RSTRIP).is_none() {
+        vocabulary.rstrip = phi3_markers(&vocabulary);
+    }
+    Ok(vocabulary)
+}
+
+/// Some Phi-3 files have Llama's architecture, and llama.cpp goes by the name alone.
+fn is_phi3(metadata: &Metadata) -> bool {
+    ["general.architecture", "general.name"].iter().any(|key| {
+        let name = metadata.get::<&str>(key).ok().flatten().unwrap_or_default().to_lowercase();
+        name.contains("phi3") || name.contains("phi-3")
+    })
+}
+
+/// Phi-3's markers swallow the line break that its template puts after them. GGUF has no key for it.
+fn phi3_markers(vocabulary: &Vocabulary) -> Vec<u32> {
+    let typed = (0..).zip(&vocabulary.tokens).zip(&vocabulary.token_types);
+    let markers = typed.filter(|((_, text), kind)| {
+        matches!(kind, 3 | 4)
+            && is_tag(text)
+            && !matches!(&***text, "<unk>" | "<s>" | "<|endoftext|>")
+    });
+    markers.map(|((id, _), _)| id).collect()
 }
 
 fn with_special_tokens(
     tokenizer: Tokenizer,
     metadata: &Metadata,
     claims: &Claims,
+    mut repairs: Vec<Repair>,
 ) -> Result<Text, Problem> {
     let tokens = tokenizer.len();
-    let id = |key: &str| match metadata.get::<u32>(key)? {
-        Some(id) if id as usize >= tokens => {
-            Err(Problem::SpecialId { key: key.into(), id, tokens })
-        }
-        id => Ok(id),
+    let id = |key: &str| -> Result<_, Problem> {
+        Ok(known_ids(key, Vec::from_iter(token_id(metadata, key)?), tokens)?.pop())
     };
-    for key in STOP_KEYS {
+    for key in keys::MORE_STOPS {
         id(key)?;
     }
-    let sentencepiece = metadata.get(MODEL)? == Some("llama");
-    let usual = |name| tokenizer.token_id(name).filter(|_| sentencepiece);
-    let bos = id(BOS)?.or(tokenizer.added_bos()).or_else(|| usual("<s>"));
-    let eos = id(EOS)?.or_else(|| usual("</s>"));
+    let model = metadata.get(MODEL)?.unwrap_or_default();
+    let usual = |llama, gemma| match model {
+        "llama" => tokenizer.token_id(llama),
+        "gemma4" => tokenizer.token_id(gemma),
+        _ => None,
+    };
+    let bos = id(BOS)?.or(tokenizer.added_bos()).or_else(|| usual("<s>", "<bos>"));
+    let eos = id(EOS)?.or_else(|| usual("</s>", "<eos>"));
     let add_bos = match metadata.get("tokenizer.ggml.add_bos_token")? {
-        Some(true) if bos.is_none() => {
-            return Err(trefoil_gguf::KeyError::Missing(BOS.into()).into());
+        Some(true) if bos.is_none() && metadata.value(BOS).is_none() => {
+            return Err(KeyError::Missing(BOS.into()).into());
+        }
+        // The first Gemma 4 files were converted so, and write nonsense without it.
+        Some(false) if model == "gemma4" => {
+            repairs.push(Repair { item: "BOS", found: "not to add it".into(), used: "it".into() });
+            true
         }
         Some(declared) => declared,
         None => {
-            let by_kind = claims.pre_tokenizer.is_some_and(|pre| ADDS_BOS.contains(&pre));
-            bos.is_some() && (sentencepiece || by_kind || tokenizer.added_bos().is_some())
+            Vocabulary::adds_bos(model, claims.pre_tokenizer) || tokenizer.added_bos().is_some()
         }
     };
-    let declared = claims.stop_tokens.iter().copied().chain(eos).collect();
+    let listed = known_ids(keys::STOP_LIST, token_ids(metadata, keys::STOP_LIST)?, tokens)?;
     Ok(Text {
         template: claims.template.filter(|source| !source.is_empty()).map(str::to_owned),
         bos,
         eos,
-        add_bos,
-        stop_tokens: text::stop_tokens(&tokenizer, declared),
+        add_bos: add_bos && bos.is_some(),
+        stop_tokens: [&claims.stop_tokens[..], &listed].concat(),
+        suppressed_tokens: sorted(token_ids(metadata, keys::SUPPRESSED)?),
+        named_tokens: named_tokens(&tokenizer, metadata)?,
+        amendments: Amendments::default(),
+        repairs,
         tokenizer,
     })
+}
+
+/// Only a template can need these, so an id that is no token leaves its name undefined.
+fn named_tokens(
+    tokenizer: &Tokenizer,
+    metadata: &Metadata,
+) -> Result<BTreeMap<String, String>, KeyError> {
+    let mut named = BTreeMap::new();
+    for (name, key) in keys::NAMED_IDS {
+        let id = token_id(metadata, key).ok().flatten();
+        let text = id.map(|id| tokenizer.token_bytes(id)).filter(|text| !text.is_empty());
+        named.extend(text.map(|text| (name.to_owned(), String::from_utf8_lossy(text).into())));
+    }
+    for (key, _) in metadata.iter() {
+        if let Some(name) = key.strip_prefix(keys::NAMED_PREFIX) {
+            named.insert(name.to_owned(), metadata.require::<&str>(key)?.to_owned());
+        }
+    }
+    Ok(named)
 }

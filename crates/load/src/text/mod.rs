@@ -1,20 +1,28 @@
 //! A model's tokenizer, template and special tokens.
 
+mod ends;
 pub(crate) mod folder;
 pub(crate) mod gguf;
+pub mod keys;
+mod named;
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use trefoil_text::Tokenizer;
+use trefoil_model::SpecError;
+use trefoil_text::{Amendments, ChatTemplate, Tokenizer};
 
 use crate::error::At;
 use crate::limits::{MAX_TOKENIZER_BYTES, MAX_TOKENIZER_VALUES};
-use crate::{LoadError, Problem, files};
-use trefoil_model::Keys;
+use crate::{LoadError, Problem, Repair, files};
 
 pub(crate) const TOKENIZER_FILE: &str = "tokenizer.json";
 
-/// All that turns text into a model's ids and back. Every id here is in the vocabulary.
+/// Builds a model's tokenizer, with changes to its tokens.
+type Builder<'a> = Box<dyn Fn(&Amendments) -> Result<Tokenizer, LoadError> + 'a>;
+
+/// All that turns text into a model's ids and back.
 pub struct Text {
     /// The tokenizer.
     pub tokenizer: Tokenizer,
@@ -26,15 +34,36 @@ pub struct Text {
     pub eos: Option<u32>,
     /// Whether a raw prompt starts with `bos`. It is never true without one.
     pub add_bos: bool,
-    /// The tokens that end a reply, in ascending order: those that the files name, and those whose
-    /// text marks the end of a turn.
+    /// The tokens that end a reply, in ascending order: those that the files name, the template's
+    /// end of a turn, and those whose text marks one.
     pub stop_tokens: Vec<u32>,
+    /// The ids that are never sampled, in ascending order. Only these may be outside the vocabulary.
+    pub suppressed_tokens: Vec<u32>,
+    /// The texts of `pad_token` and the like, for the template. BOS and EOS are not among them.
+    pub named_tokens: BTreeMap<String, String>,
+    /// How the tokenizer's tokens differ from those that its file lists.
+    pub amendments: Amendments,
+    /// Where we do not follow the files.
+    pub repairs: Vec<Repair>,
 }
 
 impl Text {
+    /// A chat template that knows this model's named tokens.
+    pub fn compile(&self, source: &str) -> Result<ChatTemplate, trefoil_text::Error> {
+        let template = ChatTemplate::new(source, &self.name_of(self.bos), &self.name_of(self.eos))?;
+        Ok(template.with_named_tokens(self.named_tokens.clone()))
+    }
+
+    fn name_of(&self, id: Option<u32>) -> Cow<'_, str> {
+        String::from_utf8_lossy(id.map_or(&[], |id| self.tokenizer.token_bytes(id)))
+    }
+
     /// Each token needs a row of the embedding, unless it is a control token that we never use.
     /// The text-only Gemma 3 models have no row for their last, `<image_soft_token>`.
     pub(crate) fn check_fits(&self, rows: usize) -> Result<(), Problem> {
+        if self.suppressed_tokens.partition_point(|&id| (id as usize) < rows) == rows {
+            return Err(SpecError::Inconsistent("suppresses every token".into()).into());
+        }
         let tokens = self.tokenizer.len();
         let is_spare = |id| {
             self.tokenizer.is_special(id) && self.bos != Some(id) && !self.stop_tokens.contains(&id)
@@ -58,24 +87,25 @@ pub fn read_tokenizer_json(path: &Path) -> Result<(PathBuf, String), LoadError> 
     Ok((path, json))
 }
 
-pub(crate) fn read_tokenizer(path: &Path) -> Result<Tokenizer, LoadError> {
+/// Reads a `tokenizer.json`, and returns what builds its tokenizer.
+fn json_builder(path: &Path) -> Result<Builder<'static>, LoadError> {
     let (path, json) = read_tokenizer_json(path)?;
-    let tokenizer = Tokenizer::from_json(&json);
-    tokenizer.map_err(|cause| files::failed_download(&json).unwrap_or(cause.into())).at(&path)
+    Ok(Box::new(move |amendments| {
+        let tokenizer = Tokenizer::from_amended_json(&json, amendments);
+        tokenizer.map_err(|cause| files::failed_download(&json).unwrap_or(cause.into())).at(&path)
+    }))
 }
 
-/// Takes a key's token ids, which must be among `tokens`.
-pub(crate) fn special_ids(keys: &mut Keys, key: &str, tokens: usize) -> Result<Vec<u32>, Problem> {
-    let ids = keys.ids(key)?;
+/// `ids`, which `key` gave, if they are all among `tokens`.
+fn known_ids(key: &str, ids: Vec<u32>, tokens: usize) -> Result<Vec<u32>, Problem> {
     match ids.iter().find(|&&id| id as usize >= tokens) {
-        Some(&id) => Err(Problem::SpecialId { key: keys.full_name(key), id, tokens }),
+        Some(&id) => Err(Problem::SpecialId { key: key.into(), id, tokens }),
         None => Ok(ids),
     }
 }
 
-pub(crate) fn stop_tokens(tokenizer: &Tokenizer, mut declared: Vec<u32>) -> Vec<u32> {
-    declared.extend(tokenizer.end_of_turn_ids());
-    declared.sort_unstable();
-    declared.dedup();
-    declared
+fn sorted(mut ids: Vec<u32>) -> Vec<u32> {
+    ids.sort_unstable();
+    ids.dedup();
+    ids
 }

@@ -13,5 +13,6 @@ mod repairs;
 mod rope;
 mod rotation;
 mod support;
+mod tokens;
 #[cfg(unix)]
 mod unreadable;

@@ -1,11 +1,11 @@
 //! The repairs of the published 2B-4T file, on the tiny model, which has the same gaps.
 
-use trefoil_gguf::{Draft, Metadata, Tensor, TensorType};
+use trefoil_gguf::{Draft, Metadata, Strings, Tensor, TensorType};
 use trefoil_kernels::{Activation, RopePairing};
-use trefoil_load::{Checkpoint, LoadOptions, load_text};
+use trefoil_load::{Checkpoint, LoadOptions, Repair};
 use trefoil_text::BITNET_TEMPLATE;
 
-use crate::support::{draft, edited, fixture, in_memory, load_fixture, refused};
+use crate::support::{draft, edited, fixture, in_memory, load_fixture};
 
 const TINY: &str = "tiny/relu2-i2_s.gguf";
 const ALL: [&str; 5] =
@@ -93,10 +93,21 @@ fn the_1bitllm_vocabulary_means_silu() {
 }
 
 #[test]
-fn another_vocabulary_gets_no_guessed_pre_tokenizer() {
-    let mut draft = draft(TINY);
-    let tokens = draft.metadata.require::<trefoil_gguf::Strings>("tokenizer.ggml.tokens").unwrap();
-    let tokens: Vec<_> = tokens.map(|token| token.replace("eot_id", "im_end")).collect();
-    draft.metadata.set("tokenizer.ggml.tokens", tokens);
-    refused(load_text(&in_memory(&draft), &LoadOptions::default()), &["tokenizer.ggml.pre"]);
+fn only_llama3s_vocabulary_gets_its_pre_tokenizer_and_others_get_a_note() {
+    for (pre, found) in [(None, "nothing"), (Some("default"), "default")] {
+        let mut draft = draft(TINY);
+        pre.map(|name| draft.metadata.set("tokenizer.ggml.pre", name));
+        let load = |draft: &Draft| trefoil_load::load(&in_memory(draft), &LoadOptions::default());
+        let repair = load(&draft).unwrap().repairs.remove(0);
+        assert_eq!((&*repair.found, &*repair.used), (found, "llama-bpe"));
+
+        let tokens = draft.metadata.require::<Strings>("tokenizer.ggml.tokens").unwrap();
+        let tokens: Vec<_> = tokens.map(|token| token.replace("eot_id", "im_end")).collect();
+        draft.metadata.set("tokenizer.ggml.tokens", tokens);
+        let repair = load(&draft).unwrap().repairs.pop().unwrap();
+        assert_eq!(
+            (repair.item, &*repair.found, &*repair.used),
+            ("pre-tokenizer", found, Repair::GUESS)
+        );
+    }
 }

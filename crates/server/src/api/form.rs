@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 use trefoil::Constraint;
-use trefoil_text::{THOUGHT_RULES, Thinking};
+use trefoil_text::Thinking;
 
 use super::tools::Tools;
 
@@ -36,15 +36,13 @@ impl Form {
             None if has_tools && binds_calls => "TEXT | text_and_tag calls",
             None => return None,
         };
-        let thought = match thinking {
-            Thinking::Begun => "thought",
+        let is_free_text = !self.tools.must_call && schema.is_none();
+        let (thought, rules) = match thinking {
             // Free text has room for a thought already.
-            Thinking::Possible if self.tools.must_call || schema.is_some() => {
-                r#"("<think>" thought)?"#
-            }
-            _ => "",
+            Thinking::Possible(_) if is_free_text => Default::default(),
+            _ => thinking.grammar(),
         };
-        let mut grammar = format!("start: {thought} ({answer})\n{THOUGHT_RULES}{TEXT_RULES}");
+        let mut grammar = format!("start: {thought} ({answer})\n{rules}{TEXT_RULES}");
         if let Some(schema) = schema {
             let _ = writeln!(grammar, "json: %json {}", on_one_line(schema.clone()));
         }

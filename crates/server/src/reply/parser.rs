@@ -3,7 +3,7 @@
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use trefoil_text::{THINK, THINK_END, Thinking};
+use trefoil_text::{Said, Thinking, ThoughtSplitter};
 
 const CALL: &str = "<tool_call>";
 const CALL_END: &str = "</tool_call>";
@@ -22,75 +22,58 @@ pub(crate) struct Call {
     pub(crate) arguments: Map<String, Value>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum State {
-    Start,
-    Thought,
-    Text,
-}
-
 #[derive(Clone)]
 pub(crate) struct Parser {
-    state: State,
+    thoughts: ThoughtSplitter,
     /// Without any, `<tool_call>` is plain text.
     tools: Vec<String>,
-    /// Text whose meaning depends on what follows.
+    /// Text of the answer whose meaning depends on what follows.
     held: String,
-    /// A tag has just ended, and the whitespace after it belongs to it.
-    after_tag: bool,
+    /// A call has just ended, and the whitespace after it belongs to it.
+    after_call: bool,
 }
 
 impl Parser {
     pub(crate) fn new(thinking: Thinking, tools: Vec<String>) -> Self {
-        let state = match thinking {
-            Thinking::Never => State::Text,
-            Thinking::Possible => State::Start,
-            Thinking::Begun => State::Thought,
-        };
-        Self { state, tools, held: String::new(), after_tag: state == State::Thought }
+        let thoughts = ThoughtSplitter::new(thinking);
+        Self { thoughts, tools, held: String::new(), after_call: false }
     }
 
     /// Adds text, and returns the parts that no later text can change.
     pub(crate) fn push(&mut self, piece: &str) -> Vec<Part> {
-        self.held.push_str(piece);
-        let mut parts = Vec::new();
-        loop {
-            if self.after_tag {
-                self.take(self.held.len() - self.held.trim_start().len());
-                self.after_tag = self.held.is_empty();
-            }
-            let goes_on = match self.state {
-                State::Start => self.read_start(),
-                State::Thought => self.read_thought(&mut parts),
-                State::Text => self.read_text(&mut parts),
-            };
-            if !goes_on {
-                parts.retain(
-                    |part| !matches!(part, Part::Thought(s) | Part::Text(s) if s.is_empty()),
-                );
-                return parts;
-            }
-        }
+        let said = self.thoughts.push(piece);
+        self.read(said)
     }
 
     /// What was held back. A call that the end cut short stays text, so that nothing is lost.
-    pub(crate) fn finish(&mut self) -> Option<Part> {
-        let rest = Some(std::mem::take(&mut self.held)).filter(|rest| !rest.is_empty())?;
-        if self.state == State::Thought {
-            return Some(Part::Thought(rest));
+    pub(crate) fn finish(&mut self) -> Vec<Part> {
+        let said = self.thoughts.finish();
+        let mut parts = self.read(said);
+        let rest = std::mem::take(&mut self.held);
+        if !rest.is_empty() {
+            let unclosed = rest.trim_start().strip_prefix(CALL).and_then(|json| self.call(json));
+            parts.push(unclosed.map_or(Part::Text(rest), Part::Call));
         }
-        let unclosed = rest.trim_start().strip_prefix(CALL).and_then(|json| self.call(json));
-        Some(unclosed.map_or(Part::Text(rest), Part::Call))
+        parts
+    }
+
+    fn read(&mut self, pieces: impl IntoIterator<Item = Said>) -> Vec<Part> {
+        let mut parts = Vec::new();
+        for said in pieces {
+            match said {
+                Said::Thought(thought) => parts.push(Part::Thought(thought)),
+                Said::Answer(text) => {
+                    self.held.push_str(&text);
+                    while self.read_text(&mut parts) {}
+                }
+            }
+        }
+        parts.retain(|part| !matches!(part, Part::Text(text) if text.is_empty()));
+        parts
     }
 
     fn take(&mut self, len: usize) -> String {
         self.held.drain(..len).collect()
-    }
-
-    fn skip_tag(&mut self, end: usize, next: State) {
-        self.take(end);
-        self.state = next;
-        self.after_tag = true;
     }
 
     /// Removes and returns the held text before `tag`. Whitespace before the tag stays held, as does
@@ -104,23 +87,12 @@ impl Parser {
         (before, end)
     }
 
-    fn read_start(&mut self) -> bool {
-        let text = self.held.trim_start();
-        if let Some(rest) = text.strip_prefix(THINK) {
-            self.skip_tag(self.held.len() - rest.len(), State::Thought);
-        } else if !THINK.starts_with(text) {
-            self.state = State::Text;
-        }
-        self.state != State::Start
-    }
-
-    fn read_thought(&mut self, parts: &mut Vec<Part>) -> bool {
-        let (thought, end) = self.take_until(THINK_END);
-        parts.push(Part::Thought(thought));
-        end.inspect(|&end| self.skip_tag(end, State::Text)).is_some()
-    }
-
+    /// Says whether there may be more to read.
     fn read_text(&mut self, parts: &mut Vec<Part>) -> bool {
+        if self.after_call {
+            self.take(self.held.len() - self.held.trim_start().len());
+            self.after_call = self.held.is_empty();
+        }
         if self.tools.is_empty() {
             parts.push(Part::Text(std::mem::take(&mut self.held)));
             return false;
@@ -139,7 +111,8 @@ impl Parser {
         match self.call(&rest[..len]) {
             Some(call) => {
                 parts.push(Part::Call(call));
-                self.skip_tag(end, State::Text);
+                self.take(end);
+                self.after_call = true;
             }
             None => parts.push(Part::Text(self.take(end))),
         }
@@ -154,8 +127,12 @@ impl Parser {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
+    use trefoil_text::Style;
 
     use super::*;
+
+    const POSSIBLE: Thinking = Thinking::Possible(Style::Think);
+    const BEGUN: Thinking = Thinking::Begun(Style::Think);
 
     fn thought(text: &str) -> Part {
         Part::Thought(text.to_owned())
@@ -199,17 +176,17 @@ mod tests {
     #[test]
     fn a_thought_is_split_from_the_answer() {
         let parts = [thought("é < 2\nso"), text("Yes </think> ")];
-        check(Thinking::Possible, "\n<think>\né < 2\nso\n</think>\n\nYes </think> ", &parts);
-        check(Thinking::Begun, "\né < 2\nso\n</think>\n\nYes </think> ", &parts);
-        check(Thinking::Possible, "<think>\n\n</think>\n\nYes", &[text("Yes")]);
-        check(Thinking::Possible, "<think>cut </thi", &[thought("cut </thi")]);
+        check(POSSIBLE, "\n<think>\né < 2\nso\n</think>\n\nYes </think> ", &parts);
+        check(BEGUN, "\né < 2\nso\n</think>\n\nYes </think> ", &parts);
+        check(POSSIBLE, "<think>\n\n</think>\n\nYes", &[text("Yes")]);
+        check(POSSIBLE, "<think>cut </thi", &[thought("cut </thi")]);
     }
 
     #[test]
     fn text_that_only_resembles_a_tag_is_kept_exactly() {
         for reply in [" <thin ice> ", "<thi", " a <think>b</think>", "a <tool_ca", " \n", "<<tool"]
         {
-            check(Thinking::Possible, reply, &[text(reply)]);
+            check(POSSIBLE, reply, &[text(reply)]);
         }
         check(Thinking::Never, "<think>a</think>", &[text("<think>a</think>")]);
     }
@@ -219,8 +196,8 @@ mod tests {
         let one = "<tool_call>\n{\"name\": \"f\", \"arguments\": {\"a\": \"日\"}}\n</tool_call>";
         let parts =
             [thought("hm"), text("So:"), call(json!({"a": "日"})), call(json!({"a": "日"}))];
-        check(Thinking::Possible, &format!("<think>hm</think>So:\n{one}\n{one}\n"), &parts);
-        check(Thinking::Begun, &format!("{one}</think>"), &[thought(one)]);
+        check(POSSIBLE, &format!("<think>hm</think>So:\n{one}\n{one}\n"), &parts);
+        check(BEGUN, &format!("{one}</think>"), &[thought(one)]);
         check(Thinking::Never, "<tool_call>{\"name\": \"f\"}", &[call(json!({}))]);
         assert_eq!(parse(Parser::new(Thinking::Never, Vec::new()), &[one]), [text(one)]);
     }
@@ -246,7 +223,7 @@ mod tests {
 
     #[test]
     fn text_is_released_as_soon_as_it_is_decided() {
-        let mut parser = Parser::new(Thinking::Possible, vec!["f".to_owned()]);
+        let mut parser = Parser::new(POSSIBLE, vec!["f".to_owned()]);
         assert_eq!(parser.push("<"), []);
         assert_eq!(parser.push("b> and <tool"), [text("<b> and")]);
         assert_eq!(parser.push("s"), [text(" <tools")]);

@@ -90,9 +90,7 @@ impl Run {
                     self.time(choice.last_text.replace(Instant::now()));
                     (choice.parser.push(&piece), None)
                 }
-                Event::Finish(finish) => {
-                    (choice.parser.finish().into_iter().collect(), Some(self.end(finish).await?))
-                }
+                Event::Finish(finish) => (choice.parser.finish(), Some(self.end(finish).await?)),
                 _ => continue,
             };
             if !parts.is_empty() || ending.is_some() {

@@ -1,13 +1,18 @@
 //! Where the Jinja of `transformers` differs from minijinja's.
 
 use minijinja::syntax::SyntaxConfig;
-use minijinja::{Environment, Error, State, Value, filters};
+use minijinja::value::Kwargs;
+use minijinja::{Environment, Error, Value};
 
-use super::limits::refusal;
-use super::tojson::{python_float, tojson};
+use super::limits::{MAX_VALUE_BYTES, refusal};
+use super::printing;
+use super::tojson::tojson;
 
 /// The longest format for a date. A few characters can ask for hundreds.
 const MAX_DATE_FORMAT_BYTES: usize = 256;
+/// Where Python's `splitlines` cuts.
+const LINE_BREAKS: [char; 10] =
+    ['\n', '\r', '\x0B', '\x0C', '\x1C', '\x1D', '\x1E', '\u{85}', '\u{2028}', '\u{2029}'];
 
 pub(super) fn syntax() -> SyntaxConfig {
     let syntax = SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build();
@@ -30,18 +35,45 @@ pub(super) fn standard_keyword(keyword: &str) -> Option<&'static str> {
 
 pub(super) fn install(environment: &mut Environment<'_>) {
     environment.add_filter("tojson", tojson);
-    environment.add_filter("string", string);
+    environment.add_filter("indent", indent);
+    printing::install(environment);
     environment.add_test("iterable", is_iterable);
     environment.add_function("raise_exception", |why: String| Err::<Value, _>(refusal(why)));
     environment.add_function("strftime_now", strftime_now);
 }
 
-/// minijinja writes no exponents. Qwen3.5's template passes a call's numbers through this filter.
-fn string(state: &State, value: &Value) -> Result<Value, Error> {
-    match value.is_number() && !value.is_integer() {
-        true => python_float(value).map(Value::from),
-        false => filters::string(state, value),
+/// Jinja2's, which keeps a last line break and knows all of Python's.
+fn indent(
+    text: &Value,
+    width: Option<Value>,
+    first: Option<bool>,
+    blank: Option<bool>,
+    options: Kwargs,
+) -> Result<String, Error> {
+    let width = width.or(options.get("width")?).unwrap_or(Value::from(4));
+    let first = first.or(options.get("first")?) == Some(true);
+    let blank = blank.or(options.get("blank")?) == Some(true);
+    options.assert_all_used()?;
+
+    let text = text.to_string().replace("\r\n", "\n");
+    // Jinja2 appends a line feed, which joins a last carriage return.
+    let lines = text.strip_suffix('\r').unwrap_or(&text).split(LINE_BREAKS);
+    let (unit, times) = match width.as_str() {
+        Some(unit) => (unit, 1),
+        None => (" ", usize::try_from(width.clone())?),
+    };
+    let added = lines.clone().count().saturating_mul(unit.len()).saturating_mul(times);
+    if added > MAX_VALUE_BYTES {
+        return Err(refusal(format!("indent: the text has more than {MAX_VALUE_BYTES} bytes")));
     }
+    let margin = unit.repeat(times);
+    let mut indented = String::new();
+    for (index, line) in lines.enumerate() {
+        let has_margin = if index == 0 { first } else { blank || !line.is_empty() };
+        let line_break = if index == 0 { "" } else { "\n" };
+        indented.extend([line_break, if has_margin { &margin } else { "" }, line]);
+    }
+    Ok(indented)
 }
 
 /// minijinja can iterate over `none` and Python cannot, which templates rely on for `tools`.

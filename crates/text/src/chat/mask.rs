@@ -99,12 +99,12 @@ impl<'a> Mask<'a> {
     }
 }
 
-fn tags_in(text: &str) -> impl Iterator<Item = &str> {
+pub(super) fn tags_in(text: &str) -> impl Iterator<Item = &str> {
     text.match_indices(['<', '[']).filter_map(|(at, _)| leading_tag(&text[at..]))
 }
 
 /// The `<tag>` or `[tag]` with which a text starts.
-fn leading_tag(text: &str) -> Option<&str> {
+pub(super) fn leading_tag(text: &str) -> Option<&str> {
     if !text.starts_with(['<', '[']) {
         return None;
     }

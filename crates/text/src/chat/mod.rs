@@ -5,9 +5,12 @@ mod dialect;
 mod limits;
 mod mask;
 mod message;
+mod printing;
 mod sandbox;
 mod tojson;
+mod turn;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
@@ -15,6 +18,7 @@ use serde_json::{Map, Value};
 pub use self::builtin::{BITNET_TEMPLATE, LLAMA3_TEMPLATE, is_broken_bitnet_template};
 use self::mask::Mask;
 pub use self::message::{Chat, Message};
+pub use self::turn::{TurnMarkers, is_tag};
 use crate::error::Error;
 use crate::tokenizer::Tokenizer;
 
@@ -25,6 +29,7 @@ pub struct ChatTemplate {
     source: Arc<str>,
     bos_token: String,
     eos_token: String,
+    named_tokens: BTreeMap<String, String>,
 }
 
 impl ChatTemplate {
@@ -34,7 +39,14 @@ impl ChatTemplate {
             source: sandbox::prepare(source).map_err(Error::InvalidTemplate)?,
             bos_token: bos_token.to_owned(),
             eos_token: eos_token.to_owned(),
+            named_tokens: BTreeMap::new(),
         })
+    }
+
+    /// Gives it further variables that hold a token's text, such as `pad_token`. A chat's own
+    /// variables can replace them.
+    pub fn with_named_tokens(self, named_tokens: BTreeMap<String, String>) -> Self {
+        Self { named_tokens, ..self }
     }
 
     /// The prompt as text, to show or to measure. Use [`Self::encode`] for its ids:
@@ -66,6 +78,9 @@ impl ChatTemplate {
     fn run(&self, mut variables: Map<String, Value>) -> Result<String, Error> {
         variables.insert("bos_token".into(), self.bos_token.as_str().into());
         variables.insert("eos_token".into(), self.eos_token.as_str().into());
+        for (name, text) in &self.named_tokens {
+            variables.entry(name).or_insert_with(|| text.as_str().into());
+        }
         sandbox::render(self.source.clone(), variables).map_err(Error::Render)
     }
 }

@@ -8,6 +8,7 @@ use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Error, Value};
 
 use super::limits::{self, MAX_VALUE_BYTES};
+use super::printing::python_float;
 
 const MAX_INDENT: usize = 64;
 
@@ -35,14 +36,6 @@ pub(super) fn tojson(value: &Value, options: Kwargs) -> Result<String, Error> {
     Ok(writer.json)
 }
 
-/// Rust and Python choose the same digits and notation, but Python signs and pads exponents.
-pub(super) fn python_float(number: &Value) -> Result<String, Error> {
-    let text = format!("{:?}", f64::try_from(number.clone())?);
-    let Some((digits, exponent)) = text.split_once('e') else { return Ok(text) };
-    let sign = if exponent.starts_with('-') { '-' } else { '+' };
-    Ok(format!("{digits}e{sign}{:0>2}", exponent.trim_start_matches('-')))
-}
-
 fn refusal(why: String) -> Error {
     limits::refusal(format!("tojson: {why}"))
 }
@@ -67,7 +60,8 @@ impl Writer {
             ValueKind::Bool => write!(self.json, "{}", value.is_true())?,
             ValueKind::Number if value.is_integer() => write!(self.json, "{value}")?,
             ValueKind::Number => {
-                self.json.push_str(&python_float(value)?.replace("inf", "Infinity"));
+                self.json
+                    .push_str(&python_float(value.clone().try_into()?).replace("inf", "Infinity"));
             }
             ValueKind::String => self.string(value.as_str().unwrap_or_default())?,
             ValueKind::Seq | ValueKind::Iterable => {

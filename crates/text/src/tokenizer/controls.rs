@@ -8,7 +8,7 @@ use std::ops::Range;
 use ahash::AHashSet;
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 
-use super::tokens::{Kind, Matching, Token};
+use super::tokens::{Kind, MAX_TOKEN_BYTES, Matching, Token};
 use crate::error::Error;
 
 /// A place in a text where a control token's name is.
@@ -49,9 +49,15 @@ impl Controls {
         })
     }
 
+    /// The token with whose name `text` starts, and the length of that name.
+    pub(super) fn leading(&self, text: &str) -> Option<(u32, usize)> {
+        let start = &text[..text.floor_char_boundary(MAX_TOKEN_BYTES)];
+        let first = self.find(start).next().filter(|first| first.range.start == 0)?;
+        Some((first.id, first.range.end))
+    }
+
     pub(super) fn id(&self, name: &str) -> Option<u32> {
-        let first = self.find(name).next()?;
-        (first.range.len() == name.len()).then_some(first.id)
+        self.leading(name).filter(|&(_, len)| len == name.len()).map(|(id, _)| id)
     }
 
     pub(super) fn ids(&self) -> impl Iterator<Item = u32> {

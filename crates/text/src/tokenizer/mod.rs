@@ -8,10 +8,13 @@
 //! 3. Cut that into words (`pipeline`).
 //! 4. The library's model, or `sentencepiece`, turns each word into tokens.
 
+mod amendments;
 mod controls;
 mod gguf;
 mod json;
+mod markers;
 mod model;
+mod patterns;
 mod pipeline;
 mod sentencepiece;
 mod spelling;
@@ -22,31 +25,18 @@ use std::fmt;
 
 use tokenizers::{Model, OffsetReferential, OffsetType};
 
+pub use self::amendments::{AddedToken, Amendments};
 use self::controls::Controls;
 pub(crate) use self::controls::Occurrence;
 pub use self::gguf::Vocabulary;
 use self::json::TokenizerJson;
+pub use self::markers::END_OF_TURN;
 use self::model::{Algorithm, Definition};
 use self::pipeline::{Pipeline, for_each_word};
 use self::sentencepiece::SentencePiece;
 use self::spelling::Spelling;
 use self::tokens::{Kind, Table};
 use crate::error::{Error, quoted};
-
-/// The markers with which model families end a turn or a text.
-const END_OF_TURN: [&str; 11] = [
-    "<|eot_id|>",
-    "<|eom_id|>",
-    "<|end_of_text|>",
-    "<|im_end|>",
-    "<|end|>",
-    "<|endoftext|>",
-    "<end_of_turn>",
-    "<eos>",
-    "<EOT>",
-    "<｜end▁of▁sentence｜>",
-    "</s>",
-];
 
 /// A byte-level BPE, SentencePiece or WordPiece tokenizer.
 pub struct Tokenizer {
@@ -55,6 +45,8 @@ pub struct Tokenizer {
     sentencepiece: Option<SentencePiece>,
     pipeline: Pipeline,
     controls: Controls,
+    /// The control tokens that appear in a reply's text.
+    structure: Vec<u32>,
     table: Table,
     /// The most text that one token can cover, if there is a limit.
     max_bytes_per_token: Option<usize>,
@@ -64,17 +56,35 @@ pub struct Tokenizer {
 impl Tokenizer {
     /// Reads the text of a `tokenizer.json`, ignoring its truncation and padding.
     pub fn from_json(json: &str) -> Result<Self, Error> {
+        Self::from_amended_json(json, &Amendments::default())
+    }
+
+    /// As [`Self::from_json`], with changes to its tokens.
+    pub fn from_amended_json(json: &str, amendments: &Amendments) -> Result<Self, Error> {
         let file = TokenizerJson::parse(json)?;
-        Self::new(file.definition()?, file.bos()?)
+        Self::new(file.definition()?, amendments, file.bos()?)
     }
 
     /// Builds the tokenizer that a GGUF file describes.
     pub fn from_vocabulary(vocabulary: Vocabulary<'_>) -> Result<Self, Error> {
-        Self::new(vocabulary.definition()?, None)
+        Self::from_amended_vocabulary(&vocabulary, &Amendments::default())
     }
 
-    fn new(definition: Definition, bos: Option<u32>) -> Result<Self, Error> {
-        let Definition { tokens, pipeline, algorithm } = definition;
+    /// As [`Self::from_vocabulary`], with changes to its tokens.
+    pub fn from_amended_vocabulary(
+        vocabulary: &Vocabulary<'_>,
+        amendments: &Amendments,
+    ) -> Result<Self, Error> {
+        Self::new(vocabulary.definition()?, amendments, None)
+    }
+
+    fn new<'a>(
+        definition: Definition<'a>,
+        amendments: &'a Amendments,
+        bos: Option<u32>,
+    ) -> Result<Self, Error> {
+        let Definition { mut tokens, pipeline, algorithm } = definition;
+        amendments.apply(&mut tokens)?;
         if tokens.is_empty() {
             return Err(Error::InvalidTokenizer("it has no tokens".into()));
         }
@@ -98,7 +108,17 @@ impl Tokenizer {
         let max_bytes_per_token =
             longest.zip(pipeline.max_shrink()).map(|(longest, shrink)| longest.max(1) * shrink);
         let controls = Controls::new(&tokens)?;
-        Ok(Self { library, sentencepiece, pipeline, controls, table, max_bytes_per_token, bos })
+        let structure = markers::structure_ids(&controls);
+        Ok(Self {
+            library,
+            sentencepiece,
+            pipeline,
+            controls,
+            structure,
+            table,
+            max_bytes_per_token,
+            bos,
+        })
     }
 
     /// The number of ids, control tokens included.
@@ -120,9 +140,29 @@ impl Tokenizer {
         })
     }
 
-    /// Whether this is a control token: one that text cannot produce, and that produces no text.
+    /// Whether this is a control token: one that text cannot produce.
     pub fn is_special(&self, id: u32) -> bool {
         self.table.kinds.get(id as usize) == Some(&Kind::Control)
+    }
+
+    /// Whether this is an ordinary token: neither a control token nor an added one.
+    pub fn is_ordinary(&self, id: u32) -> bool {
+        self.table.kinds.get(id as usize) == Some(&Kind::Normal)
+    }
+
+    /// Whether this is a control token that gives a reply its parts, such as `[THINK]`.
+    pub fn is_structure(&self, id: u32) -> bool {
+        self.structure.contains(&id)
+    }
+
+    /// Whether a reply's text leaves this token out, as it does all other control tokens.
+    pub fn is_hidden(&self, id: u32) -> bool {
+        self.is_special(id) && !self.is_structure(id)
+    }
+
+    /// Whether tokens spell bytes as GPT-2's do.
+    pub fn is_byte_level(&self) -> bool {
+        self.pipeline.spelling == Spelling::ByteLevel
     }
 
     /// The bytes that a token stands for, which may be part of a character.
@@ -135,7 +175,7 @@ impl Tokenizer {
     /// The control tokens whose names mark the end of a turn or of a text.
     pub fn end_of_turn_ids(&self) -> Vec<u32> {
         let ids = END_OF_TURN.iter().filter_map(|name| self.controls.id(name));
-        ids.collect()
+        ids.filter(|&id| !self.is_structure(id)).collect()
     }
 
     /// A lower bound on the tokens in a text of `bytes` bytes, to refuse a huge one unread.
@@ -164,6 +204,11 @@ impl Tokenizer {
     pub(crate) fn control_names(&self) -> impl Iterator<Item = &str> {
         let names = self.controls.ids().map(|id| self.token_bytes(id));
         names.filter_map(|name| str::from_utf8(name).ok())
+    }
+
+    /// The control token with whose name `text` starts.
+    pub(crate) fn leading_control(&self, text: &str) -> Option<u32> {
+        self.controls.leading(text).map(|(id, _)| id)
     }
 
     /// Every place where `text` spells a control token.

@@ -83,7 +83,7 @@ fn vocab(tokens: &[Token], is_wanted: impl Fn(&Token) -> bool) -> Result<Vocab, 
     Ok(vocab)
 }
 
-fn bpe(
+pub(super) fn bpe(
     tokens: &[Token],
     merges: Merges,
     whole_words: bool,

@@ -6,14 +6,10 @@ use tokenizers::{
     OffsetReferential, OffsetType, PreTokenizedString, PreTokenizer, PreTokenizerWrapper,
 };
 
+use super::patterns::{TEKKEN_THOUSANDS, TEKKEN_WHOLE_NUMBERS};
 use super::spelling::{self, SPACE_SIGN, Spelling};
 use super::split::Splitter;
 use crate::error::Error;
-
-pub(super) const GPT2_WORDS: &str =
-    r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+";
-pub(super) const NUMERAL: &str = r"\p{N}";
-pub(super) const PUNCTUATION_RUN: &str = r"[\p{P}[:punct:]]+";
 
 /// Composing characters never shrinks a text by more than this factor.
 const MAX_NFC_SHRINK: usize = 4;
@@ -29,6 +25,8 @@ pub(super) struct Pipeline {
 #[derive(PartialEq)]
 pub(super) enum Stage {
     Split(Splitter),
+    /// Cuts a word that is a number into threes, from the right.
+    Thousands,
     /// Spells each byte as a character.
     ByteLevel,
     /// Marks spaces with SentencePiece's sign, and may put one first.
@@ -41,6 +39,14 @@ impl Stage {
     pub(super) fn split(pattern: &str) -> Result<Self, Error> {
         Splitter::new(pattern).map(Self::Split)
     }
+
+    /// The steps that cut as `pattern` does.
+    pub(super) fn splits(pattern: &str) -> Result<Vec<Self>, Error> {
+        Ok(match pattern {
+            TEKKEN_THOUSANDS => vec![Self::split(TEKKEN_WHOLE_NUMBERS)?, Self::Thousands],
+            _ => vec![Self::split(pattern)?],
+        })
+    }
 }
 
 impl Pipeline {
@@ -52,6 +58,12 @@ impl Pipeline {
         }
         normalizers.push(Replace::new(" ", SPACE_SIGN).expect("a space is a valid pattern").into());
         Self { normalizers, stages: Vec::new(), spelling: Spelling::SentencePiece }
+    }
+
+    /// The same through a `Metaspace` step, which puts no second space before a text.
+    pub(super) fn metaspace(scheme: PrependScheme) -> Self {
+        let stages = vec![Stage::Metaspace(Metaspace::new('▁', scheme, false))];
+        Self { normalizers: Vec::new(), stages, spelling: Spelling::SentencePiece }
     }
 
     /// Whether the first token of a text stands for a space that the text did not have.
@@ -113,6 +125,16 @@ pub(super) fn for_each_word(
             }
             return Ok(());
         }
+        Stage::Thousands if text.starts_with(char::is_numeric) => {
+            let cuts = text.char_indices().skip(text.chars().count() % 3).step_by(3);
+            let mut start = 0;
+            for end in cuts.map(|(at, _)| at).chain([text.len()]).filter(|&end| end > 0) {
+                for_each_word(later, &text[start..end], is_first && start == 0, visit)?;
+                start = end;
+            }
+            return Ok(());
+        }
+        Stage::Thousands => return for_each_word(later, text, is_first, visit),
         Stage::ByteLevel => {
             return for_each_word(later, &spelling::spell_bytes(text), is_first, visit);
         }

@@ -18,13 +18,14 @@ const MAX_PATTERN_BYTES: usize = 8 << 10;
 
 /// Makes a word of each match of a pattern, and of each gap between two matches.
 pub(super) struct Splitter {
-    pattern: String,
+    /// Patterns are compared as parsed, since files spell one in several ways.
+    parts: Vec<Hir>,
     regex: Regex,
 }
 
 impl PartialEq for Splitter {
     fn eq(&self, other: &Self) -> bool {
-        self.pattern == other.pattern
+        self.parts == other.parts
     }
 }
 
@@ -35,8 +36,10 @@ impl Splitter {
             None => &[pattern],
         };
         let parts: Option<Vec<_>> = parts.iter().map(|part| parse(part)).collect();
-        let regex = parts.and_then(|parts| Regex::builder().build_many_from_hir(&parts).ok());
-        regex.map(|regex| Self { pattern: pattern.to_owned(), regex }).ok_or_else(|| {
+        let built = parts.and_then(|parts| {
+            Some(Self { regex: Regex::builder().build_many_from_hir(&parts).ok()?, parts })
+        });
+        built.ok_or_else(|| {
             let supported = r"regular expressions with no empty match, no possessive repeat and no lookaround but a final \s+(?!\S)|\s+";
             Error::unsupported("split pattern", pattern, supported)
         })

@@ -8,6 +8,8 @@ use crate::error::{Error, quoted};
 /// The longest added, control or SentencePiece token. The time to search a text for a token grows
 /// with the token's length.
 pub(super) const MAX_TOKEN_BYTES: usize = 512;
+/// The most ids that may have no token, which bounds what one large id can allocate.
+pub(super) const MAX_UNUSED_IDS: usize = 1 << 16;
 
 /// A token's role. The values are those of `tokenizer.ggml.token_type`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -190,3 +190,26 @@ fn the_idioms_of_qwen35_are_jinjas() {
         assert_eq!(render(source, values.clone()).unwrap(), expected, "{source}");
     }
 }
+
+/// The answers are Jinja2's.
+#[test]
+fn indents_and_floats_are_jinjas() {
+    let values = json!({"a": 0.00001, "b": [1.5e300, {"c": -2.5e-7, "d": "e"}, 0.0001]});
+    for (source, expected) in [
+        (r"{{ 'a\n' | indent(2, first=true) }}b", "  a\nb"),
+        (r"{{ 'a\n\nb\r\nc\n' | indent }}", "a\n\n    b\n    c\n"),
+        (r"{{ 'a\n\nb\n' | indent('> ', true, true) }}", "> a\n> \n> b\n> "),
+        (r"{{ '' | indent(width=1, first=true) }}|{{ 'a\r' | indent }}", " |a"),
+        (
+            "{{ 0.00001 }} {{ [0.00001] }} {{ (1e16, 1e15) }}",
+            "1e-05 [1e-05] (1e+16, 1000000000000000.0)",
+        ),
+        ("{{ x.b }}", "[1.5e+300, {'c': -2.5e-07, 'd': 'e'}, 0.0001]"),
+        ("{{ 'a' ~ 0.00001 ~ x.a ~ y ~ none }}", "a1e-051e-05None"),
+        ("{{ [x.a, 2] | join(',') }} {{ [x.a] | string }} {{ -1e-5 < 0 }}", "1e-05,2 [1e-05] True"),
+    ] {
+        assert_eq!(render(source, values.clone()).unwrap(), expected, "{source}");
+    }
+    let error = render("{{ 'a' | indent(10**12) }}", Value::Null).unwrap_err();
+    assert!(error.to_string().contains("more than"), "{error}");
+}

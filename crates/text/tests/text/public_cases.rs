@@ -12,7 +12,7 @@ fn check(tokenizer: &Tokenizer, texts: PathBuf, ids: PathBuf) {
     let texts = read(texts);
     let ids = read(ids);
     let texts: Vec<_> = texts.split_terminator("\n__ggml_vocab_test__\n").collect();
-    assert_eq!((texts.len(), ids.lines().count()), (46, 46));
+    assert!(texts.len() >= 46 && texts.len() == ids.lines().count());
     for (text, line) in texts.into_iter().zip(ids.lines()) {
         let expected: Vec<u32> = line.split_whitespace().map(|id| id.parse().unwrap()).collect();
         assert_eq!(tokenizer.encode(text).unwrap(), expected, "{text:?}");
@@ -20,14 +20,17 @@ fn check(tokenizer: &Tokenizer, texts: PathBuf, ids: PathBuf) {
     }
 }
 
+/// Takes every vocabulary that has its cases beside it, as in llama.cpp's `models/` folder.
 #[test]
-fn gpt2_and_sentencepiece() {
-    let Some(shared) = external("TREFOIL_SHARED") else {
-        return;
-    };
-    for name in ["gpt-2", "llama-spm"] {
-        let path = |ending| shared.join(format!("tokenizers/ggml-vocab-{name}.gguf{ending}"));
-        check(&from_gguf(path("")), path(".inp"), path(".out"));
+fn every_vocabulary_gives_its_ids() {
+    let Some(shared) = external("TREFOIL_SHARED") else { return };
+    let files = std::fs::read_dir(shared.join("tokenizers")).unwrap();
+    let mut cases: Vec<_> = files.map(|file| file.unwrap().path()).collect();
+    cases.retain(|path| path.extension().is_some_and(|ending| ending == "inp"));
+    assert!(cases.len() >= 2);
+    for texts in cases {
+        println!("{}", texts.display());
+        check(&from_gguf(texts.with_extension("")), texts.clone(), texts.with_extension("out"));
     }
 }
 

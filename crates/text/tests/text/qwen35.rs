@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use trefoil_gguf::Gguf;
-use trefoil_text::{Chat, ChatTemplate, Message, Thinking, Tokenizer, Vocabulary};
+use trefoil_text::{Chat, ChatTemplate, Message, Style, Thinking, Tokenizer, Vocabulary};
 
 use crate::support::*;
 
@@ -61,9 +61,9 @@ fn the_end_of_the_prompt_says_how_the_reply_starts() {
     let leaves_it = "{{ messages[0].content.split('</think>')[-1] }}<|im_start|>";
     let messages = [Message::user("Is this <think>")];
     for (source, enable_thinking, expected) in [
-        (&*opens, true, Thinking::Begun),
+        (&*opens, true, Thinking::Begun(Style::Think)),
         (&opens, false, Thinking::Never),
-        (leaves_it, true, Thinking::Possible),
+        (leaves_it, true, Thinking::Possible(Style::Think)),
         ("{{ messages[0].content }}", true, Thinking::Never),
     ] {
         let template = ChatTemplate::new(source, "", "").unwrap();

@@ -93,7 +93,7 @@ fn no_single_step_is_enormous() {
         ("'x' * 10**10", TOO_LONG),
         ("[s] * 10**8", TOO_LARGE),
         ("['long'] * 10**8 ~ ''", TOO_LARGE),
-        ("s | indent(10**9)", TOO_LONG),
+        ("s | indent(10**9)", TOO_LARGE),
         ("s | replace('a', s)", TOO_LONG),
         ("s.replace('', s)", TOO_LONG),
         ("s.join(l)", TOO_LONG),

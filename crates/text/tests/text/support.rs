@@ -41,6 +41,8 @@ pub(crate) fn vocabulary_of(file: &Gguf) -> Vocabulary<'_> {
         scores: keys.get("tokenizer.ggml.scores").unwrap().unwrap_or_default(),
         token_types: keys.require("tokenizer.ggml.token_type").unwrap(),
         add_space_prefix: keys.get("tokenizer.ggml.add_space_prefix").unwrap(),
+        nfc: keys.get("tokenizer.ggml.normalizer.nfc").unwrap() == Some(true),
+        ..Vocabulary::default()
     }
 }
 

@@ -8,7 +8,7 @@ use trefoil_text::{Chat, ChatTemplate, Error, Tokenizer, Vocabulary};
 
 use crate::support::*;
 
-fn agrees_with_the_library(json: &Value, tokenizer: &Tokenizer) {
+pub(crate) fn agrees_with_the_library(json: &Value, tokenizer: &Tokenizer) {
     let reference = Reference::new(json, true);
     for_texts(AWKWARD_TEXT, |text| {
         let ids = tokenizer.encode(text).unwrap();
@@ -17,7 +17,7 @@ fn agrees_with_the_library(json: &Value, tokenizer: &Tokenizer) {
     });
 }
 
-fn through_gguf(json: &Value) -> (Option<&'static str>, Tokenizer) {
+pub(crate) fn through_gguf(json: &Value) -> (Option<&'static str>, Tokenizer) {
     let vocabulary = Vocabulary::from_json(&json.to_string()).unwrap();
     (vocabulary.pre, Tokenizer::from_vocabulary(vocabulary).unwrap())
 }
@@ -85,6 +85,8 @@ fn sentencepiece_agrees_with_the_library() {
     for (scheme, split) in [("first", false), ("always", true), ("never", false)] {
         json["pre_tokenizer"] = json!({"type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme, "split": split});
         agrees_with_the_library(&json, &build(&json));
+        json["pre_tokenizer"]["split"] = false.into();
+        agrees_with_the_library(&json, &through_gguf(&json).1);
     }
 }
 

@@ -33,12 +33,9 @@ fn what_gguf_cannot_say_is_not_converted() {
     unnamed["pre_tokenizer"]["pretokenizers"][0]["pattern"]["Regex"] = r"\w+".into();
     let mut partial = sentencepiece_json();
     partial["model"]["merges"] = json!(["a b"]);
-    let [whole_word, swallowing] = ["single_word", "rstrip"].map(|flag| {
-        let mut json = sentencepiece_json();
-        json["added_tokens"][3][flag] = true.into();
-        json
-    });
-    for json in [unnamed, partial, whole_word, swallowing] {
+    let mut whole_word = sentencepiece_json();
+    whole_word["added_tokens"][3]["single_word"] = true.into();
+    for json in [unnamed, partial, whole_word] {
         let result = Vocabulary::from_json(&json.to_string());
         assert!(matches!(result, Err(Error::NotExpressible(_))));
     }
@@ -145,8 +142,12 @@ fn bad_vocabularies_are_refused_with_the_cause() {
         Tokenizer::from_vocabulary(vocabulary).unwrap_err().to_string()
     };
     for (error, cause) in [
-        (refusal(|v| v.model = "bert"), "\"bert\" is not supported (supported: gpt2, llama)"),
-        (refusal(|v| v.pre = Some("tekken")), "smollm, qwen2"),
+        (
+            refusal(|v| v.model = "bert"),
+            "\"bert\" is not supported (supported: gpt2, llama, gemma4)",
+        ),
+        (refusal(|v| v.pre = Some("other")), "tekken, pixtral"),
+        (refusal(|v| v.rstrip = vec![3]), "token 3 swallows whitespace"),
         (refusal(|v| v.pre = None), "pre-tokenizer is not named"),
         (refusal(|v| v.model = "llama"), "3 tokens but 0 scores"),
         (refusal(|v| v.token_types = vec![1]), "3 tokens but 1 token types"),

@@ -70,11 +70,7 @@ impl Session {
 
         let (thought, reply) = opening.split(&finish.text);
         self.transcript.turns.truncate(index);
-        self.transcript.turns.push(Turn {
-            message: message.clone(),
-            thought: thought.map(str::to_owned),
-            reply: reply.to_owned(),
-        });
+        self.transcript.turns.push(Turn { message: message.clone(), thought, reply });
         self.transcript.dropped = first;
         self.retries = retries;
         let finish = self.last.insert(finish);

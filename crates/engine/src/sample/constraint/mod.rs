@@ -57,7 +57,7 @@ impl Compiler {
         let &first_stop =
             stops.first().ok_or_else(|| refused("the model has no token that ends a reply"))?;
         let spell = |id| {
-            let is_control = tokenizer.is_special(id) || stops.contains(&id);
+            let is_control = tokenizer.is_hidden(id) || stops.contains(&id);
             [
                 is_control.then_some(TokTrie::SPECIAL_TOKEN_MARKER).as_slice(),
                 tokenizer.token_bytes(id),
@@ -118,9 +118,14 @@ pub(crate) struct Constrainer {
 }
 
 impl Constrainer {
-    /// The tokens that may come next.
-    pub(crate) fn mask(&mut self) -> Result<SimpleVob> {
-        let mask = self.matcher.compute_mask_or_eos().map_err(refused)?;
+    /// The tokens that may come next, and are not `suppressed`.
+    pub(crate) fn mask(&mut self, suppressed: &[u32]) -> Result<SimpleVob> {
+        let mut mask = self.matcher.compute_mask_or_eos().map_err(refused)?;
+        let len = mask.len();
+        suppressed
+            .iter()
+            .filter(|&&id| (id as usize) < len)
+            .for_each(|&id| mask.disallow_token(id));
         if mask.is_zero() {
             Err(refused("no token of this model fits the grammar"))
         } else {

@@ -81,6 +81,8 @@ pub(crate) struct Document {
     pub(crate) constraint: Option<Constraint>,
     pub(crate) stop_strings: Vec<String>,
     pub(crate) stop_tokens: Vec<u32>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) suppressed_tokens: Vec<u32>,
     pub(crate) finish_reason: FinishReason,
     pub(crate) work: Vec<KernelWork>,
     pub(crate) passes: Passes,

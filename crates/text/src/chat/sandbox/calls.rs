@@ -7,6 +7,7 @@ use minijinja_contrib::pycompat::unknown_method_callback;
 
 use super::values::{ITEM_BYTES, size, too_large};
 use crate::chat::limits::{MAX_VALUE_BYTES, refusal};
+use crate::chat::printing;
 
 /// These get round the limits, and chat templates do not use them.
 const REMOVED_FILTERS: [&str; 7] = ["batch", "chain", "groupby", "lines", "pprint", "split", "zip"];
@@ -22,7 +23,7 @@ pub(super) fn install(environment: &mut Environment<'_>) {
     }
     for (name, filter) in [
         ("format", Value::from_function(filters::format)),
-        ("join", Value::from_function(filters::join)),
+        ("join", Value::from_function(printing::join)),
         ("map", Value::from_function(filters::map)),
         ("max", Value::from_function(filters::max)),
         ("min", Value::from_function(filters::min)),

@@ -6,6 +6,7 @@ use minijinja::machinery::{CodeGenerator, Instruction, Instructions, parse};
 use super::values::{CHECK, COLLECT, FIELDS};
 use crate::chat::dialect;
 use crate::chat::limits::refusal;
+use crate::chat::printing::CONCATENATE;
 
 const NAME: &str = "template";
 /// Tells minijinja to look a filter or a test up by name, and not in its cache.
@@ -45,6 +46,9 @@ fn with_checks(instruction: Instruction<'_>, address: u32) -> Result<Vec<Instruc
         CallMethod(name @ "changed", _) | CallMethod(name @ "cycle", Some(1) | None) => {
             return Err(refusal(format!("this use of loop.{name} is not supported")));
         }
+        StringConcat => {
+            vec![BuildList(Some(2)), filter(CONCATENATE), DupTop, check, DiscardTop]
+        }
         SetAttr(_) => vec![filter(FIELDS), instruction],
         // These may give a view of another value. Views of views would hide their depth, so the
         // check answers whether this is one, and then it becomes a list.
@@ -53,7 +57,6 @@ fn with_checks(instruction: Instruction<'_>, address: u32) -> Result<Vec<Instruc
         }
         // These make values, or take time in proportion to their operands.
         Add
-        | StringConcat
         | EndCapture
         | CallFunction(..)
         | CallObject(_)

@@ -5,6 +5,7 @@ use minijinja::machinery::{Token, tokenize};
 
 use crate::chat::dialect;
 use crate::chat::limits::refusal;
+use crate::chat::printing::has_exponent;
 
 /// The compiler limits nested brackets and blocks, but recurses freely along `a + b + …`.
 const MAX_TAG_TOKENS: usize = 4096;
@@ -31,9 +32,11 @@ pub(super) fn rewrite(source: &str) -> Result<String, Error> {
             }
             Token::Ident(keyword) if opens_block => {
                 elifs += usize::from(keyword == "elif");
-                dialect::standard_keyword(keyword)
+                dialect::standard_keyword(keyword).map(str::to_owned)
             }
-            Token::Mul => Some(UNFOLDED_PRODUCT),
+            Token::Mul => Some(UNFOLDED_PRODUCT.to_owned()),
+            // The compiler would also evaluate `'' ~ 1e-5`, and print the number in its own way.
+            Token::Float(x) if has_exponent(x) => Some(format!("({x:?}|float)")),
             _ => None,
         };
         opens_block = matches!(token, Token::BlockStart);
@@ -45,7 +48,7 @@ pub(super) fn rewrite(source: &str) -> Result<String, Error> {
             )));
         }
         if let Some(replacement) = replacement {
-            rewritten.extend([&source[copied..span.start_offset as usize], replacement]);
+            rewritten.extend([&source[copied..span.start_offset as usize], &replacement]);
             copied = span.end_offset as usize;
         }
     }

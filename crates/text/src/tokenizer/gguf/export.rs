@@ -1,73 +1,121 @@
 //! From a `tokenizer.json` to GGUF's keys.
 
 use ahash::{AHashMap, AHashSet};
+use tokenizers::Model;
 use tokenizers::pre_tokenizers::metaspace::PrependScheme;
 
-use super::names::name_of;
+use super::names::{NAMED, Named};
 use super::vocabulary::Vocabulary;
 use crate::error::Error;
+use crate::tokenizer::amendments::Amendments;
 use crate::tokenizer::json::TokenizerJson;
-use crate::tokenizer::model::{Algorithm, Definition, Merge};
-use crate::tokenizer::pipeline::{Pipeline, Stage};
+use crate::tokenizer::markers::GEMMA4_PRINTED;
+use crate::tokenizer::model::{self, Algorithm, Definition, Merge};
+use crate::tokenizer::pipeline::Pipeline;
 use crate::tokenizer::spelling::{SPACE_SIGN, Spelling};
 use crate::tokenizer::tokens::{Kind, Token};
 
 impl Vocabulary<'static> {
     /// The GGUF form of a `tokenizer.json`, or an error if GGUF cannot say what it does.
     pub fn from_json(json: &str) -> Result<Self, Error> {
+        Self::from_amended_json(json, &Amendments::default())
+    }
+
+    /// As [`Self::from_json`], with changes to its tokens.
+    pub fn from_amended_json(json: &str, amendments: &Amendments) -> Result<Self, Error> {
         let file = TokenizerJson::parse(json)?;
         let Definition { mut tokens, pipeline, algorithm } = file.definition()?;
+        amendments.apply(&mut tokens)?;
         let Algorithm::Bpe { merges, whole_words } = algorithm else {
             return Err(Error::NotExpressible("only BPE is converted"));
         };
         let merges = merges.collect::<Result<Vec<_>, _>>()?;
-        tokens.iter().try_for_each(check_matching)?;
+        let joined = || merges.iter().map(|(left, right)| format!("{left} {right}").into());
 
         let mut this = Self::default();
         if pipeline.spelling == Spelling::ByteLevel {
+            let named = find_name(&pipeline, whole_words, &tokens, &merges)?;
             this.model = "gpt2";
-            this.pre = Some(name_of(&pipeline, whole_words)?);
-            this.merges = merges.iter().map(|(l, r)| format!("{l} {r}").into()).collect();
-        } else if is_sentencepiece(&pipeline) && !whole_words {
-            this.model = "llama";
-            this.add_space_prefix = Some(pipeline.adds_space());
-            this.scores = scores(&mut tokens, &merges)?;
+            this.pre = Some(named.names[0]);
+            this.nfc = !pipeline.normalizers.is_empty();
+            this.merges = joined().collect();
         } else {
-            let why = "it places spaces or splits words otherwise than SentencePiece does";
-            return Err(Error::NotExpressible(why));
+            this.prepend_scheme = prepend_scheme(&pipeline, whole_words)?;
+            this.add_space_prefix = Some(pipeline.adds_space());
+            if !pipeline.adds_space() && tokens.iter().any(|token| token.text == "<turn|>") {
+                this.model = "gemma4";
+                this.merges = joined().collect();
+            } else {
+                this.model = "llama";
+                this.scores = scores(&mut tokens, &merges)?;
+            }
         }
-        for (id, token) in tokens.iter().enumerate() {
-            this.token_types.push(token.kind as i32);
-            this.tokens.push(match token.kind {
-                // Other engines need each token's text to be unique.
-                Kind::Unused => format!("[PAD{id}]").into(),
-                _ => token.text.to_owned().into(),
-            });
-        }
+        (0..).zip(&tokens).try_for_each(|(id, token)| this.push(id, token))?;
         Ok(this)
     }
-}
 
-/// GGUF has one way to find an added token: wherever its exact text is.
-fn check_matching(token: &Token) -> Result<(), Error> {
-    if token.matching.lstrip || token.matching.rstrip {
-        Err(Error::NotExpressible("an added token swallows whitespace"))
-    } else if token.kind == Kind::Added && token.matching.single_word {
-        Err(Error::NotExpressible("an added token is found only as a whole word"))
-    } else {
+    fn push(&mut self, id: u32, token: &Token) -> Result<(), Error> {
+        if token.kind == Kind::Added && token.matching.single_word {
+            return Err(Error::NotExpressible("an added token is found only as a whole word"));
+        }
+        self.lstrip.extend(token.matching.lstrip.then_some(id));
+        self.rstrip.extend(token.matching.rstrip.then_some(id));
+        let is_printed = self.model == "gemma4" && GEMMA4_PRINTED.contains(&token.text);
+        self.token_types.push(if is_printed { Kind::Added } else { token.kind } as i32);
+        self.tokens.push(match token.kind {
+            // Other engines need each token's text to be unique.
+            Kind::Unused => format!("[PAD{id}]").into(),
+            _ => token.text.to_owned().into(),
+        });
         Ok(())
     }
 }
 
-fn is_sentencepiece(pipeline: &Pipeline) -> bool {
-    match &pipeline.stages[..] {
-        [Stage::Metaspace(only)] => {
-            pipeline.normalizers.is_empty()
-                && only.prepend_scheme == PrependScheme::Never
-                && !only.split
+/// The name under which a file gives the same ids as this byte-level tokenizer.
+fn find_name(
+    pipeline: &Pipeline,
+    whole_words: bool,
+    tokens: &[Token],
+    merges: &[Merge],
+) -> Result<&'static Named, Error> {
+    let nfc = !pipeline.normalizers.is_empty();
+    let mut fitting = Vec::new();
+    for named in NAMED {
+        if named.pipeline(nfc)? == *pipeline {
+            fitting.push(named);
         }
-        _ => *pipeline == Pipeline::sentencepiece(pipeline.adds_space()),
     }
+    let best = fitting.into_iter().min_by_key(|it| (it.whole_words != whole_words, it.nfc != nfc));
+    match best {
+        None => Err(Error::NotExpressible("GGUF has no name for its pre-tokenizer")),
+        Some(named) if named.whole_words == whole_words || merges_reach_all(tokens, merges)? => {
+            Ok(named)
+        }
+        Some(_) => Err(Error::NotExpressible(
+            "its ignore_merges differs from that of GGUF's name for its pre-tokenizer",
+        )),
+    }
+}
+
+/// Whether merging makes each token of its own text. Taking words whole then changes nothing.
+fn merges_reach_all(tokens: &[Token], merges: &[Merge]) -> Result<bool, Error> {
+    let merges = Box::new(merges.iter().copied().map(Ok));
+    let bpe = model::bpe(tokens, merges, false, Spelling::ByteLevel)?;
+    let mut normal = tokens.iter().filter(|token| token.kind == Kind::Normal);
+    Ok(normal.all(|token| bpe.tokenize(token.text).is_ok_and(|parts| parts.len() == 1)))
+}
+
+/// The value of `metaspace.prepend_scheme`, if this pipeline needs one.
+fn prepend_scheme(pipeline: &Pipeline, whole_words: bool) -> Result<Option<&'static str>, Error> {
+    let forms = [
+        (Pipeline::sentencepiece(pipeline.adds_space()), None),
+        (Pipeline::metaspace(PrependScheme::Never), None),
+        (Pipeline::metaspace(PrependScheme::First), Some("first")),
+        (Pipeline::metaspace(PrependScheme::Always), Some("always")),
+    ];
+    let found = forms.into_iter().find(|(form, _)| form == pipeline && !whole_words);
+    let why = "it places spaces or splits words otherwise than SentencePiece does";
+    found.map(|(_, scheme)| scheme).ok_or(Error::NotExpressible(why))
 }
 
 /// Scores under which SentencePiece makes the same merges: minus each token's first rank.

@@ -12,19 +12,17 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use self::strings::{MergeJson, Text};
+use super::amendments::AddedToken;
 use super::model::{Algorithm, Definition};
 use super::spelling::{self, CONTINUATION};
-use super::tokens::{Kind, MAX_TOKEN_BYTES, Matching, Token};
+use super::tokens::{Kind, MAX_TOKEN_BYTES, MAX_UNUSED_IDS, Token};
 use crate::error::{Error, one_line, quoted};
-
-/// The most ids that may have no token, which bounds what one large id can allocate.
-const MAX_UNUSED_IDS: usize = 1 << 16;
 
 /// Truncation and padding are not read: a prompt is never cut or filled.
 #[derive(Deserialize)]
 pub(super) struct TokenizerJson<'a> {
     #[serde(default)]
-    added_tokens: Vec<AddedToken>,
+    added_tokens: Vec<Listed>,
     #[serde(default)]
     normalizer: Value,
     #[serde(default)]
@@ -36,13 +34,10 @@ pub(super) struct TokenizerJson<'a> {
 }
 
 #[derive(Deserialize)]
-struct AddedToken {
+struct Listed {
     id: u32,
-    content: String,
-    #[serde(default)]
-    special: bool,
     #[serde(flatten)]
-    matching: Matching,
+    token: AddedToken,
 }
 
 #[derive(Default, Deserialize)]
@@ -99,10 +94,7 @@ impl<'a> TokenizerJson<'a> {
             let is_byte = self.model.byte_fallback && spelling::fallback_byte(text).is_some();
             (id, Token::new(text, if is_byte { Kind::Byte } else { Kind::Normal }))
         });
-        let added = self.added_tokens.iter().map(|added| {
-            let kind = if added.special { Kind::Control } else { Kind::Added };
-            (added.id, Token { text: &added.content, kind, matching: added.matching })
-        });
+        let added = self.added_tokens.iter().map(|added| (added.id, added.token.token()));
 
         let count = self.model.vocab.len() + self.added_tokens.len();
         let mut tokens = Vec::with_capacity(count);

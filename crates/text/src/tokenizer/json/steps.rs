@@ -8,9 +8,8 @@ use serde_json::Value;
 use tokenizers::NormalizerWrapper;
 
 use crate::error::Error;
-use crate::tokenizer::pipeline::{
-    GPT2_WORDS, NUMERAL, PUNCTUATION_RUN, Pipeline, Stage, marks_spaces,
-};
+use crate::tokenizer::patterns::{GAPLESS, GPT2, NUMBER, NUMERAL, PUNCTUATION_RUN};
+use crate::tokenizer::pipeline::{Pipeline, Stage, marks_spaces};
 use crate::tokenizer::spelling::{SPACE_SIGN, Spelling};
 
 /// The most steps in a normalizer or a pre-tokenizer.
@@ -84,16 +83,19 @@ fn push_stages(step: &Value, stages: &mut Vec<Stage>) -> Result<(), Error> {
     let stage = match (step["type"].as_str().unwrap_or_default(), regex) {
         ("ByteLevel", _) if step["add_prefix_space"] == false => {
             if step["use_regex"] != false {
-                stages.push(Stage::split(GPT2_WORDS)?);
+                stages.push(Stage::split(GPT2)?);
             }
             Stage::ByteLevel
         }
         ("Metaspace", _) if step["replacement"] == SPACE_SIGN => Stage::Metaspace(read(step)?),
-        ("Split", Some(regex)) if step["behavior"] == "Isolated" => Stage::split(regex)?,
+        ("Split", Some(regex)) if isolates(step, regex) => {
+            stages.extend(Stage::splits(regex)?);
+            return Ok(());
+        }
         // As patterns, these two can be compared with the pre-tokenizers that GGUF has names for.
         ("Digits", _) if step["individual_digits"] == true => Stage::split(NUMERAL)?,
         ("Punctuation", _) if step["behavior"] == "Contiguous" => Stage::split(PUNCTUATION_RUN)?,
-        ("Digits", _) => Stage::split(r"\p{N}+")?,
+        ("Digits", _) => Stage::split(NUMBER)?,
         (name, _) if PRE_TOKENIZERS.contains(&name) => Stage::Library(read(step)?),
         _ => {
             let supported = PRE_TOKENIZERS.join(", ")
@@ -103,6 +105,12 @@ fn push_stages(step: &Value, stages: &mut Vec<Stage>) -> Result<(), Error> {
     };
     stages.push(stage);
     Ok(())
+}
+
+/// Phi-4 and Granite drop what lies between the matches, which under their patterns is nothing.
+fn isolates(split: &Value, regex: &str) -> bool {
+    let drops_gaps = split["behavior"] == "Removed" && split["invert"] == true;
+    split["behavior"] == "Isolated" || drops_gaps && GAPLESS.contains(&regex)
 }
 
 fn read<'v, T: Deserialize<'v>>(step: &'v Value) -> Result<T, Error> {
