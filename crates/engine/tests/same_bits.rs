@@ -59,7 +59,15 @@ fn logits_have_their_recorded_digests_on_every_isa() {
             "{isa}"
         );
         let found = FAMILIES.map(|file| digest(&load(file, isa), &ids(QWEN3_IDS, 24)));
-        assert_eq!(found, ["A", "B", "C"], "{isa}");
+        assert_eq!(
+            found,
+            [
+                "7102e9b3cd8426169f143025a06ac30b",
+                "d4a94f414b9a4f9fa5febed6b2366c5e",
+                "99052cc86e5b5603b07c6f72f1eccc55"
+            ],
+            "{isa}"
+        );
     }
 }
 

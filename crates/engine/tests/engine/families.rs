@@ -7,7 +7,7 @@ use trefoil_convert::{Conversion, Target};
 use trefoil_load::Source;
 
 use crate::recurrence::as_from_cold;
-use crate::references::{FLOAT, assert_agrees, cosines};
+use crate::references::{FLOAT, QUANTIZED, assert_agrees, cosines};
 use crate::support::*;
 
 /// Those with a folder, llama.cpp's GGUF file of it, and transformers' logits.
@@ -27,8 +27,6 @@ const FAMILIES: [&str; 14] = [
     "phi3",
     "mistral3",
 ];
-/// MXFP4 rounds its activations to int8, which can turn a router's close choice.
-const ROUNDED: (f64, f64) = (0.9, 0.999);
 
 fn every_name() -> impl Iterator<Item = &'static str> {
     FAMILIES.into_iter().chain(["maple"])
@@ -50,7 +48,7 @@ fn converted(name: &str, target: Target) -> Vec<u8> {
 fn each_agrees_with_its_reference_from_a_folder_and_from_gguf() {
     for name in every_name() {
         let engine = if name == "maple" { "llama-cpp" } else { "transformers" };
-        let limits = if name.ends_with("mxfp4") { ROUNDED } else { FLOAT };
+        let limits = if name.ends_with("mxfp4") { QUANTIZED } else { FLOAT };
         for file in [format!("{name}-hf"), format!("{name}.gguf")] {
             assert_agrees("families", &file, &format!("{name}.{engine}"), limits);
         }
@@ -202,7 +200,7 @@ fn deepseeks_yarn_factor_changes_nothing_but_the_releases_receipts() {
     let ids = read_ids("random/tokens.txt");
     let expected = logits(&load("random/yarn.gguf", |_| {}), &ids);
     assert!(bits(&logits(&model, &ids)) == bits(&expected));
-    assert!(model.info().repairs[0].contains("0.82785"));
+    assert!(model.info().repairs.iter().any(|repair| repair.contains("0.82785")));
 
     let released = std::fs::read(fixture("receipts/mistaken/yarn-attn-factor.json")).unwrap();
     assert_eq!(level(&serde_json::from_slice(&released).unwrap(), &model), Some(Level::Replay));

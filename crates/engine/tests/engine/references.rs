@@ -36,7 +36,7 @@ pub(crate) fn assert_agrees(folder: &str, file: &str, reference: &str, limits: (
 }
 
 /// For engines that round activations to int8, which makes them differ at near-ties.
-const QUANTIZED: (f64, f64) = (0.998, 0.9998);
+pub(crate) const QUANTIZED: (f64, f64) = (0.998, 0.9998);
 /// For float weights, where only the f16 cache and the order of sums differ.
 pub(crate) const FLOAT: (f64, f64) = (0.9999, 0.99999);
 

@@ -1,4 +1,4 @@
-use trefoil_gguf::{Fault, TensorFault, TensorType};
+use trefoil_gguf::{Fault, TensorType};
 
 use crate::support::*;
 

@@ -36,11 +36,13 @@ fn values_are_encoded_as_specified() {
 
 #[test]
 fn every_type_survives_a_round_trip_in_pieces_at_any_alignment() {
-    let tensors = TensorType::ALL.map(|ty| {
+    let mut tensors = TensorType::ALL.map(|ty| {
         let data: Vec<u8> =
             (0..ty.byte_size(&[512, 32]).unwrap()).map(|n| (n % 251) as u8).collect();
         Tensor::new(ty.name(), ty, [512, 32], data)
     });
+    // A last tensor whose id has two meanings takes that of the earlier ones.
+    tensors.reverse();
     for alignment in [8u32, 32, 256] {
         let mut metadata = Metadata::default();
         metadata.set("general.alignment", alignment);

@@ -35,7 +35,7 @@ fn other_kinds_of_model_are_named() {
     refused(with_key(LLAMA, "adapter.type", "lora"), &["LoRA"]);
     refused(
         with_key(LLAMA, "general.architecture", "mamba2"),
-        &["mamba2", "bitnet-b1.58", "qwen35)"],
+        &["mamba2", "bitnet-b1.58", "qwen35,"],
     );
     refused(with_key(LLAMA, "general.architecture", "\x1b[2J\n"), &["\\u{1b}[2J\\n"]);
     refused(with_key(LLAMA, "llama.hidden_activation", "gelu"), &["gelu", "relu2"]);

@@ -47,7 +47,7 @@ fn a_gemma_of_62_layers_scales_its_scores_by_width_over_heads() {
 #[test]
 fn what_transformers_reads_for_gemma_and_we_lack_stops_the_load() {
     for (keys, key) in [
-        (json!({"final_logit_softcapping": 30.0}), "final_logit_softcapping"),
+        (json!({"attn_logit_softcapping": 50.0}), "attn_logit_softcapping"),
         (json!({"use_bidirectional_attention": true}), "use_bidirectional_attention"),
         (json!({"hidden_activation": "gelu"}), "hidden_activation"),
         (json!({"layer_types": ["sliding_attention"]}), "layer_types"),
@@ -57,7 +57,8 @@ fn what_transformers_reads_for_gemma_and_we_lack_stops_the_load() {
     ] {
         refused(with_config(GEMMA_FOLDER, keys), &[key]);
     }
-    refused(with_key(GEMMA, "gemma3.final_logit_softcapping", 30f32), &["softcapping"]);
+    let capped = with_key(GEMMA, "gemma3.final_logit_softcapping", 30f32).unwrap();
+    assert_eq!(capped.spec.logit_cap, Some(30.0));
     let others = json!({"hidden_act": "gelu", "mlp_bias": true, "use_sliding_window": false});
     assert_eq!(with_config(GEMMA_FOLDER, others).unwrap().spec, load_fixture(GEMMA_FOLDER).spec);
 }
