@@ -6,7 +6,7 @@ use std::arch::x86_64::*;
 use bytemuck::must_cast;
 
 use super::avx2::{prefetch, sum_of_eight};
-use super::{Bytes, Simd, Strided, enter, per_register};
+use super::{Bytes, Simd, Strided, enter, look_up_one_by_one, per_register};
 use crate::{Isa, LANES};
 
 /// AVX-512, with or without `vpdpbusd`.
@@ -199,6 +199,34 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
             let second = _mm512_or_si512(bytes, _mm512_set1_epi16(16));
             let tables = must_cast(*tables);
             [[_mm512_permutexvar_epi16(first, tables)], [_mm512_permutexvar_epi16(second, tables)]]
+        }
+    }
+
+    /// A permutation looks among 64 entries, and each further bit of the index halves the results.
+    #[inline(always)]
+    fn look_up_all(self, table: &[u16], vectors: &mut [Self::Ints]) {
+        /// With more, plain loads are faster.
+        const MOST_RUNS: usize = 16;
+        let runs = table.as_chunks::<64>().0;
+        if runs.len() > MOST_RUNS {
+            return look_up_one_by_one(table, bytemuck::cast_slice_mut(vectors));
+        }
+        for [indices] in vectors {
+            // SAFETY: `self` proves that the CPU has AVX-512.
+            unsafe {
+                let mut found = [*indices; MOST_RUNS];
+                for run in 0..runs.len() {
+                    let [low, high] = must_cast(runs[run]);
+                    found[run] = _mm512_permutex2var_epi16(low, *indices, high);
+                }
+                for bit in 0..runs.len().ilog2() {
+                    let is_set = _mm512_test_epi16_mask(*indices, _mm512_set1_epi16(64 << bit));
+                    for i in 0..runs.len() >> (bit + 1) {
+                        found[i] = _mm512_mask_blend_epi16(is_set, found[2 * i], found[2 * i + 1]);
+                    }
+                }
+                *indices = found[0];
+            }
         }
     }
 

@@ -194,14 +194,11 @@ pub(crate) trait Simd: Copy + 'static {
         sums
     }
 
-    /// The entry of `table` for each lane of `indices`, modulo its length, a power of two.
+    /// Replaces each 16 bits by the entry that they index. The length of `table` is a power of two,
+    /// and at least 64.
     #[inline(always)]
-    fn gather(self, table: &[u32], indices: Self::Ints) -> Self::Ints {
-        let mut lanes: [u32; LANES] = must_cast(indices);
-        for lane in &mut lanes {
-            *lane = table[*lane as usize & (table.len() - 1)];
-        }
-        must_cast(lanes)
+    fn look_up_all(self, table: &[u16], vectors: &mut [Self::Ints]) {
+        look_up_one_by_one(table, bytemuck::cast_slice_mut(vectors));
     }
 
     /// Repeats four bytes in every lane.
@@ -252,6 +249,16 @@ pub(crate) trait Simd: Copy + 'static {
             Some(whole) => *whole = self.to_array(a),
             None => to.copy_from_slice(&self.to_array(a)[..to.len()]),
         }
+    }
+}
+
+/// Inlined, this would become gather instructions, which are slower than plain loads.
+#[inline(never)]
+fn look_up_one_by_one(table: &[u16], vectors: &mut [[u32; LANES]]) {
+    let last = table.len().checked_sub(1).expect("a table has entries");
+    let entry = |index: u32| u32::from(table[index as usize & last]);
+    for vector in vectors {
+        vector.iter_mut().for_each(|pair| *pair = entry(*pair) | entry(*pair >> 16) << 16);
     }
 }
 

@@ -4,8 +4,9 @@
 //! Read as numbers, with the first weight lowest, a codebook's entries ascend. So it is given here
 //! as a set: bit n says whether the number n is in it.
 
-/// Lists a set's numbers. Digit j goes to the low nibble of byte j, and digit j + 4 to the high one.
-const fn entries<const LEN: usize>(base: usize, digits: u32, set: &[u64]) -> [u32; LEN] {
+/// Lists a set's numbers. Their digits go where a few shifts can spread them to nibbles.
+const fn entries<const LEN: usize>(base: usize, digits: u32, set: &[u64]) -> [u16; LEN] {
+    let shifts = if digits == 8 { &[0, 8, 2, 10, 4, 12, 6, 14] } else { [0, 8, 4, 12].as_slice() };
     let mut entries = [0; LEN];
     let mut count = 0;
     let mut number = 0;
@@ -13,8 +14,8 @@ const fn entries<const LEN: usize>(base: usize, digits: u32, set: &[u64]) -> [u3
         if set[number / 64] >> (number % 64) & 1 == 1 {
             let mut place = 0;
             while place < digits {
-                let digit = (number / base.pow(place) % base) as u32;
-                entries[count] |= digit << (place % 4 * 8 + place / 4 * 4);
+                let digit = (number / base.pow(place) % base) as u16;
+                entries[count] |= digit << shifts[place as usize];
                 place += 1;
             }
             count += 1;
@@ -26,7 +27,7 @@ const fn entries<const LEN: usize>(base: usize, digits: u32, set: &[u64]) -> [u3
 }
 
 #[rustfmt::skip]
-pub(super) static IQ1: [u32; 2048] = entries(3, 8, &[
+pub(super) static IQ1: [u16; 2048] = entries(3, 8, &[
     0x514202a085142555, 0xa28a2086a8314508, 0x14508514202a081a, 0xa005152545442082,
     0x8208001888208202, 0x0aaabb88a02a03a0, 0xaa0a0022000baa90, 0x4508514008a0828c,
     0x0851421450808821, 0x2a8008a09808308a, 0x4248208514214508, 0x20a0c22c01450855,
@@ -56,7 +57,7 @@ pub(super) static IQ1: [u32; 2048] = entries(3, 8, &[
 ]);
 
 #[rustfmt::skip]
-pub(super) static IQ2_XXS: [u32; 256] = entries(3, 8, &[
+pub(super) static IQ2_XXS: [u16; 256] = entries(3, 8, &[
     0x4141441055141555, 0x0000100044140400, 0x0040001400400400, 0x1050000004000000,
     0x4004140100114140, 0x0500001000400450, 0x0001000050000010, 0x4004144100004000,
     0x0400000400001414, 0x0000000000040000, 0x0000000000100400, 0x0010100414000000,
@@ -86,7 +87,7 @@ pub(super) static IQ2_XXS: [u32; 256] = entries(3, 8, &[
 ]);
 
 #[rustfmt::skip]
-pub(super) static IQ2_XS: [u32; 512] = entries(3, 8, &[
+pub(super) static IQ2_XS: [u16; 512] = entries(3, 8, &[
     0x1541455551555555, 0x4145505555540145, 0x4010515400010510, 0x5550000101000441,
     0x0004140115154145, 0x0404010500414550, 0x0005100041400000, 0x1105554000004000,
     0x0540400010010414, 0x0010400000040001, 0x0000000104000100, 0x4550515554011000,
@@ -116,7 +117,7 @@ pub(super) static IQ2_XS: [u32; 512] = entries(3, 8, &[
 ]);
 
 #[rustfmt::skip]
-pub(super) static IQ2_S: [u32; 1024] = entries(3, 8, &[
+pub(super) static IQ2_S: [u16; 1024] = entries(3, 8, &[
     0x1555455551555555, 0x5545505155551105, 0x5010515414150514, 0x5550101111000455,
     0x5145541555555545, 0x5414555514555550, 0x1451000455401051, 0x1155154000105004,
     0x0540010110515555, 0x0040401051440455, 0x0000100510140100, 0x4551515554004000,
@@ -146,7 +147,7 @@ pub(super) static IQ2_S: [u32; 1024] = entries(3, 8, &[
 ]);
 
 #[rustfmt::skip]
-pub(super) static IQ3_XXS: [u32; 256] = entries(8, 4, &[
+pub(super) static IQ3_XXS: [u16; 256] = entries(8, 4, &[
     0x2800000402058a15, 0x010010020522050a, 0x200082008a050215, 0x0100000000200582,
     0x2800801080000800, 0x0000040004000082, 0x0010000020000000, 0x0002000800005100,
     0x00000180150a050a, 0x0000000000050205, 0x040000000102050a, 0x0040004002010005,
@@ -166,7 +167,7 @@ pub(super) static IQ3_XXS: [u32; 256] = entries(8, 4, &[
 ]);
 
 #[rustfmt::skip]
-pub(super) static IQ3_S: [u32; 512] = entries(8, 4, &[
+pub(super) static IQ3_S: [u16; 512] = entries(8, 4, &[
     0x92050aa5082357a7, 0x0422001022892317, 0x09000aa4112249a3, 0x228005104a052208,
     0x0100020904128801, 0x084000a208450014, 0x0200040002000a40, 0x0000110008450015,
     0x040250005205ab17, 0x410005020902114b, 0x040120090411a401, 0x0104000211820992,

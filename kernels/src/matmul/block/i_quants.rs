@@ -4,6 +4,7 @@
 //! nibble then picks one of 16 levels, as in IQ4_NL.
 
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 
 use super::codebooks;
 use super::format::{Codes, Format, Group, SIGNED, Scheme};
@@ -59,7 +60,7 @@ impl<S: Simd> Fields<S> {
 pub(crate) trait Codebook {
     const LAYOUT: Layout;
     /// Its table in [`codebooks`].
-    const ENTRIES: &'static [u32];
+    const ENTRIES: &'static [u16];
     /// The entries that make an octet: 1 or 2.
     const ENTRIES_PER_OCTET: usize = 1;
     /// The code for each nibble.
@@ -109,15 +110,29 @@ impl<C: Codebook, const BYTES: usize> Format for IQuant<C, BYTES> {
         );
         let scale = s.mul(scale, s.splat(C::UNIT));
 
+        // Each lane holds a pair of 16-bit indices, and then their entries.
+        let per_group = OCTETS * C::ENTRIES_PER_OCTET / 2;
+        let mut pairs = [MaybeUninit::uninit(); GROUPS * OCTETS];
+        for group in 0..GROUPS {
+            for place in 0..per_group {
+                let pair = per_group * group + place;
+                let second = s.shl(C::index(&fields, 2 * pair + 1), 16);
+                pairs[pair].write(s.or(C::index(&fields, 2 * pair), second));
+            }
+        }
+        // SAFETY: the loops wrote these.
+        let pairs = unsafe { pairs[..GROUPS * per_group].assume_init_mut() };
+        s.look_up_all(C::ENTRIES, pairs);
+
         for group in 0..GROUPS {
             let mut out = Group::scaled(s, scale);
             for place in 0..OCTETS {
                 let octet = OCTETS * group + place;
-                let mut nibbles = sign_nibbles(s, C::signs(&fields, octet));
-                for half in 0..C::ENTRIES_PER_OCTET {
-                    let index = C::index(&fields, C::ENTRIES_PER_OCTET * octet + half);
-                    nibbles = s.or(nibbles, s.shl(s.gather(C::ENTRIES, index), 4 * half as u32));
-                }
+                let digits = match C::ENTRIES_PER_OCTET {
+                    1 => eight_digits(s, s.shr(pairs[octet / 2], 16 * (place as u32 % 2))),
+                    _ => twice_four_digits(s, pairs[octet]),
+                };
+                let nibbles = s.or(digits, sign_nibbles(s, C::signs(&fields, octet)));
                 for half in 0..2 {
                     let picks = s.byte_field(nibbles, 4 * half as u32, 4);
                     out.codes[2 * place + half] = s.shuffle(&bytemuck::must_cast(C::LEVELS), picks);
@@ -130,6 +145,19 @@ impl<C: Codebook, const BYTES: usize> Format for IQuant<C, BYTES> {
             emit(out);
         }
     }
+}
+
+/// Moves digit j of the low entry to the low nibble of byte j, and digit j + 4 to the high one.
+#[inline(always)]
+fn eight_digits<S: Simd>(s: S, entry: S::Ints) -> S::Ints {
+    s.or(s.and(entry, s.splat_i32(0x3333)), s.and(s.shl(entry, 14), s.splat_i32(0x3333_0000)))
+}
+
+/// The same for two entries of four digits.
+#[inline(always)]
+fn twice_four_digits<S: Simd>(s: S, pair: S::Ints) -> S::Ints {
+    let swapped = s.and(s.xor(pair, s.shr(pair, 12)), s.splat_i32(0xf0f0));
+    s.xor(pair, s.or(swapped, s.shl(swapped, 12)))
 }
 
 /// Moves each of eight bits to the top of its weight's nibble.
@@ -161,7 +189,7 @@ pub(crate) struct Iq1S;
 
 impl Codebook for Iq1S {
     const LAYOUT: Layout = Layout::Iq1_S;
-    const ENTRIES: &[u32] = &codebooks::IQ1;
+    const ENTRIES: &[u16] = &codebooks::IQ1;
     const LEVELS: [i8; 16] = IQ1_LEVELS;
     const OFFSET: i32 = 9;
     const UNIT: f32 = 0.125;
@@ -190,7 +218,7 @@ pub(crate) struct Iq1M;
 
 impl Codebook for Iq1M {
     const LAYOUT: Layout = Layout::Iq1_M;
-    const ENTRIES: &[u32] = &codebooks::IQ1;
+    const ENTRIES: &[u16] = &codebooks::IQ1;
     const LEVELS: [i8; 16] = IQ1_LEVELS;
     const OFFSET: i32 = 9;
     const UNIT: f32 = 0.125;
@@ -228,7 +256,7 @@ pub(crate) struct Iq2Xxs;
 
 impl Codebook for Iq2Xxs {
     const LAYOUT: Layout = Layout::Iq2_Xxs;
-    const ENTRIES: &[u32] = &codebooks::IQ2_XXS;
+    const ENTRIES: &[u16] = &codebooks::IQ2_XXS;
     const LEVELS: [i8; 16] = IQ2_LEVELS;
     const UNIT: f32 = 0.125;
     type Scheme = Codes<SIGNED, 1, false>;
@@ -254,7 +282,7 @@ pub(crate) struct Iq2Xs;
 
 impl Codebook for Iq2Xs {
     const LAYOUT: Layout = Layout::Iq2_Xs;
-    const ENTRIES: &[u32] = &codebooks::IQ2_XS;
+    const ENTRIES: &[u16] = &codebooks::IQ2_XS;
     const LEVELS: [i8; 16] = IQ2_LEVELS;
     const UNIT: f32 = 0.125;
     type Scheme = Codes<SIGNED, 2, false>;
@@ -280,7 +308,7 @@ pub(crate) struct Iq2S;
 
 impl Codebook for Iq2S {
     const LAYOUT: Layout = Layout::Iq2_S;
-    const ENTRIES: &[u32] = &codebooks::IQ2_S;
+    const ENTRIES: &[u16] = &codebooks::IQ2_S;
     const LEVELS: [i8; 16] = IQ2_LEVELS;
     const UNIT: f32 = 0.125;
     type Scheme = Codes<SIGNED, 2, false>;
@@ -306,7 +334,7 @@ pub(crate) struct Iq3Xxs;
 
 impl Codebook for Iq3Xxs {
     const LAYOUT: Layout = Layout::Iq3_Xxs;
-    const ENTRIES: &[u32] = &codebooks::IQ3_XXS;
+    const ENTRIES: &[u16] = &codebooks::IQ3_XXS;
     const ENTRIES_PER_OCTET: usize = 2;
     const LEVELS: [i8; 16] = with_negatives([4, 12, 20, 28, 36, 44, 52, 62], 0);
     const UNIT: f32 = 0.25;
@@ -333,7 +361,7 @@ pub(crate) struct Iq3S;
 
 impl Codebook for Iq3S {
     const LAYOUT: Layout = Layout::Iq3_S;
-    const ENTRIES: &[u32] = &codebooks::IQ3_S;
+    const ENTRIES: &[u16] = &codebooks::IQ3_S;
     const ENTRIES_PER_OCTET: usize = 2;
     const LEVELS: [i8; 16] = with_negatives([1, 3, 5, 7, 9, 11, 13, 15], 15);
     const OFFSET: i32 = 15;
