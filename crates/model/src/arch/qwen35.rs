@@ -166,8 +166,10 @@ fn to_gguf(spec: &ModelSpec, gguf: &mut GgufWriter) {
         gguf.set_size(key, size);
     }
     let recurrent: Vec<_> = spec.layers.iter().map(|layer| layer.delta_net().is_some()).collect();
-    match recurrent == all_but_every(PERIOD, recurrent.len()) {
-        true => gguf.set("full_attention_interval", (PERIOD as u32).into()),
+    // Older builds of llama.cpp know only the interval.
+    let period = recurrent.iter().position(|recurs| !recurs).map_or(PERIOD, |first| first + 1);
+    match recurrent == all_but_every(period, recurrent.len()) {
+        true => gguf.set_size("full_attention_interval", period),
         false => gguf.set("attention.recurrent_layers", recurrent.into()),
     }
 }
