@@ -27,6 +27,9 @@ pub struct Kernels {
         fn(values: &[f32], format: InputFormat, input: &mut Input) -> Result<(), NotFinite>,
     /// Scales `x` to a root mean square of 1, then by `gains`.
     pub rms_norm: fn(x: &mut [f32], gains: &[f32], epsilon: f32) -> Result<(), NotFinite>,
+    /// The same after taking out the mean, and then adds `bias`.
+    pub layer_norm:
+        fn(x: &mut [f32], gains: &[f32], bias: &[f32], epsilon: f32) -> Result<(), NotFinite>,
     /// Writes `activation(gate) × up`.
     pub gate: fn(activation: Activation, gate: &[f32], up: &[f32], out: &mut [f32]),
     /// Replaces each x with `cap` × tanh(x / `cap`), to within a millionth of `cap`.
@@ -108,6 +111,7 @@ impl Kernels {
             ),
             prepare: matmul::prepare::<F>,
             rms_norm: elementwise::rms_norm::<F>,
+            layer_norm: elementwise::layer_norm::<F>,
             gate: elementwise::gate::<F>,
             soft_cap: elementwise::soft_cap::<F>,
             rope: elementwise::rope::<F>,

@@ -1,6 +1,6 @@
 //! The files that commands write: whole or not at all, and never over an input.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result};
@@ -59,6 +59,11 @@ impl Output {
     /// Appends bytes.
     pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.file.write_all(bytes).map_err(|cause| self.failure(cause))
+    }
+
+    /// Goes back to the start, to write over it. A pipe cannot.
+    pub(crate) fn rewind(&mut self) -> Result<()> {
+        self.file.rewind().map_err(|cause| self.failure(cause))
     }
 
     /// Puts the finished file in place.

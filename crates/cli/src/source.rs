@@ -22,12 +22,13 @@ struct Aligned<Bytes: ?Sized>(Bytes);
 static BUILT_IN: &Aligned<[u8]> = &Aligned(*include_bytes!("../assets/relu2-i2_s.gguf"));
 
 /// The endings of the file names that count as part of a model's folder.
-const MODEL_FILE_ENDINGS: [&str; 8] = [
+const MODEL_FILE_ENDINGS: [&str; 9] = [
     ".gguf",
     ".safetensors",
     ".index.json",
     "config.json",
     "config.ini",
+    "modules.json",
     "tokenizer.json",
     "special_tokens_map.json",
     ".jinja",
@@ -133,7 +134,7 @@ impl ModelSource {
 
 /// Other repairs are sure, and only `inspect` lists them.
 fn note_guesses(repairs: impl Iterator<Item = String>) {
-    for guess in repairs.filter(|repair| repair.ends_with(Repair::GUESS)) {
+    for guess in repairs.filter(|it| it.ends_with(Repair::GUESS) || it.ends_with(Repair::LACK)) {
         note(format!("warning: {guess}"));
     }
 }

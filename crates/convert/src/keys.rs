@@ -1,8 +1,8 @@
 //! The keys that describe the file as a whole, around those that the model's family writes.
 
 use trefoil_gguf::{Metadata, Value};
-use trefoil_load::SamplingDefaults;
-use trefoil_model::GgufWriter;
+use trefoil_load::{Checkpoint, LazyWeight, SamplingDefaults};
+use trefoil_model::{GgufWriter, Linear, Pooled};
 
 use crate::Target;
 
@@ -25,6 +25,33 @@ pub(crate) fn describe(
         metadata.set(format!("{}.{key}", own_keys.architecture), value.clone());
     }
     metadata
+}
+
+/// The sizes of an embedder's or a reranker's own tensors, which llama.cpp wants stated.
+pub(crate) fn describe_pooling(
+    model: &Checkpoint<LazyWeight>,
+    architecture: &str,
+    metadata: &mut Metadata,
+) {
+    if let Some(own) = &model.weights.encoder_embeddings {
+        let count = own.token_types.len() / model.spec.width;
+        metadata.set("tokenizer.ggml.token_type_count", count as u32);
+    }
+    for (part, Linear { weight, .. }) in &model.weights.pooled {
+        match part {
+            Pooled::Dense2 | Pooled::Dense3 => {
+                let key = format!("{architecture}.{}_feat", part.names().gguf);
+                metadata.set(format!("{key}_in"), weight.cols() as u32);
+                metadata.set(format!("{key}_out"), weight.rows() as u32);
+            }
+            Pooled::Classifier => {
+                let labels: Vec<_> =
+                    ["yes", "no"].into_iter().take(weight.rows()).map(String::from).collect();
+                metadata.set(format!("{architecture}.classifier.output_labels"), labels);
+            }
+            Pooled::Pooler => {}
+        }
+    }
 }
 
 fn sampling(defaults: &SamplingDefaults, metadata: &mut Metadata) {

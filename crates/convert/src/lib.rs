@@ -70,6 +70,7 @@ impl Conversion {
             return Err(ConvertError::Inexpressible { model, part });
         }
         let mut metadata = keys::describe(&own_keys, &checkpoint.sampling, target);
+        keys::describe_pooling(&checkpoint, own_keys.architecture, &mut metadata);
         notes.extend(own_keys.notes);
         if let Some(hadamard) = &checkpoint.spec.hadamard {
             hadamard.write_gguf(&mut metadata);

@@ -7,8 +7,9 @@ use trefoil_gguf::{TensorInfo, TensorType, Value};
 use trefoil_kernels::{Layout, Tiling, i2s, ternary};
 use trefoil_load::{Checkpoint, LazyWeight};
 use trefoil_model::{
-    BLOCK, EMBEDDING, HEAD, Kind, LONG_ROPE_DIVISORS, Linear, Mixer, OWN_EMBEDDINGS, OWN_NORM,
-    OWN_PROJECTION, ROPE_DIVISORS, Role, Rope, RopeScaling,
+    BLOCK, EMBEDDING, EMBEDDING_NORM, HEAD, Kind, LONG_ROPE_DIVISORS, Linear, Mixer,
+    OWN_EMBEDDINGS, OWN_NORM, OWN_PROJECTION, POSITIONS, ROPE_DIVISORS, Rope, RopeScaling,
+    TOKEN_TYPES,
 };
 
 use crate::error::Failure;
@@ -59,10 +60,10 @@ pub(crate) fn entries(
     let Checkpoint { family, spec, weights, .. } = checkpoint;
     let shapes = weights.projections().map(|(_, weight)| (weight.rows(), weight.cols())).collect();
     let mut plan = Planner { model, target, shapes, entries: Vec::new() };
-    let changes_pairing = spec.ropes[0].pairing != family.gguf_pairing;
+    let changes_pairing = spec.ropes.first().is_some_and(|it| it.pairing != family.gguf_pairing);
 
     plan.table(EMBEDDING.gguf, &weights.embedding)?;
-    if let Some(divisors) = rope_divisors(&spec.ropes[0]) {
+    if let Some(divisors) = spec.ropes.first().and_then(rope_divisors) {
         plan.vector(ROPE_DIVISORS.into(), &divisors, Order::Same);
     }
     if let Some(long) = spec.long_rope() {
@@ -74,6 +75,15 @@ pub(crate) fn entries(
         plan.table(OWN_EMBEDDINGS.gguf, &own.table)?;
         plan.table(OWN_PROJECTION.gguf, &own.projection.weight)?;
         plan.vector(format!("{}.weight", OWN_NORM.gguf), &own.norm, Order::Same);
+    }
+    if let Some(own) = &weights.encoder_embeddings {
+        let positions = own.positions.as_ref().map(|values| (POSITIONS, values));
+        for (names, values) in positions.into_iter().chain([(TOKEN_TYPES, &own.token_types)]) {
+            let shape = [spec.width, values.len() / spec.width];
+            let info = TensorInfo::new(format!("{}.weight", names.gguf), TensorType::F32, shape);
+            plan.floats(info, values.clone());
+        }
+        plan.layer_norm(EMBEDDING_NORM.gguf, &own.gains, &own.bias);
     }
     for (index, (layer, weights)) in spec.layers.iter().zip(&weights.layers).enumerate() {
         for tensor in layer.tensors() {
@@ -90,12 +100,17 @@ pub(crate) fn entries(
                 Kind::Norm(_) => {
                     plan.vector(format!("{module}.weight"), &weights.norms[&role], order);
                 }
+                Kind::LayerNorm(_) => {
+                    plan.layer_norm(&module, &weights.norms[&role], &weights.vectors[&role])
+                }
                 Kind::Vector(_) => plan.vector(module, &weights.vectors[&role], order),
                 Kind::Filter(channels) => {
                     let channels = spec.size(layer, channels);
                     plan.filter(&module, &weights.vectors[&role], channels, order);
                 }
-                Kind::Projection { .. } => plan.linear(&module, role, &weights[role], order)?,
+                Kind::Projection { .. } => {
+                    plan.linear(&module, &weights[role], role.is_small(), order)?
+                }
                 Kind::Stack { .. } => plan.experts(&module, &weights.experts[&role])?,
             }
             for (fused, parts) in family.fused.iter().filter(|(_, it)| it.last() == Some(&role)) {
@@ -103,7 +118,13 @@ pub(crate) fn entries(
             }
         }
     }
-    plan.vector(format!("{}.weight", family.final_norm.gguf), &weights.final_norm, Order::Same);
+    if let Some(gains) = &weights.final_norm {
+        plan.vector(format!("{}.weight", family.final_norm.gguf), gains, Order::Same);
+    }
+    for (part, linear) in &weights.pooled {
+        // They run once for a text, so quantizing them would only cost accuracy.
+        plan.linear(part.names().gguf, linear, true, Order::Same)?;
+    }
     if let Some(head) = &weights.own_head {
         plan.table(HEAD.gguf, head)?;
     }
@@ -139,6 +160,11 @@ impl Planner<'_> {
         self.floats(TensorInfo::new(name, TensorType::F32, [values.len()]), values);
     }
 
+    fn layer_norm(&mut self, module: &str, gains: &[f32], bias: &[f32]) {
+        self.vector(format!("{module}.weight"), gains, Order::Same);
+        self.vector(format!("{module}.bias"), bias, Order::Same);
+    }
+
     /// In memory it has a row for each tap, and in a file one for each channel.
     fn filter(&mut self, module: &str, values: &[f32], channels: usize, order: Order) {
         let taps = values.len() / channels;
@@ -161,18 +187,21 @@ impl Planner<'_> {
     fn linear(
         &mut self,
         module: &str,
-        role: Role,
-        Linear { weight, bias, .. }: &Linear<LazyWeight>,
+        Linear { weight, bias, input_norm, .. }: &Linear<LazyWeight>,
+        keeps_type: bool,
         order: Order,
     ) -> Result<(), ConvertError> {
         if matches!(order, Order::TiledColumns(_)) && !is_float(weight.tensor_type()) {
             let part = "ternary columns in another order of value heads";
             return Err(ConvertError::Inexpressible { model: self.model.to_owned(), part });
         }
-        let ty = if role.is_small() { weight.tensor_type() } else { self.target.tensor_type() };
+        let ty = if keeps_type { weight.tensor_type() } else { self.target.tensor_type() };
         self.matrix(format!("{module}.weight"), weight, ty, order)?;
         if let Some(bias) = bias {
             self.vector(format!("{module}.bias"), bias, order);
+        }
+        if let Some(gains) = input_norm {
+            self.vector(format!("{module}_norm_in.weight"), gains, Order::Same);
         }
         Ok(())
     }

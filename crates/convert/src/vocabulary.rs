@@ -48,8 +48,27 @@ pub(crate) fn describe(
     }
     set_ids(keys::SUPPRESSED, &text.suppressed_tokens, metadata);
     stop_tokens(text, metadata);
+    if checkpoint.spec.pooling.is_some() {
+        frame(text, metadata);
+    }
     named_tokens(text, checkpoint.vocabulary, metadata);
     Ok(())
+}
+
+/// Writes what surrounds a text that is pooled.
+fn frame(text: &Text, metadata: &mut Metadata) {
+    metadata.set(keys::ADD_EOS, text.closing.is_some());
+    if let Some(id) = text.closing {
+        metadata.set("tokenizer.ggml.eos_token_id", id);
+        metadata.set(keys::SEPARATOR, id);
+    }
+    if let Some(id) = text.tokenizer.token_id("[UNK]") {
+        metadata.set("tokenizer.ggml.unknown_token_id", id);
+    }
+    if let Some([before, between, after]) = &text.rerank_prompt {
+        let template = format!("{before}{{query}}{between}{{document}}{after}");
+        metadata.set(keys::RERANK_TEMPLATE, template.as_str());
+    }
 }
 
 fn retype(controls: &[u32], metadata: &mut Metadata) {
@@ -99,6 +118,8 @@ fn from_json(
         add_space_prefix,
         prepend_scheme,
         nfc,
+        lowercase,
+        strip_accents,
         lstrip,
         rstrip,
     } = Vocabulary::from_amended_json(&json, amendments).map_err(|cause| invalid(path, cause))?;
@@ -115,9 +136,14 @@ fn from_json(
     }
     metadata.set("tokenizer.ggml.tokens", strings(tokens));
     metadata.set(TOKEN_TYPES, token_types);
-    if scores.is_empty() {
+    for (key, flag) in [(keys::LOWERCASE, lowercase), (keys::STRIP_ACCENTS, strip_accents)] {
+        if let Some(flag) = flag {
+            metadata.set(key, flag);
+        }
+    }
+    if scores.is_empty() && model != "bert" {
         metadata.set("tokenizer.ggml.merges", strings(merges));
-    } else {
+    } else if !scores.is_empty() {
         scores.resize(rows, f32::MIN);
         metadata.set("tokenizer.ggml.scores", scores);
     }

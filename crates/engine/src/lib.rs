@@ -12,6 +12,7 @@
 //!
 //! - A [`Model`] is shared freely between threads, and batches their requests together.
 //! - [`Model::generate`] takes a [`Request`] and yields [`Event`]s.
+//! - [`Model::embed`] and [`Model::rerank`] serve retrieval.
 //! - A [`Sequence`] keeps its cache between turns, and offers single steps.
 //! - A [`Receipt`] records a run, and [`receipt::Verifier`] checks it on any machine.
 //!
@@ -41,7 +42,7 @@ pub use receipt::Receipt;
 pub use trefoil_kernels::{Isa, UnknownIsa};
 pub use trefoil_text::Message;
 pub use types::{
-    Canceller, Constraint, Conversation, Error, Event, Finish, FinishReason, Logprobs,
-    ModelOptions, Prompt, Request, Result, Sampling, Shape, Stats, Template, TernaryKernel, Timing,
-    Usage,
+    Canceller, Constraint, Conversation, EmbedRequest, Embeddings, Error, Event, Finish,
+    FinishReason, Logprobs, ModelOptions, Prompt, Ranked, Ranking, Request, RerankRequest, Result,
+    Sampling, Shape, Stats, Task, Template, TernaryKernel, Timing, Usage,
 };

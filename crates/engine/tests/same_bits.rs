@@ -4,7 +4,7 @@
 use std::num::NonZeroUsize;
 
 use sha2::{Digest, Sha256};
-use trefoil::{Isa, Model, ModelOptions, Prompt, Request};
+use trefoil::{EmbedRequest, Isa, Model, ModelOptions, Prompt, Request};
 
 const TINY: &[u8] = include_bytes!("../../../fixtures/tiny/relu2-i2_s.gguf");
 const TINY_IDS: &str = include_str!("../../../fixtures/tiny/tokens.txt");
@@ -16,6 +16,11 @@ const FAMILIES: [&[u8]; 3] = [
     include_bytes!("../../../fixtures/families/gpt-oss-mxfp4.gguf"),
     include_bytes!("../../../fixtures/families/gemma4-moe.gguf"),
     include_bytes!("../../../fixtures/families/lfm2moe.gguf"),
+];
+/// Between them: LayerNorm, both GELUs, a window on both sides, and projections after pooling.
+const EMBEDDERS: [&[u8]; 2] = [
+    include_bytes!("../../../fixtures/retrieval/bert.gguf"),
+    include_bytes!("../../../fixtures/retrieval/gemma-embedding.gguf"),
 ];
 
 fn load(gguf: &'static [u8], isa: Isa) -> Model {
@@ -37,7 +42,27 @@ fn digest(model: &Model, ids: &[u32]) -> String {
     for ids in [batch, &steps[..1], &steps[1..]] {
         sequence.append(ids, 0, |_, logits| hash.update(bytemuck::cast_slice(logits))).unwrap();
     }
+    hex(hash)
+}
+
+fn hex(hash: Sha256) -> String {
     hash.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+#[test]
+fn embeddings_have_their_recorded_digests_on_every_isa() {
+    let texts = ["Crème brûlée in 東京", "It is a truth universally acknowledged, that"];
+    for isa in Isa::supported() {
+        let found = EMBEDDERS.map(|file| {
+            let vectors = load(file, isa).embed(EmbedRequest::new(texts)).unwrap().vectors;
+            hex(Sha256::new_with_prefix(bytemuck::cast_slice(&vectors.concat())))
+        });
+        assert_eq!(
+            found,
+            ["b47af74974a1764e8f3d4da2d4160cf4", "ebe4aa9f23cb60410154e6c33dff18a1"],
+            "{isa}"
+        );
+    }
 }
 
 /// A change here changes users' results: see `ARITHMETIC_VERSION`.

@@ -32,6 +32,10 @@ pub enum FileError {
     TooLarge { path: PathBuf, size: Option<u64>, limit: u64 },
     #[error("{path}: {cause}")]
     Text { path: PathBuf, cause: DecodeError },
+    #[error("{path}: line {line} is over the limit of {limit} bytes")]
+    LongLine { path: PathBuf, line: usize, limit: usize },
+    #[error("{path}: line {line} {cause}")]
+    LineText { path: PathBuf, line: usize, cause: DecodeError },
     #[error("{path}: cannot be read: {cause}")]
     Read { path: PathBuf, cause: io::Error },
     #[error("{path}: cannot be written: {cause}")]

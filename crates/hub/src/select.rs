@@ -104,8 +104,21 @@ fn has_tag(path: &str, tag: &str) -> bool {
     })
 }
 
+/// Whether a file is sentence-transformers': its list of modules, or such as `1_Pooling/config.json`.
+pub(crate) fn is_of_modules(path: &str) -> bool {
+    let mut parts = path.rsplit('/');
+    let file = parts.next().unwrap_or_default();
+    let class = parts.next().and_then(|folder| folder.split_once('_')).map(|(_, class)| class);
+    let is_module = matches!(class, Some("Pooling" | "Dense" | "LogitScore"));
+    file == "modules.json" || is_module && [CONFIG, WEIGHTS].contains(&file)
+}
+
 fn select_folder(name: &ModelName, paths: &BTreeSet<&str>) -> Result<Selection, HubError> {
     let names = paths.iter().filter_map(|path| path.strip_prefix(&name.folder));
+    let is_near =
+        |name: &&str| name.matches('/').count() == usize::from(!name.ends_with("modules.json"));
+    let modules: Vec<_> =
+        names.clone().filter(is_near).filter(|name| is_of_modules(name)).collect();
     let names: BTreeSet<&str> = names.filter(|name| !name.contains('/')).collect();
     let lacks = |lacks: &str| HubError::NoModel { repo: name.repo.clone(), lacks: lacks.into() };
 
@@ -129,7 +142,8 @@ fn select_folder(name: &ModelName, paths: &BTreeSet<&str>) -> Result<Selection, 
     let tokenizer = if names.contains(TOKENIZER) { &[TOKENIZER][..] } else { &OLD_TOKENIZER };
     // The weights come last, so that a refusal or a full disk costs the least.
     let describing = 1 + OPTIONAL.iter().filter(|file| names.contains(*file)).count();
-    let files = [&[CONFIG][..], &OPTIONAL, tokenizer, &weights].concat().into_iter();
-    let files = files.filter(|file| names.contains(file)).map(|file| name.folder.clone() + file);
+    let files = [&[CONFIG][..], &OPTIONAL, tokenizer, &modules, &weights].concat().into_iter();
+    let files = files.filter(|file| names.contains(file) || modules.contains(file));
+    let files = files.map(|file| name.folder.clone() + file);
     Ok(Selection { files: files.collect(), describing, entry: name.folder.clone() })
 }

@@ -8,6 +8,7 @@ use trefoil_model::{Family, ModelSpec, Weight, Weights};
 
 use crate::assemble::lazy::LazyWeight;
 use crate::error::{At, LoadError, Problem};
+use crate::pooling;
 use crate::repairs::Repair;
 use crate::sampling::SamplingDefaults;
 use crate::text::Text;
@@ -29,7 +30,8 @@ pub struct Checkpoint<W = Weight> {
     /// Where we do not follow its metadata.
     pub repairs: Vec<Repair>,
     /// Every file that decides the logits, in a fixed order: the parts of a GGUF model, then any
-    /// kernel configuration that was used; or `config.json`, then the safetensors files by name.
+    /// kernel configuration that was used; or `config.json`, then the safetensors files by name,
+    /// then those of any `Dense` modules.
     pub files: Vec<(PathBuf, Bytes)>,
     /// The keys of the GGUF file or of `config.json`. A long GGUF array is given as a string, such
     /// as `[f32; 32000]`.
@@ -95,7 +97,8 @@ impl Opened {
             (weights, text)
         });
         let weights = weights.at(path)?;
-        let text = text?;
+        let mut text = text?;
+        pooling::complete_text(&spec, &mut text).at(path)?;
         text.check_fits(vocabulary).at(path)?;
         repairs.extend_from_slice(&text.repairs);
         Ok(Checkpoint {

@@ -60,6 +60,16 @@ pub enum Problem {
          file, or make one with llama.cpp's converter"
     )]
     RotatedFolder,
+    #[error(
+        "has no head to write text with, and does not say how to pool a text into an embedding; a \
+         folder needs modules.json and 1_Pooling/config.json, and a GGUF file pooling_type"
+    )]
+    NoPooling,
+    #[error(
+        "is a cross-encoder without its pooler, so its scores would be wrong; llama.cpp's converter \
+         drops that tensor, so use the model's folder, or `trefoil convert`"
+    )]
+    NoPooler,
     #[error(transparent)]
     Foreign(#[from] Foreign),
     #[error(

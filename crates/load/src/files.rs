@@ -4,6 +4,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use trefoil_files::FileError;
 use trefoil_gguf::{Foreign, recognize};
@@ -31,6 +32,11 @@ pub(crate) fn regular(path: &Path) -> Result<&Path, FileError> {
     }
 }
 
+/// Whether a name in a model's files stays within its folder.
+pub(crate) fn is_plain_name(name: &str) -> bool {
+    Path::new(name).file_name() == Some(name.as_ref()) && !name.contains(char::is_control)
+}
+
 /// The names in a folder, but for hidden ones such as macOS's `._model.gguf`.
 pub(crate) fn names_in(folder: &Path) -> Result<Vec<String>, FileError> {
     let failed = |cause| FileError::reading(folder, cause);
@@ -44,13 +50,17 @@ pub(crate) fn names_in(folder: &Path) -> Result<Vec<String>, FileError> {
 
 /// Reads a file that holds a JSON object.
 pub(crate) fn read_keys(path: &Path) -> Result<Keys, LoadError> {
+    read_json::<Map<_, _>>(path).map(Keys::new)
+}
+
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, LoadError> {
     let text = trefoil_files::read_text(regular(path)?, MAX_CONFIG_BYTES)?;
     limit_values(text.as_bytes(), MAX_CONFIG_VALUES).at(path)?;
-    let values = serde_json::from_str::<Map<_, _>>(&text).map_err(|cause| {
+    let values = serde_json::from_str(&text).map_err(|cause| {
         failed_download(&text)
             .unwrap_or_else(|| Problem::Malformed { format: "JSON", cause: cause.to_string() })
     });
-    Ok(Keys::new(values.at(path)?))
+    values.at(path)
 }
 
 /// As [`read_keys`], for a file that need not exist.

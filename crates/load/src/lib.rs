@@ -16,6 +16,7 @@ mod files;
 mod gguf;
 mod limits;
 mod options;
+mod pooling;
 mod repairs;
 mod safetensors;
 mod sampling;

@@ -33,6 +33,10 @@ impl Repair {
     pub const GUESS: &str = "llama.cpp's default, which may cut text otherwise than in training; \
         pass the model's tokenizer.json as --tokenizer";
 
+    /// How the repair ends that cannot give the model's true results, which a user should know too.
+    pub const LACK: &str = "the vectors from before them, which match no other copy's; get a file \
+        that has them, or the model's folder";
+
     pub(crate) fn guessed_split(found: Option<&str>) -> Self {
         let found = found.unwrap_or("nothing").into();
         Self { item: "pre-tokenizer", found, used: Self::GUESS.into() }
@@ -95,6 +99,8 @@ pub(crate) struct Claims<'a> {
     pub(crate) template: Option<&'a str>,
     /// What `hidden_activation` should have been, if the file needs that key and lacks it.
     pub(crate) missing_activation: Option<&'static str>,
+    /// Only the tensors tell.
+    pub(crate) is_bitnet_embedding: bool,
     names_activation: bool,
     /// Whether the file's tokenizer is the one in use.
     own_tokenizer: bool,
@@ -125,6 +131,7 @@ impl<'a> Claims<'a> {
             stop_tokens,
             template: metadata.get("tokenizer.chat_template")?,
             missing_activation: None,
+            is_bitnet_embedding: false,
             names_activation: metadata
                 .value(&format!("{architecture}.hidden_activation"))
                 .is_some(),

@@ -5,7 +5,7 @@ use trefoil_kernels::Activation;
 use crate::error::SpecError;
 use crate::formats::sizes::{Size, Sizes};
 use crate::keys::Keys;
-use crate::spec::{Ffn, GatedFfn, ModelSpec};
+use crate::spec::{DenseFfn, Ffn, ModelSpec};
 
 /// The most experts in a layer. Published models have up to 512.
 const MAX_EXPERTS: usize = 4096;
@@ -18,7 +18,7 @@ pub struct Experts {
     /// How many of those a token goes through.
     pub used: usize,
     /// The network that each of them is.
-    pub each: GatedFfn,
+    pub each: DenseFfn,
     /// How their scores become weights.
     pub routing: Routing,
     /// A network beside them, which every token goes through.
@@ -40,13 +40,13 @@ pub enum Routing {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SharedFfn {
     /// Times a sigmoid gate, as in Qwen.
-    Gated(GatedFfn),
+    Gated(DenseFfn),
     /// As in Gemma 4: it, the router and the experts have norms of their own.
-    Normed(GatedFfn),
+    Normed(DenseFfn),
 }
 
 impl SharedFfn {
-    pub(crate) fn ffn(&self) -> &GatedFfn {
+    pub(crate) fn ffn(&self) -> &DenseFfn {
         let (Self::Gated(ffn) | Self::Normed(ffn)) = self;
         ffn
     }
@@ -83,7 +83,7 @@ impl ExpertKeys {
         let experts = Experts {
             count: count.value,
             used: used.value,
-            each: GatedFfn { width: width.value, activation },
+            each: DenseFfn { width: width.value, activation },
             routing: Routing::Softmax,
             shared: None,
         };

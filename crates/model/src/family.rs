@@ -29,6 +29,8 @@ pub struct Family {
     pub(crate) renamed: &'static [(Role, Names)],
     /// The norm after the last layer.
     pub final_norm: Names,
+    /// Whether its files may be those of an embedder or a reranker.
+    pub may_pool: bool,
     /// Projections that its files always join, besides those that any may: [`crate::FUSED`].
     pub fused: &'static [Fused],
 
@@ -53,18 +55,20 @@ pub struct Family {
     pub(crate) unimplemented: &'static [Unimplemented],
     /// Whether safetensors hold each norm's gain minus one, but for [`Role::DeltaNorm`].
     pub stores_gains_minus_one: bool,
+    /// Starts of safetensors' names, each with what it stands for. They are replaced in turn.
+    pub(crate) prefixes: &'static [(&'static str, &'static str)],
     /// What safetensors call a layer's experts.
     pub experts_module: &'static str,
     /// Whether safetensors keep experts as gpt-oss does: gate and up take turns, and floats are
     /// transposed.
     pub interleaves_experts: bool,
     /// The multimodal model whose text part this family is, if there is one.
-    pub wrapper: Option<Wrapper>,
+    pub(crate) wrapper: Option<Wrapper>,
 }
 
 /// A multimodal model, which keeps its language model's keys in `text_config`.
 #[derive(Debug)]
-pub struct Wrapper {
+pub(crate) struct Wrapper {
     pub(crate) model_type: &'static str,
     /// The starts of the language model's tensor names, each with what it stands for.
     pub(crate) prefixes: &'static [(&'static str, &'static str)],
@@ -74,7 +78,7 @@ pub struct Wrapper {
 
 impl Wrapper {
     /// The name that a tensor would have in the language model alone, if it is part of that.
-    pub fn text_name(&self, name: &str) -> Option<String> {
+    fn text_name(&self, name: &str) -> Option<String> {
         let module = name.strip_prefix("model.").unwrap_or(name);
         if self.skipped.iter().any(|skipped| module.starts_with(skipped)) {
             return None;
@@ -125,6 +129,8 @@ impl Family {
         unimplemented: &[],
         renamed: &[],
         final_norm: FINAL_NORM,
+        may_pool: false,
+        prefixes: &[],
         fused: &[],
         has_partial_rope: false,
         config_aliases: &[],
@@ -133,6 +139,21 @@ impl Family {
         stores_gains_minus_one: false,
         wrapper: None,
     };
+
+    /// A model that was saved without its head has no `model.` before its tensors' names.
+    pub(crate) const HEADLESS: &[(&str, &str)] = &[
+        ("embed_tokens.", "model.embed_tokens."),
+        ("layers.", "model.layers."),
+        ("norm.", "model.norm."),
+    ];
+
+    /// The name by which a tensor in safetensors is looked up, unless it is of a part that is not run.
+    pub fn usual_name(&self, name: &str) -> Option<String> {
+        let own = self.wrapper.as_ref().map_or(Some(name.to_owned()), |it| it.text_name(name))?;
+        Some(self.prefixes.iter().fold(own, |name, (prefix, replacement)| {
+            name.strip_prefix(prefix).map(|rest| format!("{replacement}{rest}")).unwrap_or(name)
+        }))
+    }
 
     /// What this family calls a tensor.
     pub fn names(&self, tensor: &TensorSpec) -> Names {
@@ -159,7 +180,10 @@ impl Family {
         for (tensor, name) in reader.rope_tensors.iter_mut().zip(GgufReader::ROPE_TENSORS) {
             *tensor = take_vector(name, &pairs)?;
         }
-        let spec = (self.from_gguf)(&mut reader)?;
+        let mut spec = (self.from_gguf)(&mut reader)?;
+        if self.may_pool {
+            reader.read_pooling(&mut spec)?;
+        }
         reader.refuse_the_rest()?;
         Ok(self.describe(spec, reader.sizes, reader.optional)?)
     }
@@ -207,7 +231,10 @@ impl Family {
             }
         }
         let mut reader = ConfigReader::new(self.blueprint(self.architecture), model_type, keys)?;
-        let spec = (self.from_config)(&mut reader)?;
+        let mut spec = (self.from_config)(&mut reader)?;
+        if self.may_pool && reader.take_class("Model") {
+            spec.generates = false;
+        }
         reader.refuse_unimplemented(self.unimplemented)?;
         self.describe(spec, reader.sizes, reader.optional)
     }

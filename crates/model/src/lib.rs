@@ -17,6 +17,7 @@ mod family;
 mod formats;
 mod hadamard;
 mod keys;
+mod pooling;
 mod rope;
 mod spec;
 mod tensors;
@@ -26,15 +27,17 @@ pub use arch::{family_of_config, family_of_gguf};
 pub use delta_net::{DeltaNet, HeadOrder};
 pub use error::{SpecError, printable, quoted};
 pub use experts::{Experts, Routing, SharedFfn};
-pub use family::{Description, Family, Wrapper};
+pub use family::{Description, Family};
 pub use formats::sizes::{MAX_HEAD_SIZE, MAX_LAYERS, Size, Sizes};
 pub use formats::write::GgufWriter;
 pub use hadamard::Hadamard;
 pub use keys::{Keys, MAX_DIMENSION, all_strings, equals};
+pub use pooling::{Pooled, Pooling};
 pub use rope::{LongRope, Rope, RopeScaling, Yarn};
-pub use spec::{Attention, Ffn, GatedFfn, LayerSpec, Mixer, ModelSpec, Temperature};
+pub use spec::{Attention, DenseFfn, Ffn, LayerSpec, Mixer, ModelSpec, Temperature};
 pub use tensors::{
-    BLOCK, Dim, EMBEDDING, FUSED, Fused, HEAD, Kind, LONG_ROPE_DIVISORS, Names, OWN_EMBEDDINGS,
-    OWN_NORM, OWN_PROJECTION, OptionalTensors, Presence, ROPE_DIVISORS, Role, TENSORS, TensorSpec,
+    BLOCK, Dim, EMBEDDING, EMBEDDING_NORM, FUSED, Fused, HEAD, Kind, LONG_ROPE_DIVISORS, Names,
+    OWN_EMBEDDINGS, OWN_NORM, OWN_PROJECTION, OptionalTensors, POSITIONS, Presence, ROPE_DIVISORS,
+    Role, TENSORS, TOKEN_TYPES, TensorSpec,
 };
-pub use weights::{LayerWeights, Linear, OwnEmbeddings, Weight, Weights};
+pub use weights::{EncoderEmbeddings, LayerWeights, Linear, OwnEmbeddings, Weight, Weights};

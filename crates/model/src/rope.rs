@@ -196,7 +196,7 @@ impl Rope {
 impl ModelSpec {
     /// The parameters of its LongRoPE, if it has that.
     pub fn long_rope(&self) -> Option<&LongRope> {
-        if let RopeScaling::Long(long) = &self.ropes[0].scaling { Some(long) } else { None }
+        if let RopeScaling::Long(long) = &self.ropes.first()?.scaling { Some(long) } else { None }
     }
 
     /// Chooses between LongRoPE's divisors, if there are any.
@@ -210,6 +210,10 @@ impl ModelSpec {
 
     /// See [`Yarn::mistaken_factor`].
     pub fn mistaken_yarn_factor(&self) -> Option<f64> {
-        if let RopeScaling::Yarn(it) = &self.ropes[0].scaling { it.mistaken_factor } else { None }
+        if let RopeScaling::Yarn(it) = &self.ropes.first()?.scaling {
+            it.mistaken_factor
+        } else {
+            None
+        }
     }
 }

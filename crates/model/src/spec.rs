@@ -1,10 +1,13 @@
 //! What a model computes, layer by layer.
 
+use std::ops::RangeInclusive;
+
 use trefoil_kernels::{Activation, InputFormat};
 
 use crate::delta_net::DeltaNet;
 use crate::experts::{Experts, Routing, SharedFfn};
 use crate::hadamard::Hadamard;
+use crate::pooling::Pooling;
 use crate::rope::Rope;
 use crate::tensors::{Dim, Role, Scope, TENSORS, TensorSpec};
 
@@ -13,6 +16,10 @@ use crate::tensors::{Dim, Role, Scope, TENSORS, TensorSpec};
 pub struct ModelSpec {
     /// The architecture, by its GGUF name.
     pub architecture: &'static str,
+    /// Whether it has a head, and so writes text.
+    pub generates: bool,
+    /// How it sums a text up, if it is an embedder or a reranker.
+    pub pooling: Option<Pooling>,
     /// The width of the residual stream.
     pub width: usize,
     /// The longest sequence that the model was made for.
@@ -42,7 +49,7 @@ pub struct ModelSpec {
     pub layers: Vec<LayerSpec>,
 }
 
-/// One layer: `x += mixer(norm(x))`, then `x += ffn(norm(x))`.
+/// One layer: `x += mixer(norm(x))`, then `x += ffn(norm(x))`. In BERT, the norms follow the sums.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct LayerSpec {
     /// What carries information between tokens.
@@ -58,7 +65,7 @@ pub struct LayerSpec {
 /// The half of a layer that carries information between tokens.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mixer {
-    /// Causal, grouped-query attention.
+    /// Grouped-query attention.
     Attention(Attention),
     /// A recurrent layer, whose memory does not grow.
     DeltaNet(DeltaNet),
@@ -73,7 +80,9 @@ pub enum Mixer {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ffn {
     /// `down(activation(gate(x)) × up(x))`.
-    Gated(GatedFfn),
+    Gated(DenseFfn),
+    /// `down(activation(up(x)))`.
+    Plain(DenseFfn),
     /// A weighted sum of a few such networks, which each token chooses from many.
     Experts(Experts),
 }
@@ -87,7 +96,9 @@ pub struct Attention {
     pub kv_heads: usize,
     /// The values in a head: an even number.
     pub head_size: usize,
-    /// A token sees this many positions, its own included. Without a window, it sees all before it.
+    /// Whether a token sees no later one.
+    pub is_causal: bool,
+    /// A token sees this many positions, its own included, in each direction that it may look.
     pub window: Option<usize>,
     /// An index into [`ModelSpec::ropes`]. Some layers have no RoPE.
     pub rope: Option<usize>,
@@ -111,12 +122,12 @@ pub struct Temperature {
     pub period: usize,
 }
 
-/// One layer's gated feed-forward network.
+/// A feed-forward network.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct GatedFfn {
+pub struct DenseFfn {
     /// The values between `up` and `down`.
     pub width: usize,
-    /// The gate's function.
+    /// The function of the gate or, without one, of `up`.
     pub activation: Activation,
 }
 
@@ -146,9 +157,11 @@ impl Attention {
         self.query_width() + 2 * self.key_width()
     }
 
-    /// The earliest position that the token at `position` sees.
-    pub fn first_visible(&self, position: usize) -> usize {
-        self.window.map_or(0, |window| (position + 1).saturating_sub(window))
+    /// The positions that the token at `position` sees, in a sequence of `len`.
+    pub fn visible(&self, position: usize, len: usize) -> RangeInclusive<usize> {
+        let reach = self.window.map_or(len, |window| window - 1);
+        let last = if self.is_causal { position } else { (position + reach).min(len - 1) };
+        position.saturating_sub(reach)..=last
     }
 }
 
@@ -157,13 +170,14 @@ impl LayerSpec {
     pub fn tensors(&self) -> impl Iterator<Item = &'static TensorSpec> {
         let shared = self.experts().and_then(|experts| experts.shared);
         TENSORS.iter().filter(move |tensor| match tensor.scope {
-            Scope::EveryLayer => true,
+            Scope::NormsFirst => !self.extras.contains(&Role::LayerOutputNorm),
             Scope::Extra => self.extras.contains(&tensor.role),
             Scope::Attention => self.attention().is_some(),
             Scope::OwnKeys => self.attention().is_some() && !self.shares_kv(),
             Scope::DeltaNet => self.delta_net().is_some(),
             Scope::ShortConv => matches!(self.mixer, Mixer::ShortConv { .. }),
             Scope::Dense => self.dense_ffn().is_some(),
+            Scope::Gated => self.dense_ffn().is_some() && !matches!(self.ffn, Ffn::Plain(_)),
             Scope::Experts => self.experts().is_some(),
             Scope::Sigmoid => self.experts().is_some_and(|it| it.routing == Routing::Sigmoid),
             Scope::GatedShare => matches!(shared, Some(SharedFfn::Gated(_))),
@@ -198,17 +212,17 @@ impl LayerSpec {
     }
 
     /// The feed-forward network that every token goes through, if there is one.
-    pub fn dense_ffn(&self) -> Option<&GatedFfn> {
+    pub fn dense_ffn(&self) -> Option<&DenseFfn> {
         match &self.ffn {
-            Ffn::Gated(ffn) => Some(ffn),
+            Ffn::Gated(ffn) | Ffn::Plain(ffn) => Some(ffn),
             Ffn::Experts(experts) => experts.shared.as_ref().map(SharedFfn::ffn),
         }
     }
 
     /// That network, or else the one of each expert.
-    pub fn gated_ffn(&self) -> &GatedFfn {
+    pub fn main_ffn(&self) -> &DenseFfn {
         match &self.ffn {
-            Ffn::Gated(ffn) => ffn,
+            Ffn::Gated(ffn) | Ffn::Plain(ffn) => ffn,
             Ffn::Experts(experts) => self.dense_ffn().unwrap_or(&experts.each),
         }
     }
@@ -221,7 +235,7 @@ impl ModelSpec {
             (Dim::One, _) => 1,
             (Dim::Width, _) => self.width,
             (Dim::ThreeWidths, _) => 3 * self.width,
-            (Dim::Ffn, _) => layer.gated_ffn().width,
+            (Dim::Ffn, _) => layer.main_ffn().width,
             (Dim::ExpertCount, _) => layer.experts().map_or(0, |experts| experts.count),
             (Dim::ExpertFfn, _) => layer.experts().map_or(0, |experts| experts.each.width),
             (Dim::OwnWidth, _) => layer.own_embedding.unwrap_or(0),
@@ -254,8 +268,13 @@ impl ModelSpec {
 
     /// The first attention and the first feed-forward network, whose sizes stand for the model's
     /// where only one set is stated.
-    pub fn first_parts(&self) -> (&Attention, &GatedFfn) {
-        (self.attentions().next().expect("a model has attention"), self.layers[0].gated_ffn())
+    pub fn first_parts(&self) -> (&Attention, &DenseFfn) {
+        (self.attentions().next().expect("a model has attention"), self.layers[0].main_ffn())
+    }
+
+    /// Whether no token sees a later one.
+    pub fn is_causal(&self) -> bool {
+        self.attentions().all(|attention| attention.is_causal)
     }
 
     /// The last layer that keeps anything of a token. Beyond that, only logits need computing.

@@ -12,6 +12,15 @@ pub struct Names {
 /// One row for each token.
 pub const EMBEDDING: Names =
     Names { gguf: "token_embd", safetensors: &["model.embed_tokens", "model.word_embeddings"] };
+/// BERT adds a row of this for each position.
+pub const POSITIONS: Names =
+    Names { gguf: "position_embd", safetensors: &["embeddings.position_embeddings"] };
+/// It adds this one's first row too, but the second in the document of a query and a document.
+pub const TOKEN_TYPES: Names =
+    Names { gguf: "token_types", safetensors: &["embeddings.token_type_embeddings"] };
+/// The layer norm of that sum.
+pub const EMBEDDING_NORM: Names =
+    Names { gguf: "token_embd_norm", safetensors: &["embeddings.LayerNorm", "emb_ln"] };
 /// One row for each token: its [`crate::LayerSpec::own_embedding`] for each layer.
 pub const OWN_EMBEDDINGS: Names =
     Names { gguf: "per_layer_token_embd", safetensors: &["model.embed_tokens_per_layer"] };
@@ -55,6 +64,8 @@ pub enum Role {
     Output,
     /// Norms the result of `Output`, before it joins the residual stream.
     PostAttentionNorm,
+    /// Norms the residual stream, once that result has joined it.
+    AttentionOutputNorm,
     /// Projects a DeltaNet's queries, keys and values.
     DeltaQkv,
     /// Projects, for each value head, how strongly a token is written.
@@ -91,6 +102,8 @@ pub enum Role {
     Down,
     /// Norms the result of `Down`, before it joins the residual stream.
     PostFfnNorm,
+    /// Norms the residual stream, once that result has joined it.
+    LayerOutputNorm,
     /// Norms the input of `Router`, whose scores are then divided by the root of the width.
     RouterNorm,
     /// Projects a score for each expert.
@@ -167,6 +180,8 @@ pub enum Dim {
 pub enum Kind {
     /// The gains of an RMS norm.
     Norm(Dim),
+    /// The gains of a layer norm, and its bias, which is kept among the vectors.
+    LayerNorm(Dim),
     /// Other floats. Their names are whole, with no `.weight` to add.
     Vector(Dim),
     /// [`Dim::Taps`] floats for each channel. In memory, they are one row for each tap.
@@ -202,7 +217,8 @@ pub struct TensorSpec {
 /// The layers that have a tensor.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Scope {
-    EveryLayer,
+    /// Those that norm what goes into each half, as all but BERT's do.
+    NormsFirst,
     /// Those whose [`crate::LayerSpec::extras`] say so.
     Extra,
     Attention,
@@ -211,6 +227,8 @@ pub(crate) enum Scope {
     DeltaNet,
     ShortConv,
     Dense,
+    /// Those whose dense network has a gate.
+    Gated,
     Experts,
     /// Those with [`crate::Routing::Sigmoid`].
     Sigmoid,
@@ -242,7 +260,7 @@ const fn stack(rows: Dim, cols: Dim) -> Kind {
 pub const TENSORS: &[TensorSpec] = {
     use {Dim::*, Kind::*, Role::*, Scope::*};
     &[
-        row(EveryLayer,   AttentionNorm,     "attn_norm",                 &["input_layernorm",
+        row(NormsFirst,   AttentionNorm,     "attn_norm",                 &["input_layernorm",
                                                                             "operator_norm"],                Norm(Width)),
         row(Extra,        QueryNorm,         "attn_q_norm",               &["self_attn.q_norm",
                                                                             "self_attn.q_layernorm"],        Norm(HeadSize)),
@@ -251,11 +269,15 @@ pub const TENSORS: &[TensorSpec] = {
         row(Extra,        AttentionSubNorm,  "attn_sub_norm",             &["self_attn.attn_sub_norm",
                                                                             "self_attn.inner_attn_ln"],      Norm(Heads)),
         row(Extra,        PostAttentionNorm, "post_attention_norm",       &["post_attention_layernorm"],     Norm(Width)),
-        row(EveryLayer,   FfnNorm,           "ffn_norm",                  &["post_attention_layernorm",
+        row(NormsFirst,   FfnNorm,           "ffn_norm",                  &["post_attention_layernorm",
                                                                             "ffn_norm"],                     Norm(Width)),
         row(Extra,        FfnSubNorm,        "ffn_sub_norm",              &["mlp.ffn_sub_norm",
                                                                             "mlp.ffn_layernorm"],            Norm(Ffn)),
         row(Extra,        PostFfnNorm,       "post_ffw_norm",             &["post_feedforward_layernorm"],   Norm(Width)),
+        row(Extra,        AttentionOutputNorm, "attn_output_norm",        &["attention.output.LayerNorm",
+                                                                            "norm1"],                        LayerNorm(Width)),
+        row(Extra,        LayerOutputNorm,   "layer_output_norm",         &["output.LayerNorm",
+                                                                            "norm2"],                        LayerNorm(Width)),
         row(Extra,        Sinks,             "attn_sinks.weight",         &["self_attn.sinks"],              Vector(QueryHeads)),
         row(Extra,        LayerScale,        "layer_output_scale.weight", &["layer_scalar"],                 Vector(One)),
 
@@ -279,7 +301,7 @@ pub const TENSORS: &[TensorSpec] = {
         row(ShortConv,    ConvFilter,        "shortconv.conv",            &["conv.conv"],                    Filter(Width)),
         row(ShortConv,    ConvOutput,        "shortconv.out_proj",        &["conv.out_proj"],                matrix(Width, Width)),
 
-        row(Dense,        Gate,              "ffn_gate",                  &["mlp.gate_proj",
+        row(Gated,        Gate,              "ffn_gate",                  &["mlp.gate_proj",
                                                                             "feed_forward.w1"],              matrix(Ffn, Width)),
         row(Dense,        Up,                "ffn_up",                    &["mlp.up_proj",
                                                                             "feed_forward.w3"],              matrix(Ffn, Width)),
@@ -316,7 +338,7 @@ pub type Fused = (Names, &'static [Role]);
 /// Those that any family's files may have.
 pub const FUSED: [Fused; 3] = [
     (
-        Names { gguf: "attn_qkv", safetensors: &["self_attn.qkv_proj"] },
+        Names { gguf: "attn_qkv", safetensors: &["self_attn.qkv_proj", "attn.Wqkv"] },
         &[Role::Query, Role::Key, Role::Value],
     ),
     (Names { gguf: "attn_qkv_gate", safetensors: &[] }, &[Role::DeltaQkv, Role::DeltaGate]),
@@ -370,6 +392,10 @@ pub struct OptionalTensors {
     pub full_value: Presence,
     /// Without one of its own, the head is the embedding.
     pub head: Presence,
+    /// Whether each projection norms its own input, as in BitNet-embedding.
+    pub has_input_norms: bool,
+    /// A row for each position.
+    pub positions: Presence,
 }
 
 impl OptionalTensors {

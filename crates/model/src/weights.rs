@@ -6,6 +6,7 @@ use std::ops::Index;
 use bytes::Bytes;
 use trefoil_kernels::{InputFormat, Matrix};
 
+use crate::pooling::Pooled;
 use crate::spec::ModelSpec;
 use crate::tensors::Role;
 
@@ -21,6 +22,8 @@ pub struct Linear<W = Weight> {
     pub bias: Option<Vec<f32>>,
     /// Whether its input goes through [`ModelSpec::hadamard`] first.
     pub is_rotated: bool,
+    /// The gains of a norm of its input, which follows any of the layer's.
+    pub input_norm: Option<Vec<f32>>,
 }
 
 /// The tensors that a [`crate::LayerSpec`] lists. Indexing by role gives a projection.
@@ -47,14 +50,28 @@ pub struct OwnEmbeddings<W = Weight> {
     pub norm: Vec<f32>,
 }
 
+/// What BERT adds to each token's embedding, and the layer norm that follows.
+#[derive(Clone, Debug)]
+pub struct EncoderEmbeddings {
+    /// See [`crate::POSITIONS`]. A model with RoPE has none.
+    pub positions: Option<Vec<f32>>,
+    /// See [`crate::TOKEN_TYPES`].
+    pub token_types: Vec<f32>,
+    /// The gains of [`crate::EMBEDDING_NORM`].
+    pub gains: Vec<f32>,
+    /// Its bias.
+    pub bias: Vec<f32>,
+}
+
 impl<W> Linear<W> {
-    /// With no bias and no rotation.
+    /// With no bias, rotation or norm.
     pub fn plain(weight: W) -> Self {
-        Self { weight, bias: None, is_rotated: false }
+        Self { weight, bias: None, is_rotated: false, input_norm: None }
     }
 
     fn map<V>(self, replace: impl FnOnce(W) -> V) -> Linear<V> {
-        Linear { weight: replace(self.weight), bias: self.bias, is_rotated: self.is_rotated }
+        let Self { weight, bias, is_rotated, input_norm } = self;
+        Linear { weight: replace(weight), bias, is_rotated, input_norm }
     }
 }
 
@@ -95,12 +112,16 @@ pub struct Weights<W = Weight> {
     pub embedding: W,
     /// The layers.
     pub layers: Vec<LayerWeights<W>>,
-    /// The gains of the last norm.
-    pub final_norm: Vec<f32>,
+    /// The gains of the last norm, unless each layer ends in one.
+    pub final_norm: Option<Vec<f32>>,
     /// `None` if the head is tied to the embedding.
     pub own_head: Option<W>,
     /// Only Gemma 4 has these.
     pub own_embeddings: Option<OwnEmbeddings<W>>,
+    /// Only BERT and its kin have these.
+    pub encoder_embeddings: Option<EncoderEmbeddings>,
+    /// What follows pooling.
+    pub pooled: BTreeMap<Pooled, Linear<W>>,
 }
 
 impl<W> Weights<W> {
@@ -123,17 +144,19 @@ impl<W> Weights<W> {
         })
     }
 
-    /// Every matrix: the embedding, any head, any for single layers, then the projections.
+    /// Every matrix: the embedding, any head, any for single layers or for after pooling, then
+    /// the projections.
     pub fn matrices(&self) -> impl Iterator<Item = &W> {
         let tables = [&self.embedding].into_iter().chain(&self.own_head);
         let own = self.own_embeddings.iter().flat_map(|own| [&own.table, &own.projection.weight]);
-        tables.chain(own).chain(self.projections().map(|(_, weight)| weight))
+        let pooled = self.pooled.values().map(|linear| &linear.weight);
+        tables.chain(own).chain(pooled).chain(self.projections().map(|(_, weight)| weight))
     }
 
     /// The gains of every norm.
     pub fn norms_mut(&mut self) -> impl Iterator<Item = &mut Vec<f32>> {
         let in_layers = self.layers.iter_mut().flat_map(|layer| layer.norms.values_mut());
-        in_layers.chain([&mut self.final_norm])
+        in_layers.chain(&mut self.final_norm)
     }
 
     /// Replaces each matrix, in the order of [`Self::matrices`].
@@ -145,6 +168,8 @@ impl<W> Weights<W> {
             projection: own.projection.map(&mut replace),
             norm: own.norm,
         });
+        let pooled = self.pooled.into_iter().map(|(part, it)| (part, it.map(&mut replace)));
+        let pooled = pooled.collect();
         let layers = self.layers.into_iter().map(|layer| {
             let mut replace = |linear: Linear<W>| linear.map(&mut replace);
             let projections = layer.projections.into_iter().map(|(role, it)| (role, replace(it)));
@@ -155,7 +180,16 @@ impl<W> Weights<W> {
             LayerWeights { norms: layer.norms, vectors: layer.vectors, projections, experts }
         });
         let layers = layers.collect();
-        Weights { embedding, layers, final_norm: self.final_norm, own_head, own_embeddings }
+        let Self { final_norm, encoder_embeddings, .. } = self;
+        Weights {
+            embedding,
+            layers,
+            final_norm,
+            own_head,
+            own_embeddings,
+            encoder_embeddings,
+            pooled,
+        }
     }
 }
 

@@ -96,7 +96,7 @@ impl ApiError {
     }
 
     pub(crate) fn timed_out() -> Self {
-        let message = "the server's --request-timeout passed before the first token";
+        let message = "the server's --request-timeout passed before there was any answer";
         Self::new(StatusCode::GATEWAY_TIMEOUT, "request_timeout", message)
     }
 
@@ -114,6 +114,8 @@ impl ApiError {
         let (code, param) = match error {
             E::PromptTooLong { .. } => ("context_length_exceeded", param),
             E::Text(_) | E::EmptyPrompt | E::UnknownToken { .. } => ("invalid_value", param),
+            E::WrongTask { .. } => ("wrong_task", "model"),
+            E::Interrupted(_) => return Self::timed_out(),
             E::Constraint(_) => ("invalid_schema", param),
             E::Invalid { name, .. } => ("invalid_value", *name),
             _ => return Self::internal(error),

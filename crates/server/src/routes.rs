@@ -13,8 +13,9 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use prometheus_client::registry::Registry;
 use serde_json::{Value, json};
+use trefoil::Canceller;
 
-use crate::api::{self, Ask, BodyReader, Object};
+use crate::api::{self, Ask, BodyReader, Object, Retrieval};
 use crate::error::{ApiError, ApiResult, blocking, json_response};
 use crate::metrics::Metrics;
 use crate::pool::{Entry, Lease, Pool};
@@ -49,10 +50,12 @@ impl App {
 
     fn describe(&self, entry: &Entry) -> Value {
         let traits = entry.traits();
+        let traits = traits.as_ref();
         json!({
             "id": entry.name(), "object": "model", "created": self.started, "owned_by": "trefoil",
             "loaded": entry.is_loaded(),
             "has_chat_template": traits.map(|traits| traits.has_template),
+            "tasks": traits.map(|traits| &traits.tasks),
             "context": traits.map(|traits| traits.context),
         })
     }
@@ -61,9 +64,14 @@ impl App {
 type Shared = State<Arc<App>>;
 
 pub(crate) fn router(app: Arc<App>) -> Router {
+    let rerank = post(|app, body| retrieve(app, body, api::rerank));
     Router::new()
         .route("/v1/chat/completions", post(|app, body| generate(app, body, api::chat)))
         .route("/v1/completions", post(|app, body| generate(app, body, api::completion)))
+        .route("/v1/embeddings", post(|app, body| retrieve(app, body, api::embeddings)))
+        .route("/rerank", rerank.clone())
+        .route("/v1/rerank", rerank.clone())
+        .route("/v2/rerank", rerank)
         .route("/v1/models", get(models))
         .route("/v1/models/{*name}", get(model))
         .route("/tokenize", post(tokenize))
@@ -99,6 +107,32 @@ async fn generate(
     let (plan, lease) =
         blocking(move || Ok((ask.plan(&lease, &app.config, arrived)?, lease))).await?;
     reply::respond(plan, lease, arrived).await
+}
+
+async fn retrieve(
+    State(app): Shared,
+    request: Request,
+    parse: fn(&Object) -> ApiResult<Retrieval>,
+) -> ApiResult<Response> {
+    /// A client that leaves drops its handler, and this with it.
+    struct CancelOnDrop(Canceller);
+    impl Drop for CancelOnDrop {
+        fn drop(&mut self) {
+            self.0.cancel();
+        }
+    }
+
+    let body = app.bodies.read(request).await?;
+    let deadline = Instant::now().checked_add(app.config.request_timeout);
+    let ask = blocking(move || parse(&body.parse()?)).await?;
+    let lease = app.lease(ask.model.as_deref(), 1).await?;
+    let guard = CancelOnDrop(ask.canceller());
+    deadline.inspect(|&deadline| guard.0.cancel_at(deadline));
+    blocking(move || {
+        let lease = lease;
+        ask.run(&lease.model, lease.entry.name()).map(json_response)
+    })
+    .await
 }
 
 async fn tokenize(State(app): Shared, request: Request) -> ApiResult<Response> {

@@ -13,6 +13,8 @@ pub enum Activation {
     /// GELU in its tanh form, transformers' `gelu_pytorch_tanh`:
     /// x/2 × (1 + tanh(√(2/π) × (x + 0.044715 x³))).
     GeluTanh,
+    /// GELU itself, BERT's: x × Φ(x), where Φ is the normal distribution function.
+    Gelu,
     /// 1 / (1 + e⁻ˣ).
     Sigmoid,
     /// SiLU of a gate of at most [`CLAMP`], with `up` held within ±[`CLAMP`].
@@ -57,6 +59,11 @@ pub(crate) fn gate<S: Simd>(activation: Activation, gate: &[f32], up: &[f32], ou
                         *out = gate / (1.0 + exp(-slope * gate)) * (up.clamp(-CLAMP, CLAMP) + lift);
                     }
                 }
+                Activation::Gelu => {
+                    for ((out, &gate), up) in values {
+                        *out = gelu(gate) * up;
+                    }
+                }
                 Activation::GeluTanh => {
                     for ((out, &gate), up) in values {
                         *out = gelu_tanh(gate) * up;
@@ -80,6 +87,31 @@ pub(crate) fn soft_cap<S: Simd>(values: &mut [f32], cap: f32) {
             }
         },
     );
+}
+
+/// Φ is within 3 × 10⁻⁷ of its true value.
+#[inline(always)]
+fn gelu(x: f32) -> f32 {
+    /// A minimax fit of ln Φ(-t) for t from 0 to `END`, highest power first.
+    const LOG_TAIL: [f32; 7] = [
+        1.735_751_7e-5,
+        -4.846_650_4e-4,
+        5.443_959e-3,
+        -0.036_785_69,
+        -0.318_164_23,
+        -0.797_901_75,
+        -0.693_146_9,
+    ];
+    /// Beyond this, the tail is under 10⁻⁹.
+    const END: f32 = 6.0;
+
+    let t = x.abs();
+    let mut log_tail = LOG_TAIL[0];
+    for coefficient in &LOG_TAIL[1..] {
+        log_tail = log_tail.mul_add(t, *coefficient);
+    }
+    let tail = exp(if t > END { f32::NEG_INFINITY } else { log_tail });
+    x * if x < 0.0 { tail } else { 1.0 - tail }
 }
 
 /// Since (1 + tanh u) / 2 = sigmoid(2u), this needs one `exp` and has no cancellation.

@@ -6,7 +6,7 @@ use crate::LANES;
 use crate::simd::Simd;
 
 /// Adding this to a float under 2²² leaves it, rounded half to even, in the low mantissa bits.
-const ROUNDER: f32 = (3 << 22) as f32;
+pub(crate) const ROUNDER: f32 = (3 << 22) as f32;
 
 /// The magnitude, as bits, from which a float rounds to infinity in f16.
 pub(crate) const F16_OVERFLOW: u32 = 65520f32.to_bits();

@@ -12,6 +12,6 @@ pub(crate) use activation::{gate, soft_cap};
 pub use finite::NotFinite;
 pub(crate) use finite::check_f16_range;
 pub(crate) use hadamard::hadamard;
-pub(crate) use norm::rms_norm;
+pub(crate) use norm::{layer_norm, rms_norm};
 pub use rope::RopePairing;
 pub(crate) use rope::rope;

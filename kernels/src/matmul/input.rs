@@ -1,10 +1,11 @@
 //! One token's activations, in the forms that matrix kernels take.
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{Pod, Zeroable, must_cast};
 
-use crate::elementwise::math::{max_magnitude_bits, round};
+use super::float::panel::sort_into_chains;
+use crate::elementwise::math::{ROUNDER, max_magnitude_bits, round};
 use crate::simd::{Bytes, Simd};
-use crate::{Aligned, LANES, NotFinite};
+use crate::{Aligned, Column, LANES, NotFinite};
 
 /// Int8 rows are padded with zeros to a multiple of this, so that kernels need no tail loop.
 pub(crate) const INT8_PADDING: usize = 256;
@@ -162,6 +163,8 @@ impl<B: Pod> BlockRow<B> {
 pub struct Input {
     /// Padded with zeros to whole vectors.
     pub(crate) floats: Aligned<f32>,
+    /// The same values, for a panel of float weights.
+    pub(super) chains: Aligned<Column>,
     pub(crate) int8: Int8Row,
     blocks: BlockRow<Int8Block>,
     one_scale_blocks: BlockRow<Int8Block>,
@@ -194,7 +197,10 @@ impl Input {
     pub fn copy_from(&mut self, other: &Self, format: InputFormat) {
         self.lens[format as usize] = other.len(format);
         match format {
-            InputFormat::Floats => self.floats.copy_from(&other.floats),
+            InputFormat::Floats => {
+                self.floats.copy_from(&other.floats);
+                self.chains.copy_from(&other.chains);
+            }
             InputFormat::Int8 => {
                 self.int8.values.copy_from(&other.int8.values);
                 self.int8.scale = other.int8.scale;
@@ -252,6 +258,7 @@ pub(crate) fn prepare<S: Simd>(
                     let floats = input.floats.resize(values.len().next_multiple_of(LANES));
                     floats[..values.len()].copy_from_slice(values);
                     floats[values.len()..].fill(0.0);
+                    sort_into_chains(s, floats.as_chunks().0, &mut input.chains);
                 }
                 InputFormat::Int8 => {
                     let row = &mut input.int8;
@@ -266,7 +273,7 @@ pub(crate) fn prepare<S: Simd>(
                     let row = &mut input.blocks;
                     for (out, block) in row.in_order.resize(blocks.len()).iter_mut().zip(blocks) {
                         let max = block_max(block);
-                        quantize_block(block, 127.0 / max, max / 127.0, out);
+                        quantize_block(s, block, 127.0 / max, max / 127.0, out);
                     }
                     row.transpose(s, |block| &mut block.values);
                 }
@@ -275,7 +282,7 @@ pub(crate) fn prepare<S: Simd>(
                     let row = &mut input.one_scale_blocks;
                     let factor = token_factor(max);
                     for (out, block) in row.in_order.resize(blocks.len()).iter_mut().zip(blocks) {
-                        quantize_block(block, factor, 1.0 / factor, out);
+                        quantize_block(s, block, factor, 1.0 / factor, out);
                     }
                     row.transpose(s, |block| &mut block.values);
                 }
@@ -322,10 +329,19 @@ fn quantize_group(values: &[f32; GROUP_LEN], out: &mut Int8Group) {
 
 /// `factor` turns values into integers, and `scale` turns them back.
 #[inline(always)]
-fn quantize_block(values: &[f32; BLOCK_LEN], factor: f32, scale: f32, out: &mut Int8Block) {
+fn quantize_block<S: Simd>(
+    s: S,
+    values: &[f32; BLOCK_LEN],
+    factor: f32,
+    scale: f32,
+    out: &mut Int8Block,
+) {
+    // The compiler would unroll a loop this short, and leave it scalar.
     for half in 0..2 {
-        let range = half * BLOCK_LEN / 2..(half + 1) * BLOCK_LEN / 2;
-        out.half_sums[half] = quantize(&values[range.clone()], factor, &mut out.values[range]);
+        let scaled = s.mul(s.load(&values.as_chunks().0[half]), s.splat(factor));
+        let shifted = s.add(scaled, s.splat(ROUNDER));
+        out.values.as_chunks_mut().0[half] = s.low_bytes(must_cast(shifted));
+        out.half_sums[half] = round(s.sum(s.add(shifted, s.splat(-ROUNDER))));
     }
     out.scale = scale;
     out.sum = out.half_sums[0] + out.half_sums[1];

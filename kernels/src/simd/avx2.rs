@@ -110,6 +110,18 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
     }
 
     #[inline(always)]
+    fn low_bytes(self, a: Self::Ints) -> [u8; LANES] {
+        let [low, high] = self.and(a, self.splat_i32(0xff));
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe {
+            // Packing works within each half of a register, which the permutation makes up for.
+            let words = _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_packus_epi32(low, high));
+            let [low, high] = must_cast(words);
+            must_cast(_mm_packus_epi16(low, high))
+        }
+    }
+
+    #[inline(always)]
     fn load_halves(self, low: &[u8; 32], high: &[u8; 32]) -> Self::Ints {
         [must_cast(*low), must_cast(*high)]
     }

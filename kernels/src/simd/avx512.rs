@@ -102,6 +102,12 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
     }
 
     #[inline(always)]
+    fn low_bytes(self, [a]: Self::Ints) -> [u8; LANES] {
+        // SAFETY: `self` proves that the CPU has AVX-512.
+        must_cast(unsafe { _mm512_cvtepi32_epi8(a) })
+    }
+
+    #[inline(always)]
     fn load_halves(self, low: &[u8; 32], high: &[u8; 32]) -> Self::Ints {
         // SAFETY: `self` proves that the CPU has AVX-512.
         [unsafe {

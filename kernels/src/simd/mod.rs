@@ -79,6 +79,8 @@ pub(crate) trait Simd: Copy + 'static {
     fn shuffle(self, table: &[u8; 16], indices: Self::Ints) -> Self::Ints;
     /// Shifts each 32-bit lane right, filling with zeros.
     fn shr(self, a: Self::Ints, bits: u32) -> Self::Ints;
+    /// The lowest byte of each lane.
+    fn low_bytes(self, a: Self::Ints) -> [u8; LANES];
     fn load_halves(self, low: &[u8; 32], high: &[u8; 32]) -> Self::Ints;
 
     /// Adds to each lane of `partial` the dot product of its four `codes`, each at most 127, with

@@ -124,6 +124,13 @@ impl<const DOTPROD: bool, const I8MM: bool> Simd for Neon<DOTPROD, I8MM> {
     }
 
     #[inline(always)]
+    fn low_bytes(self, a: Self::Ints) -> [u8; LANES] {
+        let [a, b, c, d]: [uint8x16_t; 4] = must_cast(a);
+        // SAFETY: `self` proves that the CPU has NEON.
+        must_cast(unsafe { vuzp1q_u8(vuzp1q_u8(a, b), vuzp1q_u8(c, d)) })
+    }
+
+    #[inline(always)]
     fn load_halves(self, low: &[u8; 32], high: &[u8; 32]) -> Self::Ints {
         must_cast([*low, *high])
     }

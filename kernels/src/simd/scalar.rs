@@ -138,6 +138,11 @@ impl<const FMA: bool> Simd for Scalar<FMA> {
     }
 
     #[inline]
+    fn low_bytes(self, a: Self::Ints) -> [u8; LANES] {
+        a.map(|lane| lane as u8)
+    }
+
+    #[inline]
     fn load_halves(self, low: &[u8; 32], high: &[u8; 32]) -> Self::Ints {
         must_cast([*low, *high])
     }

@@ -109,6 +109,28 @@ fn a_batch_of_1_to_70_equals_its_tokens_one_by_one() {
     }
 }
 
+/// A GEMM of this many tokens works by panels, up to 2048 columns, and a GEMV never does.
+#[test]
+fn float_panels_have_the_bits_of_single_rows() {
+    let mut random = Random(4);
+    for layout in [Layout::F32, Layout::F16, Layout::Bf16] {
+        for (rows, cols) in [(3..70, 1), (0..81, 47), (1..18, 273), (0..2, 2048), (0..1, 2049)] {
+            let weights = KnownMatrix::random(layout, rows.end, cols, &mut random);
+            let guarded = Matrix::new(
+                layout,
+                rows.end,
+                cols,
+                weights.matrix.scale(),
+                guarded(weights.matrix.data()),
+            )
+            .unwrap();
+            let values = random.activations(34, cols);
+            let found = agreed_product(&guarded.view(), rows.clone(), &values);
+            assert_close(&found, &weights.product(rows, &values));
+        }
+    }
+}
+
 #[test]
 fn the_largest_sums_do_not_overflow() {
     // 16-bit lanes fill up after 256 columns in a GEMM, and after 4096 in a GEMV.

@@ -7,8 +7,8 @@ use crate::support::*;
 
 const NOT_FINITE: [f32; 4] = [f32::NAN, -f32::NAN, f32::INFINITY, f32::NEG_INFINITY];
 
-const ACTIVATIONS: [Activation; 3] =
-    [Activation::SquaredRelu, Activation::Silu, Activation::GeluTanh];
+const ACTIVATIONS: [Activation; 4] =
+    [Activation::SquaredRelu, Activation::Silu, Activation::GeluTanh, Activation::Gelu];
 
 fn normalized(x: &[f32], gains: &[f32], epsilon: f32) -> Vec<f32> {
     same_on_every_isa(|kernels| {
@@ -28,8 +28,37 @@ fn gated_gelu(x: f64, up: f64) -> Expected {
     Expected { value, slack: roundings * ROUNDING * value.abs() + cancellation }
 }
 
+/// By the series ½ + φ(x) × (x + x³/3 + x⁵/(3 × 5) + …).
+fn normal_cdf(x: f64) -> f64 {
+    let x = x.clamp(-8.0, 8.0);
+    let terms = (1..200)
+        .scan(x, |term, n| Some(std::mem::replace(term, *term * x * x / f64::from(2 * n + 1))));
+    0.5 + terms.sum::<f64>() * (-x * x / 2.0).exp() / std::f64::consts::TAU.sqrt()
+}
+
 proptest! {
     #![proptest_config(seeded(64))]
+
+    #[test]
+    fn layer_norm_matches_the_formula(len in 8..600usize, offset in -8.0..8f32, seed: u64) {
+        let mut random = Random(seed);
+        let [x, gains, bias] = [(); 3].map(|()| random.floats(len, 1.0));
+        let x: Vec<_> = x.iter().map(|x| x + offset).collect();
+        let found = same_on_every_isa(|kernels| {
+            let mut x = x.clone();
+            (kernels.layer_norm)(&mut x, &gains, &bias, 1e-12).unwrap();
+            x
+        });
+        let mean = dot(&x, &vec![1.0; len]) / len as f64;
+        let deviation = (dot(&x, &x) / len as f64 - mean * mean).sqrt();
+        let formula = |i: usize| {
+            let [x, gain, bias] = [x[i], gains[i], bias[i]].map(f64::from);
+            // The mean's error is in proportion to the offset, which the subtraction leaves behind.
+            let size = gain.abs() * (1.0 + x.abs() + mean.abs()) / deviation + bias.abs();
+            Expected { value: (x - mean) / deviation * gain + bias, slack: 16.0 * ROUNDING * size }
+        };
+        assert_close(&found, &(0..len).map(formula).collect::<Vec<_>>());
+    }
 
     #[test]
     fn rms_norm_matches_the_formula(len in 1..600usize, power in -14..40i32, seed: u64) {
@@ -78,6 +107,7 @@ proptest! {
                     Activation::Silu => Expected::after_roundings(7, gate / (1.0 + (-gate).exp()) * up),
                     Activation::Sigmoid => Expected::after_roundings(6, up / (1.0 + (-gate).exp())),
                     Activation::GeluTanh => gated_gelu(gate, up),
+                    Activation::Gelu => Expected { value: gate * normal_cdf(gate) * up, slack: 5e-7 * (gate * up).abs() },
                     Activation::ClampedSilu => {
                         let gate = gate.min(7.0);
                         Expected::after_roundings(7, gate / (1.0 + (-gate).exp()) * up.clamp(-7.0, 7.0))

@@ -62,9 +62,14 @@ fn summary(info: &Info, has_template: bool) -> Vec<String> {
     let Shape { layers, width, ffn_width, heads, kv_heads, head_size, vocabulary, .. } = info.shape;
     let weights = megabytes(info.weight_bytes);
     let cache = megabytes(info.cache_bytes);
+    let tasks: Vec<_> = info.tasks.iter().map(ToString::to_string).collect();
+    let pooling = info.pooling.iter().map(|it| format!("; {it} pooling")).collect::<String>();
+    let dimensions =
+        info.dimensions.iter().map(|it| format!(", {it} dimensions")).collect::<String>();
     vec![
         row("model", &info.path),
         row("architecture", &info.architecture),
+        row("made to", &(tasks.join(", ") + &pooling + &dimensions)),
         row("shape", &format!("{layers} layers, width {width}, feed-forward {ffn_width}")),
         row("attention", &format!("{heads} heads of {head_size}, over {kv_heads} KV heads")),
         row("vocabulary", &vocabulary.to_string()),

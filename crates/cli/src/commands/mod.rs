@@ -4,6 +4,7 @@ mod bench;
 mod chat;
 mod completions;
 mod convert;
+mod embed;
 mod infer;
 mod inspect;
 mod logits;
@@ -20,6 +21,7 @@ pub(crate) enum Command {
     Infer(Box<infer::Args>),
     Chat(Box<chat::Args>),
     Serve(Box<serve::Args>),
+    Embed(Box<embed::Args>),
     Tokenize(Box<tokenize::Args>),
     Logits(Box<logits::Args>),
     Perplexity(Box<perplexity::Args>),
@@ -38,6 +40,7 @@ impl Command {
             Self::Infer(args) => infer::run(*args),
             Self::Chat(args) => chat::run(*args),
             Self::Serve(args) => serve::run(*args),
+            Self::Embed(args) => embed::run(*args),
             Self::Tokenize(args) => tokenize::run(*args),
             Self::Logits(args) => logits::run(*args),
             Self::Perplexity(args) => perplexity::run(*args),

@@ -119,7 +119,7 @@ fn describe(report: &Report, passed: bool) -> String {
         None => "none".to_owned(),
         Some(Level::Names) => "names (it names real kernels, which anyone can type)".to_owned(),
         Some(Level::Work) => "work (its counts fit the model's shape and the tokens)".to_owned(),
-        Some(Level::Replay) => "replay (the same tokens and hidden states came again)".to_owned(),
+        Some(Level::Replay) => "replay (the same results came again, bit for bit)".to_owned(),
         Some(other) => other.to_string(),
     };
     let verdict = if passed { "passed" } else { "FAILED" };

@@ -16,7 +16,7 @@ const USAGE: u8 = 2;
 pub(super) const INTERRUPTED: u8 = 130;
 
 /// The library's names for the settings that flags give.
-const FLAGS: [(&str, &str); 8] = [
+const FLAGS: [(&str, &str); 9] = [
     ("temperature", "--temperature"),
     ("top_p", "--top-p"),
     ("min_p", "--min-p"),
@@ -24,6 +24,7 @@ const FLAGS: [(&str, &str); 8] = [
     ("context", "--ctx"),
     ("threads", "--threads"),
     ("kernel", "--kernel"),
+    ("dimensions", "--dimensions"),
     ("sequences", "--parallel"),
 ];
 

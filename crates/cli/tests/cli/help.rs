@@ -59,7 +59,7 @@ fn bash_completes_commands_flags_and_values() {
     assert_eq!(complete("trefoil infer --kernel tl"), "tl1 tl2\n");
 }
 
-/// The tiny model stands in for every other, and a hub on loopback for the real one.
+/// Tiny models stand in for the real ones, and a hub on loopback for the real one.
 #[cfg(all(unix, feature = "hub"))]
 #[test]
 fn every_example_runs() {
@@ -74,6 +74,9 @@ fn every_example_runs() {
     for name in ["model.gguf", "a.gguf", "b.gguf", "ggml-model-i2_s.gguf"] {
         model.write(std::fs::File::create(desk.path(name)).unwrap()).unwrap();
     }
+    desk.copy("retrieval/bert.gguf", "bert.gguf");
+    desk.write("notes.txt", TRUTH);
+    desk.write("notes.jsonl", format!("{TRUTH:?}"));
     desk.write("letter.txt", TRUTH);
     desk.write("wiki.test.raw", TRUTH.repeat(50));
     desk.write(".config/fish/completions/other.fish", "");
@@ -84,6 +87,8 @@ fn every_example_runs() {
         for example in examples.lines().take_while(|line| !line.is_empty()) {
             let example = example.replace("HuggingFaceTB/SmolLM2-135M-Instruct", "jane/tiny");
             let example = example.replace("owner/repo:Q4_K_M", "jane/tiny:tiny.gguf");
+            let example = example.replace("sentence-transformers/all-MiniLM-L6-v2", "bert.gguf");
+            let example = example.replace("intfloat/e5-small-v2", "bert.gguf");
             if name == "serve" {
                 let mut child = desk.bash(&format!("exec {example} --port 0")).spawn().unwrap();
                 await_note(&mut child, "Ready");

@@ -2,6 +2,7 @@
 
 mod chat;
 mod convert;
+mod embed;
 mod flags;
 mod help;
 #[cfg(feature = "hub")]

@@ -7,8 +7,9 @@ use trefoil_load::TensorSummary;
 use trefoil_model::Mixer;
 
 use crate::forward::head::Screen;
+use crate::forward::pooling::rows_pooled;
 use crate::loaded::LoadedModel;
-use crate::types::Shape;
+use crate::types::{Shape, Task};
 
 /// What a model is, and how it would run here.
 #[derive(Clone, Debug, Serialize)]
@@ -18,6 +19,12 @@ pub struct Info {
     pub path: String,
     /// The architecture, by its GGUF name.
     pub architecture: String,
+    /// What it can be asked for.
+    pub tasks: Vec<Task>,
+    /// Which hidden states stand for a text, in an embedder or a reranker: `mean`, `cls` or `last`.
+    pub pooling: Option<String>,
+    /// The values in an embedder's vectors.
+    pub dimensions: Option<usize>,
     /// The transformer's sizes.
     pub shape: Shape,
     /// The context that the model was made for.
@@ -78,7 +85,9 @@ impl LoadedModel {
             ids.insert(kernels.short_conv.id);
         }
         let own = model.weights.own_embeddings.iter().map(|own| &own.projection.weight);
-        for weight in projections.chain(own).chain([model.weights.head()]) {
+        let pooled = model.weights.pooled.values().map(|linear| &linear.weight);
+        let head = model.spec.generates.then(|| model.weights.head());
+        for weight in projections.chain(own).chain(pooled).chain(head) {
             ids.extend(kernels.for_matrix(weight).products().map(|product| product.id));
         }
         if self.may_screen(1) && Screen::bytes_for(model.weights.head()).is_some() {
@@ -99,6 +108,9 @@ impl LoadedModel {
         Info {
             path: self.name.clone(),
             architecture: model.spec.architecture.to_owned(),
+            tasks: self.tasks.clone(),
+            pooling: model.spec.pooling.map(|_| rows_pooled(&model.spec).name().to_owned()),
+            dimensions: self.tasks.contains(&Task::Embed).then(|| self.pooled_width()),
             shape: self.shape(),
             trained_context: model.spec.context,
             context: self.budget.context,
@@ -108,7 +120,7 @@ impl LoadedModel {
             kernels: ids.iter().map(ToString::to_string).collect(),
             weight_bytes: self.budget.weights,
             skip_zeros_bytes: self.budget.down_columns.unwrap_or(0),
-            cache_bytes: self.state_bytes(self.budget.context),
+            cache_bytes: self.budget.one_context,
             cache_budget_bytes: self.budget.caches,
             metadata: model.metadata.iter().cloned().collect(),
             tensors: tensors.collect(),

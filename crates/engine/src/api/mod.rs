@@ -3,6 +3,7 @@
 mod generation;
 mod info;
 mod model;
+mod retrieval;
 mod sequence;
 mod source;
 

@@ -12,7 +12,9 @@ use super::sequence::Sequence;
 use crate::loaded::LoadedModel;
 use crate::schedule::SchedulerThread;
 use crate::types::sync::lock;
-use crate::types::{Error, ModelOptions, Prompt, Request, Result, Sampling, Stats};
+use crate::types::{
+    Canceller, Error, ModelOptions, Prompt, Request, Result, Sampling, Stats, Task,
+};
 
 /// A loaded model. Clones share it; its memory and threads are freed when the last one is dropped.
 ///
@@ -33,6 +35,16 @@ impl Model {
     pub(crate) fn new(source: &Source, options: &ModelOptions) -> Result<Self> {
         let loaded = Arc::new(LoadedModel::new(source, options)?);
         Ok(Self { scheduler: Arc::new(SchedulerThread::start(Arc::clone(&loaded))?), loaded })
+    }
+
+    /// What it can be asked for.
+    pub fn tasks(&self) -> &[Task] {
+        &self.loaded.tasks
+    }
+
+    /// [`Error::WrongTask`], unless it can be asked for this.
+    pub fn check_task(&self, task: Task) -> Result<()> {
+        self.loaded.check_task(task)
     }
 
     /// Starts a reply. The prompt is tokenized on this thread, and the rest happens on the model's.
@@ -58,6 +70,9 @@ impl Model {
     /// Does now what would otherwise slow the first request: reads every weight, and builds the
     /// copies that make decoding faster.
     pub fn warm_up(&self) -> Result<()> {
+        if !self.loaded.checkpoint.spec.generates {
+            return self.pool(vec![vec![0]], 1, false, Canceller::default()).map(drop);
+        }
         self.sequence().step(0)?;
         self.loaded.prepare_to_decode(&mut self.loaded.executor(), self.loaded.may_screen(1))
     }
@@ -86,6 +101,11 @@ impl Model {
     /// The token that this model wants before a text, if any.
     pub fn bos(&self) -> Option<u32> {
         self.loaded.checkpoint.text.bos.filter(|_| self.loaded.checkpoint.text.add_bos)
+    }
+
+    /// The token that a model which writes no text wants after one, such as BERT's `[SEP]`.
+    pub fn closing_token(&self) -> Option<u32> {
+        self.loaded.checkpoint.text.closing.filter(|_| !self.loaded.checkpoint.spec.generates)
     }
 
     /// The Jinja source of the chat template in force. Without one, the model only continues text.

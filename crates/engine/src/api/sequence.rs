@@ -10,7 +10,7 @@ use crate::forward::batch::{BatchEntry, batches};
 use crate::loaded::LoadedModel;
 use crate::schedule::SchedulerThread;
 use crate::types::sync::lock;
-use crate::types::{Error, Event, Finish, Request, Result};
+use crate::types::{Error, Event, Finish, Request, Result, Task};
 
 /// Tokens that have been through the model, with their cache.
 ///
@@ -70,6 +70,7 @@ impl Sequence {
         mut visit: impl FnMut(usize, &[f32]),
     ) -> Result<()> {
         let loaded = &*self.loaded;
+        loaded.check_task(Task::Generate)?;
         loaded.check_ids(ids.iter().copied())?;
         loaded.check_fits(self.ids.len() + ids.len())?;
         let entry = &mut self.entry;

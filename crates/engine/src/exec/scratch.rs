@@ -27,6 +27,8 @@ pub(crate) struct Row {
     pub(crate) entry: usize,
     /// Its place in its sequence.
     pub(crate) position: usize,
+    /// The length of that sequence, with its tokens in this batch.
+    pub(crate) len: usize,
     /// Its index in the batch as it began.
     pub(crate) index: usize,
     pub(crate) wants_logits: bool,
@@ -83,6 +85,8 @@ pub(crate) struct Buffers {
     pub(crate) inputs: Vec<Input>,
     /// The same after the model's Hadamard rotation.
     pub(crate) rotated_inputs: Vec<Input>,
+    /// The same for each of up to three projections that norm their own input.
+    pub(crate) own_inputs: [Vec<Input>; 3],
     /// For each of the model's RoPEs, each row's cosines and then sines.
     pub(crate) angles: Vec<Aligned<f32>>,
     /// Results for single pages of attention, or for some of a matrix's columns, before they merge.

@@ -69,7 +69,7 @@ impl Pass<'_> {
             tile_rows => queries.split_by_rows(self.pool, tile_rows.min(MAX_TILE_TOKENS), out),
         }
 
-        let seen = |row: &Row| row.position + 1 - attention.first_visible(row.position);
+        let seen = |row: &Row| attention.visible(row.position, row.len).count();
         self.count(self.kernels.attend.id, |row| 2 * width * seen(row));
         self.profile.charge(Stage::Attend);
     }
@@ -123,7 +123,8 @@ impl Queries<'_> {
 
     /// The pages in which a row sees some position.
     fn pages(&self, row: &Row) -> RangeInclusive<usize> {
-        self.attention.first_visible(row.position) / PAGE..=row.position / PAGE
+        let visible = self.attention.visible(row.position, row.len);
+        visible.start() / PAGE..=visible.end() / PAGE
     }
 
     /// A thread takes some rows and one KV head through all their pages.
@@ -190,7 +191,7 @@ impl Queries<'_> {
             let part = rows.start + part.start..rows.start + part.end;
             self.one_page(part, kv_head, page, out, &mut scratch.kernel);
         };
-        for page in *self.pages(&run[0]).start()..=run[run.len() - 1].position / PAGE {
+        for page in *self.pages(&run[0]).start()..=*self.pages(&run[run.len() - 1]).end() {
             // In order, the rows are: done before this page, going on, starting here, not started.
             let done = run.partition_point(|row| *self.pages(row).end() < page);
             let going_on = done..run.partition_point(|row| *self.pages(row).start() < page);
@@ -230,11 +231,11 @@ impl Queries<'_> {
             for (number, query) in (first..).zip(&mut *queries) {
                 let row = rows.start + number / group;
                 let head = kv_head * group + number % group;
-                let position = self.rows[row].position;
-                let first_slot = self.attention.first_visible(position).saturating_sub(page * PAGE);
+                let visible = self.attention.visible(self.rows[row].position, self.rows[row].len);
+                let first_slot = visible.start().saturating_sub(page * PAGE);
                 let start = row * self.attention.qkv_width() + head * self.attention.query_stride();
                 query.values = &self.qkv[start..][..head_size];
-                query.visible = first_slot..(position + 1 - page * PAGE).min(PAGE);
+                query.visible = first_slot..(visible.end() + 1 - page * PAGE).min(PAGE);
             }
             let out = &mut out[first * self.size().partial_len()..];
             (self.kernels.attend.run)(keys_and_values, queries, score_scale, out, scratch);

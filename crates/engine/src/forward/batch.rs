@@ -15,6 +15,10 @@ pub(crate) struct BatchEntry {
     pub(crate) tokens: Vec<u32>,
     /// How many of the last of those want logits.
     pub(crate) logit_rows: usize,
+    /// Whether the first token wants them instead, as pooling may.
+    pub(crate) wants_first: bool,
+    /// Where the document starts, in a query and a document for BERT.
+    pub(crate) second_segment: Option<usize>,
     /// Whether bounds from the head's screen may stand in for those logits.
     pub(crate) may_screen: bool,
     /// The entry's share of the latest pass.
@@ -27,6 +31,8 @@ impl BatchEntry {
             state,
             tokens: Vec::new(),
             logit_rows: 0,
+            wants_first: false,
+            second_segment: None,
             may_screen: false,
             counts: OpCounts::default(),
         }

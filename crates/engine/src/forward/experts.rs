@@ -85,7 +85,7 @@ impl Pass<'_> {
         });
 
         let inputs = first_of(inputs, rows.len());
-        quantize(kernels, pool, insides, None, None, once(format(down)), inputs)?;
+        quantize(kernels, pool, insides, [None; 2], None, once(format(down)), inputs)?;
         let results = values.resize(rows.len() * width);
         pool.bands(results, cut(width), edges, |band, mut tile, scratch| {
             let cols = tile.cols();

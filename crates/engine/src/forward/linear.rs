@@ -38,7 +38,7 @@ impl Projection<'_, '_> {
     }
 }
 
-fn add(to: &mut [f32], values: &[f32]) {
+pub(super) fn add(to: &mut [f32], values: &[f32]) {
     to.iter_mut().zip(values).for_each(|(to, value)| *to += value);
 }
 
@@ -122,6 +122,28 @@ impl Pass<'_> {
         });
     }
 
+    /// Writes `activation(up)`.
+    pub(super) fn project_and_activate(
+        &mut self,
+        activation: Activation,
+        up: &Linear,
+        out: &mut Aligned<f32>,
+    ) {
+        let combine = self.kernels.gate;
+        let width = up.weight.rows();
+        let out = out.resize(self.rows.len() * width);
+        self.in_tiles([up], out, width, |[up], tile, scratch| {
+            let cols = tile.cols();
+            let floats = scratch.floats.resize((1 + tile.rows().len()) * cols.len());
+            let (ones, values) = floats.split_at_mut(cols.len());
+            ones.fill(1.0);
+            up.run(tile.rows(), cols.clone(), values, &mut scratch.kernel);
+            for (row, values) in tile.rows().zip(values.chunks_exact(cols.len())) {
+                combine(activation, values, ones, tile.row_mut(row));
+            }
+        });
+    }
+
     /// Asks the kernels for a plan, runs `work` on each of its tiles of `out`, and counts the calls.
     fn in_tiles<const N: usize>(
         &mut self,
@@ -135,10 +157,14 @@ impl Pass<'_> {
         }
         let kernels_of = |linear: &Linear| self.kernels.for_matrix(&linear.weight);
         let plan = kernels_of(linears[0]).plan(self.rows.len(), width, self.pool.threads());
-        let projections = linears.map(|linear| Projection {
-            linear,
-            kernel: kernels_of(linear).kernel_for(&plan),
-            inputs: if linear.is_rotated { self.rotated_inputs } else { self.inputs },
+        let projections = std::array::from_fn(|place| {
+            let linear = linears[place];
+            let inputs = match linear {
+                Linear { input_norm: Some(_), .. } => &self.own_inputs[place][..],
+                Linear { is_rotated: true, .. } => self.rotated_inputs,
+                _ => self.inputs,
+            };
+            Projection { linear, kernel: kernels_of(linear).kernel_for(&plan), inputs }
         });
         self.pool.tiles(out, width, [plan.tile.tokens, plan.tile.rows], |mut tile, scratch| {
             work(&projections, &mut tile, scratch)

@@ -1,4 +1,4 @@
-//! The transformer. Prefill, decode, speculation and batching are all one call of [`forward`].
+//! The transformer. Prefill, decode, speculation, batching and embedding are all one call of [`forward`].
 
 mod attention;
 pub(crate) mod batch;
@@ -9,15 +9,16 @@ mod linear;
 mod norm;
 mod own_embedding;
 mod pass;
+pub(crate) mod pooling;
 mod rope;
 mod routing;
 mod short_conv;
 mod sparse;
 
 use trefoil_kernels::NotFinite;
-use trefoil_model::Role::*;
+use trefoil_model::Role::{self, *};
 use trefoil_model::{
-    Attention, DeltaNet, Experts, Ffn, GatedFfn, LayerWeights, Mixer, ModelSpec, SharedFfn, Weights,
+    Attention, DeltaNet, DenseFfn, Experts, Ffn, LayerWeights, Mixer, ModelSpec, SharedFfn, Weights,
 };
 
 use self::batch::BatchEntry;
@@ -48,9 +49,12 @@ pub(crate) fn forward(
 ) -> Result<Outcome> {
     let (mut pass, x) = Pass::begin(spec, executor, entries)?;
     pass.embed(&weights.embedding, &mut x.residual);
+    let in_embedding = |NotFinite| Error::NotFinite { place: "the embedding".to_owned() };
+    if let Some(own) = &weights.encoder_embeddings {
+        pass.add_encoder_embeddings(own, &mut x.residual).map_err(in_embedding)?;
+    }
     if let Some(own) = &weights.own_embeddings {
-        pass.embed_for_layers(own, &x.residual, &mut x.own_embeddings)
-            .map_err(|NotFinite| Error::NotFinite { place: "the embedding".to_owned() })?;
+        pass.embed_for_layers(own, &x.residual, &mut x.own_embeddings).map_err(in_embedding)?;
     }
     for (index, layer) in weights.layers.iter().enumerate() {
         if abandoned() {
@@ -59,8 +63,10 @@ pub(crate) fn forward(
         run_layer(&mut pass, x, index, layer, down_columns)
             .map_err(|NotFinite| Error::NotFinite { place: format!("layer {index}") })?;
     }
-    pass.norm_in_place(&mut x.residual, &weights.final_norm)
-        .map_err(|NotFinite| Error::NotFinite { place: "the final norm".to_owned() })?;
+    if let Some(gains) = &weights.final_norm {
+        pass.norm_in_place(&mut x.residual, gains)
+            .map_err(|NotFinite| Error::NotFinite { place: "the final norm".to_owned() })?;
+    }
     if spec.logit_divisor != 1.0 {
         // The head is linear, and its input is the shorter to divide.
         x.residual.iter_mut().for_each(|value| *value /= spec.logit_divisor);
@@ -82,13 +88,16 @@ fn run_layer(
         Mixer::DeltaNet(net) => delta_net(pass, x, index, net, layer)?,
         Mixer::ShortConv { .. } => short_conv(pass, x, index, layer)?,
     }
+    norm_residual(pass, x, layer, AttentionOutputNorm)?;
     match (&spec.ffn, down_columns) {
         (_, Some(copy)) if pass.rows.len() == 1 => sparse_ffn(pass, x, copy.layer(index), layer)?,
         (Ffn::Gated(ffn), _) => gated_ffn(pass, x, ffn, layer)?,
+        (Ffn::Plain(ffn), _) => plain_ffn(pass, x, ffn, layer)?,
         (Ffn::Experts(experts), _) => mixture(pass, x, experts, layer)?,
     }
+    norm_residual(pass, x, layer, LayerOutputNorm)?;
     if spec.own_embedding.is_some() {
-        own_embedding(pass, x, index, spec.gated_ffn(), layer)?;
+        own_embedding(pass, x, index, spec.main_ffn(), layer)?;
     }
     if let Some(&[scale]) = layer.vector(LayerScale) {
         pass.pool.chunks(&mut x.residual, pass.spec.width, |_, row, _| {
@@ -96,6 +105,17 @@ fn run_layer(
         });
     }
     Ok(())
+}
+
+/// `residual = layer_norm(residual)`
+fn norm_residual(
+    pass: &mut Pass,
+    x: &mut Activations,
+    layer: &LayerWeights,
+    role: Role,
+) -> Result<(), NotFinite> {
+    let Some((gains, bias)) = layer.norm(role).zip(layer.vector(role)) else { return Ok(()) };
+    pass.layer_norm_in_place(&mut x.residual, gains, bias)
 }
 
 /// `residual += output(attention(rope(query), rope(key), value))`
@@ -164,7 +184,7 @@ fn short_conv(
 fn gated_ffn(
     pass: &mut Pass,
     x: &mut Activations,
-    ffn: &GatedFfn,
+    ffn: &DenseFfn,
     layer: &LayerWeights,
 ) -> Result<(), NotFinite> {
     pass.norm_and_quantize(&x.residual, layer.norm(FfnNorm), [&layer[Gate], &layer[Up]])?;
@@ -185,6 +205,19 @@ fn sparse_ffn(
     pass.norm_and_quantize(&x.hidden, layer.norm(FfnSubNorm), [&layer[Down]])?;
     pass.project_columns_and_add(&layer[Down], down_columns, &mut x.residual);
     Ok(())
+}
+
+/// `residual += down(activation(up))`
+fn plain_ffn(
+    pass: &mut Pass,
+    x: &mut Activations,
+    ffn: &DenseFfn,
+    layer: &LayerWeights,
+) -> Result<(), NotFinite> {
+    pass.norm_and_quantize(&x.residual, layer.norm(FfnNorm), [&layer[Up]])?;
+    pass.project_and_activate(ffn.activation, &layer[Up], &mut x.hidden);
+    pass.norm_and_quantize(&x.hidden, None, [&layer[Down]])?;
+    pass.project_and_add(&layer[Down], None, &mut x.residual)
 }
 
 /// `residual += Σ weight × expert`, over the router's choices, with any shared network's result.
@@ -230,7 +263,7 @@ fn own_embedding(
     pass: &mut Pass,
     x: &mut Activations,
     index: usize,
-    ffn: &GatedFfn,
+    ffn: &DenseFfn,
     layer: &LayerWeights,
 ) -> Result<(), NotFinite> {
     pass.norm_and_quantize(&x.residual, None, [&layer[OwnGate]])?;

@@ -1,9 +1,10 @@
 //! A batch on its way through the model. The files beside this one add its steps.
 
-use trefoil_kernels::{Aligned, Column, Input, KernelId, Kernels};
-use trefoil_model::{ModelSpec, Weight};
+use trefoil_kernels::{Aligned, Column, Input, KernelId, Kernels, NotFinite};
+use trefoil_model::{EncoderEmbeddings, ModelSpec, Weight};
 
 use super::batch::BatchEntry;
+use super::linear::add;
 use crate::exec::profile::{Profile, Stage};
 use crate::exec::scratch::{Activations, Buffers, Routes, Row, first_of};
 use crate::exec::{Executor, Pool};
@@ -21,6 +22,8 @@ pub(super) struct Pass<'a> {
     pub(super) inputs: &'a mut [Input],
     /// The same after the model's Hadamard rotation, for those that take it.
     pub(super) rotated_inputs: &'a mut [Input],
+    /// The same for each of those that norm their own input.
+    pub(super) own_inputs: &'a mut [Vec<Input>; 3],
     pub(super) angles: &'a mut [Aligned<f32>],
     pub(super) partials: &'a mut Aligned<Column>,
     pub(super) branch: &'a mut Aligned<f32>,
@@ -34,10 +37,8 @@ impl<'a> Pass<'a> {
         executor: &'a mut Executor,
         entries: &'a mut [BatchEntry],
     ) -> Result<(Self, &'a mut Activations)> {
-        let Executor { kernels, pool, profile, buffers, .. } = executor;
-        let Buffers { activations, rows, inputs, rotated_inputs, angles, partials, branch, routes } =
-            buffers;
-        profile.start();
+        executor.profile.start();
+        let rows = &mut executor.buffers.rows;
         rows.clear();
         for (number, entry) in entries.iter_mut().enumerate() {
             let count = entry.tokens.len();
@@ -49,15 +50,42 @@ impl<'a> Pass<'a> {
                 rows.push(Row {
                     entry: number,
                     position: entry.state.len() + offset,
+                    len: entry.state.len() + count,
                     index: rows.len(),
-                    wants_logits: offset + entry.logit_rows >= count,
+                    wants_logits: match entry.wants_first {
+                        true => offset == 0,
+                        false => offset + entry.logit_rows >= count,
+                    },
                 });
             }
         }
+        let (mut pass, activations) = Self::resume(spec, executor, entries);
+        pass.compute_angles();
+        Ok((pass, activations))
+    }
+
+    /// Goes on with the rows that the executor has.
+    pub(super) fn resume(
+        spec: &'a ModelSpec,
+        executor: &'a mut Executor,
+        entries: &'a mut [BatchEntry],
+    ) -> (Self, &'a mut Activations) {
+        let Executor { kernels, pool, profile, buffers, .. } = executor;
+        let Buffers {
+            activations,
+            rows,
+            inputs,
+            rotated_inputs,
+            own_inputs,
+            angles,
+            partials,
+            branch,
+            routes,
+        } = buffers;
         let inputs = first_of(inputs, rows.len());
         let rotated_inputs = first_of(rotated_inputs, rows.len());
         let angles = first_of(angles, spec.ropes.len());
-        let mut pass = Self {
+        let pass = Self {
             spec,
             entries,
             kernels,
@@ -66,13 +94,13 @@ impl<'a> Pass<'a> {
             rows,
             inputs,
             rotated_inputs,
+            own_inputs,
             angles,
             partials,
             branch,
             routes,
         };
-        pass.compute_angles();
-        Ok((pass, activations))
+        (pass, activations)
     }
 
     /// Writes each token's row of the embedding.
@@ -95,6 +123,24 @@ impl<'a> Pass<'a> {
             out.iter_mut().for_each(|value| *value *= spec.embedding_scale);
         });
         self.profile.charge(Stage::Embed);
+    }
+
+    /// Adds each row's token type and position, and norms the sum.
+    pub(super) fn add_encoder_embeddings(
+        &mut self,
+        own: &EncoderEmbeddings,
+        out: &mut [f32],
+    ) -> Result<(), NotFinite> {
+        let Self { spec, entries, rows, .. } = self;
+        self.pool.chunks(out, spec.width, |index, out, _| {
+            let Row { entry, position, .. } = rows[index];
+            let segment = entries[entry].second_segment.is_some_and(|start| position >= start);
+            add(out, &own.token_types[usize::from(segment) * spec.width..]);
+            if let Some(positions) = &own.positions {
+                add(out, &positions[position * spec.width..]);
+            }
+        });
+        self.layer_norm_in_place(out, &own.gains, &own.bias)
     }
 
     /// Once no later layer keeps anything of a token, drops the rows that want no logits from the

@@ -3,6 +3,7 @@
 use trefoil_kernels::attention::PAGE;
 use trefoil_load::Checkpoint;
 
+use super::pooling;
 use crate::forward::DownColumns;
 use crate::forward::head::Screen;
 use crate::state::StateLayout;
@@ -12,6 +13,10 @@ use crate::types::{Error, ModelOptions, Result};
 pub(crate) struct Budget {
     /// The most tokens in a sequence.
     pub(crate) context: usize,
+    /// Whether that is all that this machine's memory allows, and not the caller's choice.
+    pub(crate) was_lowered: bool,
+    /// The bytes that a sequence of that length takes.
+    pub(crate) one_context: usize,
     /// The bytes of the weights, and of the copies that make decoding faster.
     pub(crate) weights: usize,
     /// The bytes for all caches together: at least one full context.
@@ -29,13 +34,18 @@ impl Budget {
         available: usize,
     ) -> Result<Self> {
         let trained = model.spec.context;
-        let bytes_for = |len| layout.bytes_for(len);
+        let generates = model.spec.generates;
+        let bytes_for = |len| match generates {
+            true => layout.bytes_for(len),
+            false => pooling::bytes_for(model, len, options.batch.get()),
+        };
         if let Some(context) = options.context.filter(|context| !(1..=trained).contains(context)) {
             let problem = format!("must be from 1 to this model's {trained}, not {context}");
             return Err(Error::invalid("context", problem));
         }
         let files: usize = model.files.iter().map(|(_, bytes)| bytes.len()).sum();
-        let screen = Screen::bytes_for(model.weights.head()).filter(|_| !options.exact_head);
+        let screen =
+            Screen::bytes_for(model.weights.head()).filter(|_| generates && !options.exact_head);
         let weights = files + model.repacked_bytes + screen.unwrap_or(0);
 
         let left = available.saturating_sub(weights);
@@ -51,19 +61,23 @@ impl Budget {
             let available = available.min(weights + for_caches);
             return Err(Error::OutOfMemory { needed, available, context, fitting_context });
         }
-        if options.context.is_none() && context < trained {
+        let was_lowered = options.context.is_none() && context < trained;
+        if was_lowered {
             tracing::warn!(context, trained, "the context was lowered to fit memory");
         }
         let caches = match options.cache_bytes {
+            // Texts that are pooled keep nothing from one pass to the next.
+            _ if !generates => one_context,
             Some(_) => for_caches,
             None => {
                 one_context.saturating_mul(options.parallel.get()).min(left.midpoint(one_context))
             }
         };
         let caches = caches.max(one_context);
-        let down_columns = DownColumns::bytes_for(&model.spec, &model.weights)
-            .filter(|&bytes| options.skip_zeros && bytes <= left.saturating_sub(caches));
+        let down_columns = DownColumns::bytes_for(&model.spec, &model.weights).filter(|&bytes| {
+            generates && options.skip_zeros && bytes <= left.saturating_sub(caches)
+        });
         let weights = weights + down_columns.unwrap_or(0);
-        Ok(Self { context, weights, caches, down_columns })
+        Ok(Self { context, was_lowered, one_context, weights, caches, down_columns })
     }
 }

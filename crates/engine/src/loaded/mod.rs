@@ -1,6 +1,7 @@
 //! A loaded model: its weights, its limits, and the executor that computes with it.
 
 mod budget;
+mod pooling;
 mod prompt;
 mod repack;
 #[cfg(test)]
@@ -15,6 +16,7 @@ use trefoil_text::ChatTemplate;
 use trefoil_threads::ThreadPool;
 
 use self::budget::Budget;
+pub(crate) use self::pooling::{Framed, MAX_TEXTS_IN_PASS};
 pub(crate) use self::repack::{changes_bits, repack};
 use crate::exec::Executor;
 use crate::exec::memory::available_memory;
@@ -26,12 +28,14 @@ use crate::sample::constraint::{Compiler, Constrainer};
 use crate::state::{SequenceState, StateLayout};
 use crate::types::fingerprint::Fingerprint;
 use crate::types::sync::get_or_try_init;
-use crate::types::{Constraint, Error, ModelOptions, Result, Shape, TernaryKernel};
+use crate::types::{Constraint, Error, ModelOptions, Result, Shape, Task, TernaryKernel};
 
 /// What every handle on a model shares.
 pub(crate) struct LoadedModel {
     pub(crate) checkpoint: Checkpoint,
     pub(crate) name: String,
+    /// At least one. Any that pools comes first.
+    pub(crate) tasks: Vec<Task>,
     pub(crate) sha256: Fingerprint,
     pub(crate) options: ModelOptions,
     pub(crate) kernels: Kernels,
@@ -90,6 +94,7 @@ impl LoadedModel {
         tracing::info!(model = name, %isa, threads, context = budget.context, "loaded");
         Ok(Self {
             sha256: Fingerprint::new(&checkpoint),
+            tasks: Task::all_of(&checkpoint.spec),
             checkpoint,
             name,
             options: options.clone(),
@@ -141,7 +146,9 @@ impl LoadedModel {
 
     /// Whether the screen may serve a search for the best `count` tokens.
     pub(crate) fn may_screen(&self, count: usize) -> bool {
-        !self.options.exact_head && Screen::helps(self.checkpoint.weights.head(), count)
+        self.checkpoint.spec.generates
+            && !self.options.exact_head
+            && Screen::helps(self.checkpoint.weights.head(), count)
     }
 
     /// The head's screen, which the first call builds. `None` if it would not pay.
@@ -177,6 +184,13 @@ impl LoadedModel {
 
     pub(crate) fn repairs(&self) -> Vec<String> {
         self.checkpoint.repairs.iter().map(ToString::to_string).collect()
+    }
+
+    pub(crate) fn check_task(&self, asked: Task) -> Result<()> {
+        match self.tasks.contains(&asked) {
+            true => Ok(()),
+            false => Err(Error::WrongTask { asked, made_for: self.tasks[0] }),
+        }
     }
 
     pub(crate) fn check_ids(&self, ids: impl IntoIterator<Item = u32>) -> Result<()> {

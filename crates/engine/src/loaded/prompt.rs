@@ -20,6 +20,7 @@ impl LoadedModel {
     pub(crate) fn encode(&self, prompt: &Prompt) -> Result<Vec<u32>> {
         let text = &self.checkpoint.text;
         let mut ids = match prompt {
+            Prompt::Text(_) if !self.checkpoint.spec.generates => self.frame_input(prompt)?.ids,
             Prompt::Text(prompt) => {
                 self.check_may_fit(prompt)?;
                 let ids = text.tokenizer.encode(prompt).map_err(Error::text)?;

@@ -16,7 +16,7 @@ use crate::forward::head;
 use crate::loaded::LoadedModel;
 use crate::sample::{Adjustments, mix};
 use crate::state::SequenceState;
-use crate::types::{Error, Result};
+use crate::types::{Error, Result, Task};
 
 /// A decode step picks this many of the best tokens, as sampling does by default.
 const TOP_K: usize = 40;
@@ -60,6 +60,7 @@ impl<'a> Bench<'a> {
     /// Warms the model up, and fills `sequences` caches with `depth` tokens each.
     pub fn new(model: &'a Model, sequences: usize, depth: usize) -> Result<Self> {
         let loaded = &*model.loaded;
+        loaded.check_task(Task::Generate)?;
         let most = loaded.options.parallel.get();
         if !(1..=most).contains(&sequences) {
             return Err(Error::invalid(

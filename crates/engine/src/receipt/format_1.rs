@@ -22,6 +22,7 @@ pub(super) fn layers(shape: &Shape) -> Vec<LayerRun> {
             macs: product(&[2, heads, head_size]),
             window: None,
             shared: false,
+            bidirectional: false,
         }),
     };
     vec![LayerRun { count: layers as u64, cost }]

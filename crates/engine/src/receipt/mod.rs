@@ -15,6 +15,7 @@
 mod failure;
 mod format_1;
 mod names;
+mod pooled;
 mod replay;
 #[cfg(test)]
 mod tests;

@@ -18,16 +18,17 @@ use crate::loaded::{LoadedModel, changes_bits, repack};
 use crate::sample::Sampler;
 use crate::schedule::TextStream;
 use crate::types::fingerprint::StateDigest;
-use crate::types::receipt::{Document, LayerRun};
-use crate::types::{FinishReason, Result, TernaryKernel};
+use crate::types::receipt::{Document, LayerRun, ModelRecord, Options};
+use crate::types::{FinishReason, Result, Task, TernaryKernel};
 
 /// Returns the indices of the tokens that only the screened head reproduces.
 pub(super) fn check(receipt: &Document, loaded: &LoadedModel) -> Result<Vec<usize>, Stop> {
-    check_model(receipt, loaded)?;
+    check_model(&receipt.model, loaded)?;
+    loaded.check_task(Task::Generate).map_err(Failure::of("task"))?;
     check_stop_tokens(receipt, &loaded.checkpoint.text)?;
     let sampler = sampler(receipt, loaded)?;
-    let weights = weights(receipt, loaded)?;
-    let spec = &spec(receipt, loaded)?;
+    let weights = weights(receipt.options, &receipt.kernels, loaded)?;
+    let spec = &spec(receipt.options, receipt.format_version, loaded)?;
     let prompt_len = receipt.prompt_ids.len();
     let ids = [&receipt.prompt_ids[..], &receipt.sampled()].concat();
     loaded.check_fits(ids.len() - 1)?;
@@ -111,9 +112,8 @@ impl Replay<'_> {
     }
 }
 
-fn check_model(receipt: &Document, loaded: &LoadedModel) -> Result<(), Failure> {
+pub(super) fn check_model(recorded: &ModelRecord, loaded: &LoadedModel) -> Result<(), Failure> {
     let model = &loaded.checkpoint;
-    let recorded = &receipt.model;
     let found = loaded.sha256.get();
     let files: Vec<_> = model.files.iter().map(|(path, _)| path).collect();
     require!(
@@ -174,28 +174,36 @@ fn sampler(receipt: &Document, loaded: &LoadedModel) -> Result<Sampler, Failure>
 }
 
 /// The model's spec, with the RoPE that the receipt's run had.
-fn spec(receipt: &Document, loaded: &LoadedModel) -> Result<ModelSpec, Failure> {
+pub(super) fn spec(
+    options: Option<Options>,
+    format_version: u32,
+    loaded: &LoadedModel,
+) -> Result<ModelSpec, Failure> {
     let mut spec = loaded.checkpoint.spec.clone();
-    let is_long = receipt.options.and_then(|options| options.long_rope);
+    let is_long = options.and_then(|options| options.long_rope);
     require!(
         is_long.is_some() == spec.long_rope().is_some(),
         "options",
         "only one of the receipt and the model has LongRoPE"
     );
     spec.choose_long_rope(is_long == Some(true));
-    if let Some(factor) = spec.mistaken_yarn_factor().filter(|_| receipt.format_version < 2) {
+    if let Some(factor) = spec.mistaken_yarn_factor().filter(|_| format_version < 2) {
         spec.ropes[0].magnitude = factor;
     }
     Ok(spec)
 }
 
 /// Weights that give the bits of the receipt's options, whichever the model was loaded with.
-fn weights<'a>(receipt: &Document, loaded: &'a LoadedModel) -> Result<Cow<'a, Weights>, Failure> {
+pub(super) fn weights<'a>(
+    options: Option<Options>,
+    kernels: &[String],
+    loaded: &'a LoadedModel,
+) -> Result<Cow<'a, Weights>, Failure> {
     let in_use = &loaded.checkpoint.weights;
     let stored = loaded.stored_weights.as_ref().unwrap_or(in_use);
-    let kernel = match receipt.options {
+    let kernel = match options {
         Some(options) => options.kernel,
-        None => format_1::kernel(&receipt.kernels, stored),
+        None => format_1::kernel(kernels, stored),
     };
     if kernel == TernaryKernel::Auto {
         return Ok(Cow::Borrowed(stored));

@@ -7,10 +7,11 @@ use serde_json::Value;
 use trefoil_text::one_line;
 
 use super::failure::{Failure, Stop, require};
-use super::{format_1, names, replay, work};
+use super::{format_1, names, pooled, replay, work};
 use crate::api::Model;
+use crate::loaded::LoadedModel;
 use crate::types::Result;
-use crate::types::receipt::{ARITHMETIC_VERSION, Document, FORMAT_VERSION};
+use crate::types::receipt::{ARITHMETIC_VERSION, Build, Document, FORMAT_VERSION, PooledDocument};
 
 /// How much of a receipt has been checked. Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -109,23 +110,38 @@ impl<'a> Verifier<'a> {
                 "its format, version {version}, is newer than this release's {FORMAT_VERSION}"
             )));
         }
-        let document = read_fields(&value)?;
-        work::check(&document)?;
-        report.level = Some(Level::Work);
+        if value.get("task").is_some() {
+            let document: PooledDocument =
+                serde_path_to_error::deserialize(&value).map_err(Failure::of("fields"))?;
+            pooled::check_work(&document)?;
+            report.level = Some(Level::Work);
+            pooled::replay(
+                &document,
+                self.model_for(document.arithmetic_version, &document.build)?,
+            )?;
+        } else {
+            let document = read_fields(&value)?;
+            work::check(&document)?;
+            report.level = Some(Level::Work);
+            let loaded = self.model_for(document.arithmetic_version, &document.build)?;
+            report.screen_misses = replay::check(&document, loaded)?;
+        }
+        report.level = Some(Level::Replay);
+        Ok(())
+    }
 
+    /// The model to replay with, if there is to be a replay.
+    fn model_for(&self, arithmetic_version: u32, build: &Build) -> Result<&LoadedModel, Stop> {
         let model =
             self.model.ok_or_else(|| Stop::Skipped("no replay was asked for".to_owned()))?;
-        if document.arithmetic_version != ARITHMETIC_VERSION {
-            let Document { arithmetic_version, build, .. } = &document;
+        if arithmetic_version != ARITHMETIC_VERSION {
             return Err(Stop::Skipped(format!(
                 "it was made with arithmetic version {arithmetic_version}, and this release has version \
                  {ARITHMETIC_VERSION}; replay it with release {:?}",
                 build.version
             )));
         }
-        report.screen_misses = replay::check(&document, &model.loaded)?;
-        report.level = Some(Level::Replay);
-        Ok(())
+        Ok(&model.loaded)
     }
 }
 

@@ -8,22 +8,35 @@ use std::ops::Range;
 
 use super::failure::{Failure, require};
 use crate::types::FinishReason;
-use crate::types::receipt::{AttentionCost, Document, KernelWork, LayerCost};
+use crate::types::receipt::{AttentionCost, Document, KernelWork, LayerCost, ModelRecord, Options};
 
 /// Keeps the time that a check takes in proportion to the receipt. Real models have one or two.
 const MAX_WINDOWS: usize = 64;
 
 /// Counts come from a file, so they may be anything. Saturated, they equal no real total.
-type Count = Saturating<u128>;
+pub(super) type Count = Saturating<u128>;
 
-fn count(value: impl TryInto<u128>) -> Count {
+pub(super) fn count(value: impl TryInto<u128>) -> Count {
     Saturating(value.try_into().unwrap_or(u128::MAX))
 }
 
 pub(super) fn check(receipt: &Document) -> Result<(), Failure> {
     check_tokens(receipt)?;
-    let named: BTreeSet<_> = receipt.kernels.iter().collect();
-    let counted: BTreeSet<_> = receipt.work.iter().map(|entry| &entry.kernel).collect();
+    check_kernels(&receipt.kernels, &receipt.work, receipt.options)?;
+    check_rows(receipt)?;
+    check_drafts(receipt)?;
+    let layers = Layers::of(&receipt.model)?;
+    check_macs(receipt, &layers)?;
+    check_calls(receipt, &layers)
+}
+
+pub(super) fn check_kernels(
+    ids: &[String],
+    work: &[KernelWork],
+    options: Option<Options>,
+) -> Result<(), Failure> {
+    let named: BTreeSet<_> = ids.iter().collect();
+    let counted: BTreeSet<_> = work.iter().map(|entry| &entry.kernel).collect();
     let odd = named.symmetric_difference(&counted).next();
     require!(
         odd.is_none(),
@@ -31,7 +44,7 @@ pub(super) fn check(receipt: &Document) -> Result<(), Failure> {
         "{:?} is in only one of `kernels` and `work`",
         odd.map_or("", |id| id)
     );
-    for KernelWork { kernel, calls, macs, skipped } in &receipt.work {
+    for KernelWork { kernel, calls, macs, skipped } in work {
         let known = [PRODUCTS, ATTENTION, RECURRENCE, SCREEN, REFINE]
             .concat()
             .iter()
@@ -48,36 +61,29 @@ pub(super) fn check(receipt: &Document) -> Result<(), Failure> {
             "{kernel:?} skipped multiply-adds, but is no sparse kernel"
         );
     }
-    check_options(receipt)?;
-    check_rows(receipt)?;
-    check_drafts(receipt)?;
-    let layers = Layers::of(receipt)?;
-    check_macs(receipt, &layers)?;
-    check_calls(receipt, &layers)
+    if let Some(layout) = options.and_then(|options| options.kernel.layout()) {
+        let ran = ids.iter().any(|id| id.starts_with(layout));
+        require!(ran, "work_kernels", "the kernel option is {layout}, but no such kernel ran");
+    }
+    Ok(())
 }
 
-const PRODUCTS: &[&str] = &["_gemv_", "_gemm_"];
+pub(super) const PRODUCTS: &[&str] = &["_gemv_", "_gemm_"];
 const SPARSE: &str = "_gemv_sparse_";
-const ATTENTION: &[&str] = &["_attention_"];
+pub(super) const ATTENTION: &[&str] = &["_attention_"];
 const RECURRENCE: &[&str] = &["_recurrence_"];
 const SCREEN: &[&str] = &["_screen_"];
 const REFINE: &[&str] = &["_refine_"];
 
-fn total(receipt: &Document, operations: &[&str], field: fn(&KernelWork) -> u64) -> Count {
-    let entries = receipt
-        .work
+pub(super) fn total(
+    work: &[KernelWork],
+    operations: &[&str],
+    field: fn(&KernelWork) -> u64,
+) -> Count {
+    let entries = work
         .iter()
         .filter(|entry| operations.iter().any(|operation| entry.kernel.contains(operation)));
     entries.map(|entry| count(field(entry))).sum()
-}
-
-fn check_options(receipt: &Document) -> Result<(), Failure> {
-    let Some(layout) = receipt.options.and_then(|options| options.kernel.layout()) else {
-        return Ok(());
-    };
-    let ran = receipt.kernels.iter().any(|id| id.starts_with(layout));
-    require!(ran, "work_kernels", "the kernel option is {layout}, but no such kernel ran");
-    Ok(())
 }
 
 fn check_tokens(receipt: &Document) -> Result<(), Failure> {
@@ -180,7 +186,7 @@ fn check_rows(receipt: &Document) -> Result<(), Failure> {
 }
 
 /// The positions that the rows in `span` see, together. The row at p sees p + 1, or its window.
-fn seen(span: Range<Count>, window: Option<u64>) -> Count {
+pub(super) fn seen(span: Range<Count>, window: Option<u64>) -> Count {
     let before = |end: Count| {
         let growing = window.map_or(end, |window| end.min(count(window)));
         growing * (growing + count(1)) / count(2) + (end - growing) * growing
@@ -215,18 +221,18 @@ fn check_drafts(receipt: &Document) -> Result<(), Failure> {
 }
 
 /// A model's costs, in three parts.
-struct Layers {
+pub(super) struct Layers {
     /// Each cost, and how many layers have it.
     inner: Vec<(LayerCost, Count)>,
     /// The last layer that keeps anything of a token. It finishes only the rows that want logits.
-    last: LayerCost,
+    pub(super) last: LayerCost,
     /// The layers after that, which see only those rows.
     sharing: Vec<(LayerCost, Count)>,
 }
 
 impl Layers {
-    fn of(receipt: &Document) -> Result<Self, Failure> {
-        let runs = receipt.model.layers.iter().filter(|run| run.count > 0);
+    pub(super) fn of(model: &ModelRecord) -> Result<Self, Failure> {
+        let runs = model.layers.iter().filter(|run| run.count > 0);
         let mut inner: Vec<_> = runs.map(|run| (run.cost, count(run.count))).collect();
         let is_free = |cost: &LayerCost| {
             let mixer = cost.attention().map(|cost| cost.macs).or(cost.recurrence());
@@ -238,7 +244,7 @@ impl Layers {
             "part of a layer costs nothing"
         );
         let listed: Count = inner.iter().map(|&(_, layers)| layers).sum();
-        let stated = receipt.model.shape.layers;
+        let stated = model.shape.layers;
         let keeps = |(cost, _): &(LayerCost, _)| !cost.attention().is_some_and(|it| it.shared);
         let sharing = inner.split_off(inner.iter().rposition(keeps).map_or(0, |last| last + 1));
         match inner.last_mut().filter(|_| listed == count(stated)) {
@@ -255,7 +261,7 @@ impl Layers {
     }
 
     /// The sum of a quantity over the inner layers.
-    fn inner_sum(&self, quantity: impl Fn(&LayerCost) -> Count) -> Count {
+    pub(super) fn inner_sum(&self, quantity: impl Fn(&LayerCost) -> Count) -> Count {
         self.inner.iter().map(|(cost, layers)| quantity(cost) * *layers).sum()
     }
 
@@ -270,15 +276,15 @@ impl Layers {
     }
 
     /// The same over all layers.
-    fn sum(&self, quantity: impl Fn(&LayerCost) -> Count) -> Count {
+    pub(super) fn sum(&self, quantity: impl Fn(&LayerCost) -> Count) -> Count {
         self.inner_sum(&quantity) + self.outer_sum(&quantity)
     }
 }
 
 fn check_macs(receipt: &Document, layers: &Layers) -> Result<(), Failure> {
     let compare = |what: &str, operations, needed: Count| {
-        let found = total(receipt, operations, |entry| entry.macs)
-            + total(receipt, operations, |entry| entry.skipped);
+        let found = total(&receipt.work, operations, |entry| entry.macs)
+            + total(&receipt.work, operations, |entry| entry.skipped);
         require!(
             found == needed,
             "multiply_adds",
@@ -342,7 +348,7 @@ fn check_calls(receipt: &Document, layers: &Layers) -> Result<(), Failure> {
         ),
         ("the recurrence", RECURRENCE, all * layers.sum(recurs)),
     ] {
-        let found = total(receipt, operations, |entry| entry.calls);
+        let found = total(&receipt.work, operations, |entry| entry.calls);
         require!(
             found == needed,
             "calls",

@@ -17,7 +17,7 @@ use crate::sample::constraint::Constrainer;
 use crate::sample::select::Candidate;
 use crate::state::SequenceState;
 use crate::types::sync::lock;
-use crate::types::{Error, Event, FinishReason, Logprobs, Request, Result};
+use crate::types::{Error, Event, FinishReason, Logprobs, Request, Result, Task};
 
 /// A request, from when its prompt is tokenized to its last event.
 pub(crate) struct Job {
@@ -50,6 +50,7 @@ impl Job {
         lent_state: Option<Arc<Mutex<SequenceState>>>,
     ) -> Result<Self> {
         let requested = Instant::now();
+        loaded.check_task(Task::Generate)?;
         request.sampling.check()?;
         loaded.check_ids(request.sampling.logit_bias.keys().copied())?;
         if request.stop.iter().any(String::is_empty) {
@@ -93,12 +94,10 @@ impl Job {
 
     /// Why the job should end now, if it should.
     pub(super) fn interruption(&self) -> Option<FinishReason> {
-        let Request { canceller, deadline, .. } = &self.request;
-        if canceller.is_cancelled() || self.events.is_disconnected() {
-            return Some(FinishReason::Cancelled);
+        match self.events.is_disconnected() {
+            true => Some(FinishReason::Cancelled),
+            false => self.request.canceller.interruption(self.request.deadline),
         }
-        let deadline = deadline.iter().copied().chain(canceller.deadline()).min()?;
-        (Instant::now() >= deadline).then_some(FinishReason::Deadline)
     }
 
     /// Whether its prompt has been read.

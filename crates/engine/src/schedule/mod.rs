@@ -1,9 +1,11 @@
-//! Replies: a request becomes a job, and the model's scheduler runs jobs together.
+//! A request becomes a job, and the model's scheduler runs jobs together.
 
 mod draft;
 mod job;
+mod pooler;
 mod prefix;
 mod queue;
+mod receipt;
 mod record;
 mod room;
 mod scheduler;
@@ -13,5 +15,6 @@ mod text_stream;
 mod thread;
 
 pub(crate) use self::job::Job;
+pub(crate) use self::pooler::{Outputs, PoolingJob};
 pub(crate) use self::text_stream::TextStream;
 pub(crate) use self::thread::SchedulerThread;

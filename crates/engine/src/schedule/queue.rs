@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use super::job::Job;
+use super::pooler::PoolingJob;
 use crate::exec::counts::OpCounts;
 use crate::types::sync::lock;
 use crate::types::{Error, Result, Stats};
@@ -16,20 +17,38 @@ pub(super) struct SharedStats {
     pub(super) counts: OpCounts,
 }
 
+/// A job of either kind.
+pub(crate) enum Arrival {
+    Reply(Box<Job>),
+    Pooling(Box<PoolingJob>),
+}
+
+impl From<Job> for Arrival {
+    fn from(job: Job) -> Self {
+        Self::Reply(Box::new(job))
+    }
+}
+
+impl From<PoolingJob> for Arrival {
+    fn from(job: PoolingJob) -> Self {
+        Self::Pooling(Box::new(job))
+    }
+}
+
 pub(crate) struct Queue {
-    pub(super) jobs: flume::Sender<Job>,
+    pub(super) jobs: flume::Sender<Arrival>,
     pub(super) shared: Arc<Mutex<SharedStats>>,
     /// The most requests that may be open, running or not.
     pub(super) capacity: usize,
 }
 
 impl Queue {
-    pub(crate) fn submit(&self, job: Job) -> Result<()> {
+    pub(crate) fn submit(&self, job: impl Into<Arrival>) -> Result<()> {
         let mut shared = lock(&self.shared);
         if shared.open >= self.capacity {
             return Err(Error::Busy { waiting: shared.open - shared.stats.running });
         }
-        self.jobs.send(job).map_err(|_| Error::Internal)?;
+        self.jobs.send(job.into()).map_err(|_| Error::Internal)?;
         shared.open += 1;
         Ok(())
     }

@@ -1,22 +1,16 @@
 //! What a job has done so far, from which its summary and its receipt are written.
 
-use std::env::consts;
 use std::time::{Duration, Instant};
 
-use trefoil_kernels::Isa;
-
+use super::receipt;
 use crate::exec::counts::OpCounts;
 use crate::loaded::LoadedModel;
 use crate::types::fingerprint::StateDigest;
 use crate::types::receipt::{
-    ARITHMETIC_VERSION, Build, Cpu, Document, FORMAT_VERSION, HeadRows, KernelWork, LayerRun,
-    ModelRecord, Options, Passes, Pending, RejectedDrafts, Rows,
+    ARITHMETIC_VERSION, AnyDocument, Document, FORMAT_VERSION, HeadRows, Passes, Pending,
+    RejectedDrafts, Rows,
 };
 use crate::types::{Finish, FinishReason, Request, Sampling, Timing, Usage};
-
-/// The only variables that a receipt repeats, so that it can never hold a secret.
-const ENVIRONMENT: [&str; 4] =
-    ["BITNET_DETERMINISTIC", "BITNET_SEED", "BITNET_STRICT_MODE", "RAYON_NUM_THREADS"];
 
 pub(super) struct Record {
     seed: u64,
@@ -106,56 +100,28 @@ impl Record {
         let counts = self.counts;
         let document = Document {
             schema_version: "1.0.0".to_owned(),
-            timestamp: format!("{:.0}", jiff::Timestamp::now()),
+            timestamp: receipt::timestamp(),
             compute_path: "real".to_owned(),
             backend: "cpu".to_owned(),
             kernels: finish.kernels.clone(),
             deterministic: request.sampling.temperature == 0.0 || request.sampling.seed.is_some(),
-            environment: ENVIRONMENT
-                .iter()
-                .filter_map(|&name| Some((name.to_owned(), std::env::var(name).ok()?)))
-                .collect(),
-            model: ModelRecord {
-                path: loaded.name.clone(),
-                sha256: String::new(),
-                architecture: model.spec.architecture.to_owned(),
-                shape: loaded.shape(),
-                layers: LayerRun::all_of(&model.spec),
-                repairs: loaded.repairs(),
-            },
+            environment: receipt::environment(),
+            model: receipt::model(loaded),
             tokens_requested: self.tokens_requested,
             tokens_generated: finish.token_ids.len(),
             tokens_per_second: finish.timing.tokens_per_second,
             format_version: FORMAT_VERSION,
             arithmetic_version: ARITHMETIC_VERSION,
-            build: Build {
-                version: env!("CARGO_PKG_VERSION").to_owned(),
-                os: consts::OS.to_owned(),
-            },
-            cpu: Cpu {
-                architecture: consts::ARCH.to_owned(),
-                supported_isas: Isa::supported().map(|isa| isa.to_string()).collect(),
-                isa: loaded.kernels.isa.to_string(),
-                threads: loaded.threads,
-            },
-            options: Some(Options {
-                kernel: loaded.options.kernel,
-                long_rope: loaded.checkpoint.spec.long_rope().map(|long| long.is_long),
-            }),
+            build: receipt::build(),
+            cpu: receipt::cpu(loaded),
+            options: Some(receipt::options(loaded)),
             sampling: Sampling { seed: Some(finish.seed), ..request.sampling.clone() },
             constraint: request.constraint.clone(),
             stop_strings: request.stop.clone(),
             stop_tokens: model.text.stop_tokens.clone(),
             suppressed_tokens: model.text.suppressed_tokens.clone(),
             finish_reason: finish.reason,
-            work: (counts.kernels.iter())
-                .map(|tally| KernelWork {
-                    kernel: tally.id.to_string(),
-                    calls: tally.calls,
-                    macs: tally.macs,
-                    skipped: tally.skipped,
-                })
-                .collect(),
+            work: receipt::work(&counts),
             passes: Passes {
                 transformer: counts.passes,
                 head: counts.scored_passes,
@@ -177,6 +143,6 @@ impl Record {
             token_ids: finish.token_ids.clone(),
             prompt_ids: finish.prompt_ids.clone(),
         };
-        Pending { document, sha256: loaded.sha256.clone() }
+        Pending { document: AnyDocument::Reply(Box::new(document)), sha256: loaded.sha256.clone() }
     }
 }

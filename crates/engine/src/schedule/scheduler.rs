@@ -1,5 +1,5 @@
 //! Continuous batching: every pass carries one step of each running reply, and a slice of the
-//! prompts that are still being read.
+//! prompts that are still being read. Texts to embed or rerank get passes of their own, in between.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -9,8 +9,9 @@ use std::sync::{Arc, Mutex};
 use trefoil_kernels::attention::PAGE;
 
 use super::job::Job;
+use super::pooler::Pooler;
 use super::prefix::PrefixCache;
-use super::queue::{Queue, SharedStats};
+use super::queue::{Arrival, Queue, SharedStats};
 use super::room::may_grow;
 use crate::exec::{Executor, for_each_sequence};
 use crate::forward::Outcome;
@@ -30,13 +31,14 @@ const MAX_DRAFTING_JOBS: usize = 2;
 /// Decides what each pass computes. It has no thread of its own, and moves only when stepped.
 pub(super) struct Scheduler {
     loaded: Arc<LoadedModel>,
-    arrivals: flume::Receiver<Job>,
+    arrivals: flume::Receiver<Arrival>,
     shared: Arc<Mutex<SharedStats>>,
     waiting: VecDeque<Job>,
     /// The running jobs, and at the same indices their entries.
     jobs: Vec<Job>,
     entries: Vec<BatchEntry>,
     prefixes: PrefixCache,
+    pooler: Pooler,
 }
 
 impl Scheduler {
@@ -52,28 +54,44 @@ impl Scheduler {
             jobs: Vec::new(),
             entries: Vec::new(),
             prefixes: PrefixCache::default(),
+            pooler: Pooler::default(),
         };
         (scheduler, queue)
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.jobs.is_empty() && self.waiting.is_empty() && self.arrivals.is_empty()
+        self.jobs.is_empty()
+            && self.waiting.is_empty()
+            && self.pooler.len() == 0
+            && self.arrivals.is_empty()
     }
 
     /// Blocks while there is nothing to do. Returns false if there never will be again.
     pub(super) fn wait_for_work(&mut self) -> bool {
-        !self.is_idle() || self.arrivals.recv().map(|job| self.waiting.push_back(job)).is_ok()
+        !self.is_idle() || self.arrivals.recv().map(|job| self.take_in(job)).is_ok()
     }
 
-    /// Runs one pass, if any job can run.
+    fn take_in(&mut self, arrival: Arrival) {
+        match arrival {
+            Arrival::Reply(job) => self.waiting.push_back(*job),
+            Arrival::Pooling(job) => self.pooler.push(*job),
+        }
+    }
+
+    /// Runs one pass for each kind of job that can run.
     pub(super) fn step(&mut self) {
         self.update_jobs();
         self.run_batch();
+        if self.pooler.len() > 0 {
+            self.pooler.step(&self.loaded, self.prefill_limit(), &self.shared);
+        }
     }
 
     /// Takes in the jobs that have arrived, closes those that have ended, and fills free slots.
     pub(super) fn update_jobs(&mut self) {
-        self.waiting.extend(self.arrivals.try_iter());
+        while let Ok(arrival) = self.arrivals.try_recv() {
+            self.take_in(arrival);
+        }
         self.close_ended();
         self.grant_room();
         self.admit();
@@ -116,6 +134,10 @@ impl Scheduler {
             self.publish_stats(1);
             job.close(&self.loaded, Some(&state));
         }
+        while let Some(job) = self.pooler.take_ended() {
+            self.publish_stats(1);
+            job.close(&self.loaded);
+        }
     }
 
     /// The memory that running jobs hold, or will within a page.
@@ -133,7 +155,7 @@ impl Scheduler {
     fn publish_stats(&self, closed_jobs: usize) {
         let mut shared = lock(&self.shared);
         shared.open -= closed_jobs;
-        shared.stats.running = self.jobs.len();
+        shared.stats.running = self.jobs.len() + self.pooler.len();
         shared.stats.cache_bytes = self.running_bytes() + self.prefixes.bytes();
     }
 
@@ -208,11 +230,16 @@ impl Scheduler {
         waits
     }
 
+    /// The most prompt tokens in the next pass.
+    fn prefill_limit(&self) -> usize {
+        let batch = self.loaded.options.batch.get();
+        let others_wait = self.jobs.iter().any(Job::is_decoding) || self.loaded.turns.is_busy();
+        if others_wait { batch.min(MAX_PREFILL_BESIDE_DECODE) } else { batch }
+    }
+
     pub(super) fn plan(&mut self) {
         let decoding = self.jobs.iter().filter(|job| job.is_decoding()).count();
-        let batch = self.loaded.options.batch.get();
-        let others_wait = decoding > 0 || self.loaded.turns.is_busy();
-        let mut prefill = if others_wait { batch.min(MAX_PREFILL_BESIDE_DECODE) } else { batch };
+        let mut prefill = self.prefill_limit();
         let mut prompts = self.jobs.len() - decoding;
         let may_draft = self.jobs.len() <= MAX_DRAFTING_JOBS;
         // Prompts share the prefill tokens evenly, so that a long one holds up no short one.

@@ -6,11 +6,14 @@ use std::sync::Arc;
 use trefoil_load::Source;
 
 use super::job::Job;
+use super::pooler::{Outputs, PoolingJob};
 use super::queue::Queue;
 use super::scheduler::Scheduler;
 use crate::loaded::LoadedModel;
 use crate::sample::mix;
-use crate::types::{Error, Event, Finish, FinishReason, ModelOptions, Prompt, Request, Result};
+use crate::types::{
+    Canceller, Error, Event, Finish, FinishReason, ModelOptions, Prompt, Request, Result,
+};
 
 const TINY: &str = "tiny/relu2-i2_s.gguf";
 /// It has layers with a sliding window.
@@ -40,6 +43,19 @@ impl Stepped {
         let (events, reply) = flume::unbounded();
         self.queue.submit(Job::new(&self.loaded, request, events, None)?)?;
         Ok(reply)
+    }
+
+    /// Submits `count` texts of `len` tokens.
+    fn embed(
+        &self,
+        count: u64,
+        len: usize,
+        canceller: &Canceller,
+    ) -> flume::Receiver<Result<Outputs>> {
+        let inputs = (0..count).map(|seed| text(seed, len)).collect();
+        let (job, outputs) = PoolingJob::new(inputs, 8, false, canceller.clone());
+        self.queue.submit(job).unwrap();
+        outputs
     }
 
     fn drain(&mut self) {
@@ -338,7 +354,7 @@ fn whatever_happens_around_it_a_request_gets_the_reply_that_it_gets_alone() {
 
         for (request, reply) in open {
             let found = finish(&reply);
-            let was_cancelled = request.canceller.is_cancelled();
+            let was_cancelled = request.canceller.interruption(None).is_some();
             let plain = Request { speculate: false, canceller: Default::default(), ..request };
             let alone = Stepped::new(fixture, |options| options.exact_head = true).run(plain);
             if found.reason == FinishReason::Cancelled {
@@ -356,4 +372,28 @@ fn whatever_happens_around_it_a_request_gets_the_reply_that_it_gets_alone() {
         }
     }
     assert!(seen.iter().all(|&count| count > 10), "the runs were too tame: {seen:?}");
+}
+
+#[test]
+fn texts_fill_a_pass_and_a_query_does_not_wait_for_a_corpus() {
+    let mut model = Stepped::new("retrieval/nomic-bert.gguf", |options| {
+        options.batch = NonZeroUsize::new(100).unwrap()
+    });
+    let canceller = Canceller::default();
+    let corpus = model.embed(1000, 10, &canceller);
+    model.scheduler.step();
+    assert_eq!(model.queue.stats().prompt_tokens, 100);
+
+    // The second is longer than a pass.
+    for len in [10, 300] {
+        let query = model.embed(1, len, &Canceller::default());
+        (0..3).for_each(|_| model.scheduler.step());
+        assert_eq!(query.try_recv().unwrap().unwrap().values.len(), 1);
+    }
+
+    let done = model.queue.stats().prompt_tokens;
+    canceller.cancel();
+    model.drain();
+    assert!(matches!(corpus.try_recv(), Ok(Err(Error::Interrupted(FinishReason::Cancelled)))));
+    assert_eq!(model.queue.stats().prompt_tokens, done);
 }

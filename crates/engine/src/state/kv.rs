@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use memmap2::MmapMut;
 use trefoil_kernels::attention::{Halves, HeadSize, PAGE};
-use trefoil_model::ModelSpec;
+use trefoil_model::{Attention, ModelSpec};
 
 use crate::exec::memory;
 use crate::types::Result;
@@ -61,6 +61,14 @@ impl KvLayout {
             layers.push((index, start..groups[index].page_len));
         }
         Self { groups, layers, batch }
+    }
+
+    /// For texts that go through in one pass. No layer's keys outlive that layer, so all share a place.
+    pub(super) fn for_one_pass(spec: &ModelSpec) -> Self {
+        let len = |it: &Attention| it.kv_heads * HeadSize(it.head_size).page_len();
+        let layers = spec.layers.iter().map(|layer| (0, 0..layer.attention().map_or(0, len)));
+        let page_len = spec.attentions().map(len).max().unwrap_or(0);
+        Self { groups: vec![Group { window: None, page_len }], layers: layers.collect(), batch: 0 }
     }
 
     /// The most memory that a cache with this many rewind points takes on its way to `len` tokens.

@@ -35,6 +35,12 @@ impl StateLayout {
         Self { kv, recurrent: Arc::new(RecurrentLayout::new(spec)) }
     }
 
+    /// For texts that are pooled: each is one pass, which is never committed.
+    pub(crate) fn for_one_pass(spec: &ModelSpec) -> Self {
+        let kv = Arc::new(KvLayout::for_one_pass(spec));
+        Self { kv, recurrent: Arc::new(RecurrentLayout::new(spec)) }
+    }
+
     /// The most memory that a state takes on its way to `len` tokens.
     pub(crate) fn bytes_for(&self, len: usize) -> usize {
         // One for each rewind point, and one each for the start and the end of a pass.

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use crate::types::FinishReason;
 use crate::types::sync::lock;
 
 /// Ends a reply from any thread, even in the middle of a long prompt.
@@ -27,11 +28,12 @@ impl Canceller {
         *lock(&self.0.deadline) = Some(deadline);
     }
 
-    pub(crate) fn is_cancelled(&self) -> bool {
-        self.0.cancelled.load(Relaxed)
-    }
-
-    pub(crate) fn deadline(&self) -> Option<Instant> {
-        *lock(&self.0.deadline)
+    /// Why a request should end now, if it should. It may have a `deadline` of its own.
+    pub(crate) fn interruption(&self, deadline: Option<Instant>) -> Option<FinishReason> {
+        if self.0.cancelled.load(Relaxed) {
+            return Some(FinishReason::Cancelled);
+        }
+        let deadline = deadline.into_iter().chain(*lock(&self.0.deadline)).min()?;
+        (Instant::now() >= deadline).then_some(FinishReason::Deadline)
     }
 }

@@ -2,6 +2,8 @@
 
 use trefoil_kernels::Isa;
 
+use crate::types::{FinishReason, Task};
+
 /// A result with this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -112,11 +114,48 @@ pub enum Error {
     /// A bug in this crate ended the request.
     #[error("the engine failed unexpectedly; please report this")]
     Internal,
+    /// The model was asked for what it cannot do. See [`crate::Model::tasks`].
+    #[error("this model cannot {asked}; it is made to {made_for}")]
+    #[non_exhaustive]
+    WrongTask {
+        /// What was asked for.
+        asked: Task,
+        /// What it does.
+        made_for: Task,
+    },
+    /// One of the inputs to embed, or of the documents to rerank, is at fault.
+    #[error("input {index}: {cause}")]
+    #[non_exhaustive]
+    Input {
+        /// Its place in the request, from 0.
+        index: usize,
+        /// What is wrong with it.
+        cause: Box<Error>,
+    },
+    /// An input, or a document with its query, does not fit the context.
+    #[error(
+        "it comes to {tokens} tokens, but the limit is {limit}; split it, or ask to truncate it"
+    )]
+    #[non_exhaustive]
+    InputTooLong {
+        /// Its tokens, with those that the model adds.
+        tokens: usize,
+        /// The context.
+        limit: usize,
+    },
+    /// Embedding or reranking was cancelled, or its deadline passed. A reply has a
+    /// [`crate::Finish`] instead.
+    #[error("the request ended early: {}", .0.name())]
+    Interrupted(FinishReason),
 }
 
 impl Error {
     pub(crate) fn invalid(name: &'static str, problem: impl Into<String>) -> Self {
         Self::Invalid { name, problem: problem.into() }
+    }
+
+    pub(crate) fn in_input(self, index: usize) -> Self {
+        Self::Input { index, cause: Box::new(self) }
     }
 
     pub(crate) fn text(cause: trefoil_text::Error) -> Self {

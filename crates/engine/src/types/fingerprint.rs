@@ -48,6 +48,11 @@ impl StateDigest {
         self.0.update(bytemuck::cast_slice(state));
     }
 
+    /// The digest of one vector.
+    pub(crate) fn of(vector: &[f32]) -> String {
+        hex(Sha256::new_with_prefix(bytemuck::cast_slice::<_, u8>(vector)))
+    }
+
     pub(crate) fn hex(self) -> String {
         hex(self.0)
     }

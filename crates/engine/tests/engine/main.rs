@@ -12,6 +12,8 @@ mod mutations;
 mod receipts;
 mod recurrence;
 mod references;
+mod retrieval;
+mod retrieval_receipts;
 mod rotation;
 mod scheduling;
 mod smollm2;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use trefoil::receipt::{Level, Verifier};
-use trefoil::{Error, Request};
+use trefoil::{EmbedRequest, Error, Request, RerankRequest, Task};
 use trefoil_gguf::Gguf;
 
 use crate::support::*;
@@ -29,7 +29,14 @@ fn a_model_with_a_mutated_header_runs_or_is_refused() {
     let mut random = Random(1);
     let mut ran = 0;
     let mut refused = 0;
-    for name in ["random/qwen3.gguf", "random/yarn.gguf", "random/bitnet-odd.gguf"] {
+    for name in [
+        "random/qwen3.gguf",
+        "random/yarn.gguf",
+        "random/bitnet-odd.gguf",
+        "retrieval/bert.gguf",
+        "retrieval/gemma-embedding.gguf",
+        "retrieval/qwen3-reranker.gguf",
+    ] {
         let file = std::fs::read(fixture(name)).unwrap();
         let header = header_len(name, &file);
         for _ in 0..1000 {
@@ -37,11 +44,13 @@ fn a_model_with_a_mutated_header_runs_or_is_refused() {
             let at = random.below(header);
             let byte = file[at];
             file[at] = [0, 0x7f, 0xff, byte ^ 1, byte / 2, byte.wrapping_mul(2)][random.below(6)];
-            let reply = options
-                .load_bytes(name, file)
-                .and_then(|model| model.generate(Request::text("ab c").max_tokens(2))?.finish());
+            let reply = options.load_bytes(name, file).and_then(|model| match model.tasks()[0] {
+                Task::Embed => model.embed(EmbedRequest::new(["ab c"])).map(drop),
+                Task::Rerank => model.rerank(RerankRequest::new("ab", ["c"])).map(drop),
+                _ => model.generate(Request::text("ab c").max_tokens(2))?.finish().map(drop),
+            });
             match reply {
-                Ok(_) => ran += 1,
+                Ok(()) => ran += 1,
                 Err(Error::Internal) => panic!("{name}, byte {at}: the engine panicked"),
                 Err(_) => refused += 1,
             }
@@ -51,7 +60,7 @@ fn a_model_with_a_mutated_header_runs_or_is_refused() {
 }
 
 /// The JSON pointer of `value` and of everything inside it.
-fn pointers(value: &Value, at: String, found: &mut Vec<String>) {
+pub(crate) fn pointers(value: &Value, at: String, found: &mut Vec<String>) {
     match value {
         Value::Object(fields) => {
             fields.iter().for_each(|(name, field)| pointers(field, format!("{at}/{name}"), found));

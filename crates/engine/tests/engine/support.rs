@@ -74,3 +74,24 @@ pub(crate) fn sampled(ids: &[u32], seed: u64, tokens: usize) -> Request {
 pub(crate) fn run(model: &Model, request: Request) -> Finish {
     model.generate(request).unwrap().finish().unwrap()
 }
+
+pub(crate) const EMBEDDERS: [&str; 7] = [
+    "bert",
+    "bert-cls",
+    "nomic-bert",
+    "qwen3-embedding",
+    "gemma-embedding",
+    "bitnet-qwen3",
+    "bitnet-gemma3",
+];
+pub(crate) const RERANKERS: [&str; 2] = ["bert-reranker", "qwen3-reranker"];
+
+/// The folder of an embedder or a reranker.
+pub(crate) fn retriever(name: &str, change: impl FnOnce(&mut ModelOptions)) -> Model {
+    load(&format!("retrieval/{name}-hf"), change)
+}
+
+/// Texts in several scripts. The last takes more than one page.
+pub(crate) fn texts() -> Vec<String> {
+    serde_json::from_slice(&std::fs::read(fixture("retrieval/texts.json")).unwrap()).unwrap()
+}

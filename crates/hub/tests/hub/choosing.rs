@@ -157,6 +157,22 @@ fn a_folder_gets_only_what_an_engine_needs() {
 }
 
 #[test]
+fn an_embedder_gets_its_modules_and_an_older_copy_without_them_opens_offline() {
+    let modules = ["modules.json", "1_Pooling/config.json", "2_Dense/model.safetensors"];
+    let others = ["2_Dense/pytorch_model.bin", "onnx/config.json", "old/1_Pooling/config.json"];
+    let mut mock =
+        Mock::new(&[&["config.json", "model.safetensors"][..], &modules, &others].concat());
+    let folder = mock.resolve("own/repo").unwrap();
+    assert!(!others.iter().any(|path| folder.join(path).exists()));
+    for path in modules {
+        assert_eq!(fs::read(folder.join(path)).unwrap(), contents(path));
+        fs::remove_file(folder.join(path)).unwrap();
+    }
+    mock.set_variables(&[("HF_HUB_OFFLINE", "1")]);
+    assert_eq!(mock.resolve("own/repo").unwrap(), folder);
+}
+
+#[test]
 fn a_lone_gguf_is_preferred_unless_safetensors_are_asked_for() {
     let mock = Mock::new(&["config.json", "model.safetensors", "m.gguf"]);
     assert_eq!(mock.resolve("own/repo").unwrap(), mock.snapshot().join("m.gguf"));

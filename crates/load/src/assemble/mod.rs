@@ -1,6 +1,7 @@
 //! Finds, among either format's tensors, each one that the table lists for a model's layers, and
 //! checks its shape against the keys.
 
+mod encoder;
 pub(crate) mod encoding;
 mod experts;
 mod interleaved;
@@ -48,7 +49,7 @@ pub(crate) fn assemble(
 ) -> Result<Weights<LazyWeight>, Problem> {
     let unused = match storage {
         Storage::Gguf(_) => Unused::of_gguf(tensors)?,
-        _ => Unused::of_safetensors(tensors, model.family.wrapper.as_ref())?,
+        _ => Unused::of_safetensors(tensors, model.family)?,
     };
     let mut assembler = Assembler { model, storage, unused };
     let weights = assembler.weights()?;
@@ -82,7 +83,11 @@ impl Assembler<'_> {
         let embedding = self.typed(EMBEDDING, tensor, &vocabulary, &sizes.width)?;
         // A converted file must have a token for each row.
         Problem::limit("rows in its embedding", vocabulary.value, MAX_TOKENS)?;
-        let final_norm = self.norm(family.final_norm, &sizes.width)?;
+        let encoder_embeddings = self.encoder_embeddings()?;
+        let final_norm =
+            encoder_embeddings.is_none().then(|| self.norm(family.final_norm, &sizes.width));
+        let final_norm = final_norm.transpose()?;
+        let pooled = self.pooled()?;
         let own_head = match self.unused.take(HEAD, "weight", optional.head)? {
             Some(tensor) => Some(self.typed(HEAD, tensor, &vocabulary, &sizes.width)?),
             None => None,
@@ -92,7 +97,15 @@ impl Assembler<'_> {
         let own_embeddings = own_embeddings.transpose()?;
         let layers = spec.layers.iter().enumerate().map(|(index, layer)| self.layer(index, layer));
         let layers = layers.collect::<Result<_, _>>()?;
-        Ok(Weights { embedding, layers, final_norm, own_head, own_embeddings })
+        Ok(Weights {
+            embedding,
+            layers,
+            final_norm,
+            own_head,
+            own_embeddings,
+            encoder_embeddings,
+            pooled,
+        })
     }
 
     /// `width` is that of one layer's embedding.
@@ -140,6 +153,11 @@ impl Assembler<'_> {
                     };
                     weights.norms.insert(role, gains?);
                 }
+                Kind::LayerNorm(len) => {
+                    let [gains, bias] = self.layer_norm(names, &size(len))?;
+                    weights.norms.insert(role, gains);
+                    weights.vectors.insert(role, bias);
+                }
                 Kind::Vector(len) => {
                     weights.vectors.insert(role, self.vector(role, names, &size(len))?);
                 }
@@ -152,6 +170,11 @@ impl Assembler<'_> {
                     let mut linear = self.linear(names, &size(rows), &size(cols), bias)?;
                     linear.is_rotated =
                         spec.hadamard.as_ref().is_some_and(|it| it.rotates(index, names.gguf));
+                    if optional.has_input_norms {
+                        // Unlike Gemma's other gains, these are stored whole.
+                        let gains = self.unused.require_input_norm(names)?;
+                        linear.input_norm = Some(gains.vector(&size(cols))?);
+                    }
                     weights.projections.insert(role, linear);
                 }
                 Kind::Stack { rows, cols } => {
@@ -246,7 +269,7 @@ impl Assembler<'_> {
         };
         let bias = self.unused.take(names, "bias", bias)?;
         let bias = bias.map(|bias| bias.vector(rows)).transpose()?;
-        Ok(Linear { weight, bias, is_rotated: false })
+        Ok(Linear { bias, ..Linear::plain(weight) })
     }
 
     /// A module's matrix, times any `scale` that the module has.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use trefoil_model::{BLOCK, Names, Presence, Size, SpecError, Wrapper};
+use trefoil_model::{BLOCK, Family, Names, Presence, Size, SpecError};
 
 use super::stored::Stored;
 use crate::error::Problem;
@@ -21,14 +21,8 @@ impl Unused {
     }
 
     /// Of a multimodal model, keeps only the text part, under the names that it would have alone.
-    pub(super) fn of_safetensors(
-        tensors: Vec<Stored>,
-        wrapper: Option<&Wrapper>,
-    ) -> Result<Self, Problem> {
-        let named = tensors.into_iter().filter_map(|tensor| match wrapper {
-            Some(wrapper) => Some((wrapper.text_name(&tensor.name)?, tensor)),
-            None => Some((tensor.name.clone(), tensor)),
-        });
+    pub(super) fn of_safetensors(tensors: Vec<Stored>, family: &Family) -> Result<Self, Problem> {
+        let named = tensors.into_iter().filter_map(|it| Some((family.usual_name(&it.name)?, it)));
         Self::new(named, false)
     }
 
@@ -57,6 +51,11 @@ impl Unused {
     /// Takes a module's `weight`, `bias` or other `part`.
     pub(super) fn require(&mut self, names: Names, part: &str) -> Result<Stored, Problem> {
         self.remove(names, &format!(".{part}"))
+    }
+
+    /// Takes the gains of the norm that a projection applies to its own input.
+    pub(super) fn require_input_norm(&mut self, names: Names) -> Result<Stored, Problem> {
+        self.remove(names, if self.is_gguf { "_norm_in.weight" } else { ".norm.weight" })
     }
 
     /// Takes a tensor that is no part of a module.

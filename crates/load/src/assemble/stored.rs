@@ -53,6 +53,12 @@ impl Stored {
         self.finite_values(found)
     }
 
+    /// The values of a table that has any number of rows.
+    pub(crate) fn table(&self, cols: &Size) -> Result<Vec<f32>, Problem> {
+        self.expect(self.shape.last().copied().unwrap_or(0), "columns", cols)?;
+        self.finite_values(self.shape.iter().product())
+    }
+
     /// The values of a convolution's filter, with one row for each tap.
     pub(crate) fn taps(mut self, channels: &Size, taps: &Size) -> Result<Vec<f32>, Problem> {
         // PyTorch also says how many channels each one reads.

@@ -16,6 +16,7 @@ use crate::assemble::{Storage, assemble};
 use crate::checkpoint::{Checkpoint, Opened, TensorSummary};
 use crate::error::{At, LoadError, Problem};
 use crate::options::LoadOptions;
+use crate::pooling;
 use crate::repairs::Claims;
 use crate::text::{self, Text};
 use crate::tl_tiling::Tilings;
@@ -34,10 +35,17 @@ impl GgufFile {
         read_weights: impl FnOnce(Weights<LazyWeight>, &ModelSpec) -> Result<Weights<W>, Problem>,
     ) -> Result<Checkpoint<W>, LoadError> {
         let Self { gguf, name } = self;
-        let mut claims = Claims::read(gguf.metadata(), options).at(name)?;
-        let repairs = claims.repair();
+        let mut claims = self.claims(options)?;
+        let mut repairs = claims.repair();
         let mut tensors: Vec<_> = gguf.tensors().iter().map(stored).collect();
-        let (model, sampling) = keys::read(gguf.metadata(), &claims, &mut tensors).at(name)?;
+        let (mut model, sampling) = keys::read(gguf.metadata(), &claims, &mut tensors).at(name)?;
+        repairs.extend(pooling::settle(&mut model, &tensors).at(name)?);
+        if let Ok(Some(title)) = gguf.metadata().get("general.name") {
+            repairs.extend(pooling::settle_by_name(&mut model.spec, title));
+        }
+        if model.optional.has_input_norms {
+            pooling::check_ternary(&tensors).at(name)?;
+        }
         // Without their own projection, the blocks are layers that the keys miscount.
         let mtp_mark = format!("{}.{}.nextn.", BLOCK.gguf, model.spec.layers.len());
         if tensors.iter().any(|tensor| tensor.name.starts_with(&mtp_mark)) {
@@ -63,9 +71,16 @@ impl GgufFile {
     }
 
     pub(crate) fn load_text(&self, options: &LoadOptions) -> Result<Text, LoadError> {
-        let mut claims = Claims::read(self.gguf.metadata(), options).at(&self.name)?;
+        let mut claims = self.claims(options)?;
         claims.repair();
         text::gguf::text(self.gguf.metadata(), &self.name, &claims, options)
+    }
+
+    fn claims(&self, options: &LoadOptions) -> Result<Claims<'_>, LoadError> {
+        let mut claims = Claims::read(self.gguf.metadata(), options).at(&self.name)?;
+        claims.is_bitnet_embedding =
+            self.gguf.tensors().iter().any(|tensor| tensor.name.ends_with(pooling::INPUT_NORM));
+        Ok(claims)
     }
 }
 

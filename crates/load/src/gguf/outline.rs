@@ -10,6 +10,7 @@ use crate::assemble::encoding::Encoding;
 use crate::assemble::stored::Stored;
 use crate::error::{At, LoadError};
 use crate::options::LoadOptions;
+use crate::pooling;
 use crate::repairs::Claims;
 
 /// Far more values than a head has pairs.
@@ -22,8 +23,8 @@ pub fn check_outline(outline: &Outline, name: &Path) -> Result<(), LoadError> {
     claims.repair();
     let ones = Bytes::from(1f32.to_le_bytes().repeat(MAX_STAND_IN_VALUES));
     let mut tensors = outline.tensors.iter().filter_map(|tensor| stand_in(tensor, &ones)).collect();
-    keys::read(&outline.metadata, &claims, &mut tensors).at(name)?;
-    Ok(())
+    let (mut model, _) = keys::read(&outline.metadata, &claims, &mut tensors).at(name)?;
+    pooling::settle(&mut model, &tensors).at(name).map(drop)
 }
 
 /// Reading the keys takes the tensors' names, and the values of RoPE's divisors. Ones stand in for

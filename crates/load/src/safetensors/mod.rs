@@ -1,6 +1,7 @@
 //! Models in Hugging Face folders.
 
 mod config;
+mod modules;
 mod quantization;
 mod shards;
 
@@ -12,16 +13,16 @@ use trefoil_model::{Family, ModelSpec, SpecError, Weights};
 use self::config::Config;
 pub use self::config::check_config;
 pub(crate) use self::shards::has_weights;
-use crate::assemble::assemble;
 use crate::assemble::lazy::LazyWeight;
 use crate::assemble::stored::Stored;
+use crate::assemble::{Storage, assemble};
 use crate::checkpoint::{Checkpoint, Opened, TensorSummary};
 use crate::error::{At, LoadError, Problem};
 use crate::files::{self, CONFIG, GENERATION_CONFIG};
 use crate::options::LoadOptions;
 use crate::sampling::SamplingDefaults;
-use crate::text;
 use crate::tl_tiling::KernelConfig;
+use crate::{pooling, text};
 
 pub(crate) fn load<W>(
     folder: &Path,
@@ -32,7 +33,7 @@ pub(crate) fn load<W>(
         return Err(without_weights(&files::names_in(folder)?).at(folder));
     }
     KernelConfig::given(options)?;
-    let Config { model, storage, metadata } = Config::read(folder)?;
+    let Config { mut model, mut storage, metadata } = Config::read(folder)?;
     let family = model.family;
     let sampling = sampling(&folder.join(GENERATION_CONFIG))?;
 
@@ -46,15 +47,26 @@ pub(crate) fn load<W>(
         Problem::limit("tensors", tensors.len(), MAX_TENSORS as usize).at(folder)?;
     }
     let summaries = tensors.iter().map(|tensor| summary(tensor, family)).collect();
-    // Old checkpoints saved RoPE's frequencies. transformers too works them out afresh.
-    tensors.retain(|tensor| !tensor.name.ends_with(".rotary_emb.inv_freq"));
+    // Old checkpoints saved these. transformers too works them out afresh.
+    let derived = [".rotary_emb.inv_freq", "embeddings.position_ids"];
+    tensors.retain(|tensor| !derived.iter().any(|ending| tensor.name.ends_with(ending)));
+
+    let mut repairs = Vec::new();
+    if family.may_pool {
+        repairs = modules::apply(folder, &mut model.spec, &mut tensors, &mut files)?;
+    }
+    repairs.extend(pooling::settle(&mut model, &tensors).at(folder)?);
+    // BitNet-embedding's folders hold masters, whether or not they say so.
+    if model.optional.has_input_norms && matches!(storage, Storage::Floats) {
+        storage = Storage::Masters;
+    }
 
     let opened = Opened {
         family,
         weights: assemble(&model, storage, tensors).at(folder)?,
         spec: model.spec,
         sampling,
-        repairs: Vec::new(),
+        repairs,
         files,
         metadata,
         tensors: summaries,
@@ -97,6 +109,6 @@ fn summary(tensor: &Stored, family: &Family) -> TensorSummary {
         type_name: tensor.encoding.to_string(),
         shape: tensor.shape.clone(),
         bytes: tensor.data.len(),
-        skipped: family.wrapper.as_ref().is_some_and(|it| it.text_name(&tensor.name).is_none()),
+        skipped: family.usual_name(&tensor.name).is_none(),
     }
 }

@@ -17,7 +17,7 @@ use crate::{LoadError, Problem};
 use trefoil_model::Keys;
 use trefoil_model::quoted;
 
-const WHOLE: &str = "model.safetensors";
+pub(super) const WHOLE: &str = "model.safetensors";
 pub(super) const INDEX: &str = "model.safetensors.index.json";
 
 pub(crate) fn has_weights(folder: &Path) -> bool {
@@ -39,11 +39,7 @@ fn shard_names(mut index: Keys) -> Result<BTreeSet<String>, Problem> {
     let map = index.require("weight_map", Keys::object)?;
     let mut names = BTreeSet::new();
     for (tensor, file) in map.iter() {
-        // A model's files must not lead us out of its folder.
-        let is_plain = |name: &&str| {
-            Path::new(name).file_name() == Some(name.as_ref()) && !name.contains(char::is_control)
-        };
-        let name = file.as_str().filter(is_plain);
+        let name = file.as_str().filter(|name| files::is_plain_name(name));
         let name = name.ok_or_else(|| map.unusable(tensor, file, "a file in the same folder"))?;
         names.insert(name.to_owned());
     }

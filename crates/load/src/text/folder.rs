@@ -56,6 +56,9 @@ pub(crate) fn load_text(folder: &Path, options: &LoadOptions) -> Result<Text, Lo
         Some(declared) => declared,
         None => tokenizer.added_bos().is_some(),
     };
+    let closing = tokenizer
+        .added_eos()
+        .or(eos.filter(|_| keys.peek("add_eos_token").is_some_and(|it| it == true)));
     let template = match folder.join("chat_template.jinja") {
         own_file if is_listed(&own_file) => {
             Some(trefoil_files::read_text(regular(&own_file)?, MAX_CONFIG_BYTES)?)
@@ -68,6 +71,8 @@ pub(crate) fn load_text(folder: &Path, options: &LoadOptions) -> Result<Text, Lo
         bos,
         eos,
         add_bos,
+        closing,
+        rerank_prompt: None,
         stop_tokens: [ends, named_ends].concat(),
         suppressed_tokens: sorted(suppressed),
         named_tokens: listed.named,

@@ -18,10 +18,6 @@ const MODEL: &str = "tokenizer.ggml.model";
 const BOS: &str = "tokenizer.ggml.bos_token_id";
 pub(crate) const EOS: &str = "tokenizer.ggml.eos_token_id";
 
-/// Flags that change a text's tokens, in ways that we lack.
-const UNSUPPORTED_FLAGS: [&str; 2] =
-    ["tokenizer.ggml.normalizer.lowercase", "tokenizer.ggml.normalizer.strip_accents"];
-
 pub(crate) fn text(
     metadata: &Metadata,
     file: &Path,
@@ -62,15 +58,15 @@ fn token_ids(metadata: &Metadata, key: &str) -> Result<Vec<u32>, Problem> {
 }
 
 fn vocabulary<'a>(metadata: &'a Metadata, claims: &Claims<'a>) -> Result<Vocabulary<'a>, Problem> {
-    for key in UNSUPPORTED_FLAGS {
-        if metadata.get(key)? == Some(true) {
-            return Err(SpecError::UnusedKey { key: key.into(), value: true.to_string() }.into());
-        }
-    }
     let model = match metadata.get(MODEL)? {
         None | Some("none" | "no_vocab") => return Err(Problem::NoTokenizer),
         Some(model) => model,
     };
+    for key in [keys::LOWERCASE, keys::STRIP_ACCENTS] {
+        if model != "bert" && metadata.get(key)? == Some(true) {
+            return Err(SpecError::UnusedKey { key: key.into(), value: true.to_string() }.into());
+        }
+    }
     let merges = metadata.get::<Strings>("tokenizer.ggml.merges")?;
     let tokens = metadata.require::<Strings>("tokenizer.ggml.tokens")?;
     Problem::limit("tokens", tokens.len(), MAX_TOKENS)?;
@@ -91,13 +87,29 @@ fn vocabulary<'a>(metadata: &'a Metadata, claims: &Claims<'a>) -> Result<Vocabul
         prepend_scheme: metadata.get(keys::PREPEND_SCHEME)?,
         // Qwen3.5 composes its text, though its older files do not say so.
         nfc: metadata.get(keys::NFC)?.unwrap_or(is_qwen35),
+        lowercase: metadata.get(keys::LOWERCASE)?,
+        strip_accents: metadata.get(keys::STRIP_ACCENTS)?,
         lstrip: token_ids(metadata, keys::LSTRIP)?,
         rstrip: token_ids(metadata, keys::RSTRIP)?,
     };
     if model == "llama" && is_phi3(metadata) && metadata.value(keys::RSTRIP).is_none() {
         vocabulary.rstrip = phi3_markers(&vocabulary);
     }
+    if model == "llama" && claims.is_bitnet_embedding {
+        merge_runs_of_spaces(&mut vocabulary);
+    }
     Ok(vocabulary)
+}
+
+/// BitNet-embedding's converter types Gemma's `▁▁` as an added token. No text is spelled so, and
+/// it is merges that make it, before all others.
+fn merge_runs_of_spaces(vocabulary: &mut Vocabulary) {
+    let Vocabulary { tokens, token_types, scores, .. } = vocabulary;
+    for ((text, kind), score) in tokens.iter().zip(token_types).zip(scores) {
+        if *kind == 4 && text.chars().all(|it| it == '▁') {
+            (*kind, *score) = (1, f32::MAX);
+        }
+    }
 }
 
 /// Some Phi-3 files have Llama's architecture, and llama.cpp goes by the name alone.
@@ -133,14 +145,20 @@ fn with_special_tokens(
         id(key)?;
     }
     let model = metadata.get(MODEL)?.unwrap_or_default();
-    let usual = |llama, gemma| match model {
+    let usual = |llama, gemma, bert| match model {
         "llama" => tokenizer.token_id(llama),
         "gemma4" => tokenizer.token_id(gemma),
+        "bert" => tokenizer.token_id(bert),
         _ => None,
     };
-    let bos = id(BOS)?.or(tokenizer.added_bos()).or_else(|| usual("<s>", "<bos>"));
-    let eos = id(EOS)?.or_else(|| usual("</s>", "<eos>"));
+    let bos = id(BOS)?.or(tokenizer.added_bos()).or_else(|| usual("<s>", "<bos>", "[CLS]"));
+    let eos = id(EOS)?.or_else(|| usual("</s>", "<eos>", "[SEP]"));
+    let closing = match model {
+        "bert" => id(keys::SEPARATOR)?.or(eos),
+        _ => eos.filter(|_| matches!(metadata.get(keys::ADD_EOS), Ok(Some(true)))),
+    };
     let add_bos = match metadata.get("tokenizer.ggml.add_bos_token")? {
+        _ if model == "bert" => true,
         Some(true) if bos.is_none() && metadata.value(BOS).is_none() => {
             return Err(KeyError::Missing(BOS.into()).into());
         }
@@ -160,12 +178,25 @@ fn with_special_tokens(
         bos,
         eos,
         add_bos: add_bos && bos.is_some(),
+        closing,
+        rerank_prompt: metadata.get(keys::RERANK_TEMPLATE)?.map(rerank_prompt).transpose()?,
         stop_tokens: [&claims.stop_tokens[..], &listed].concat(),
         suppressed_tokens: sorted(token_ids(metadata, keys::SUPPRESSED)?),
         named_tokens: named_tokens(&tokenizer, metadata)?,
         amendments: Amendments::default(),
         repairs,
         tokenizer,
+    })
+}
+
+fn rerank_prompt(template: &str) -> Result<[String; 3], KeyError> {
+    let parts = template.split_once("{query}").and_then(|(before, rest)| {
+        let (between, after) = rest.split_once("{document}")?;
+        Some([before, between, after].map(str::to_owned))
+    });
+    parts.ok_or_else(|| KeyError::Unusable {
+        key: keys::RERANK_TEMPLATE.into(),
+        problem: "must hold {query}, and after it {document}".into(),
     })
 }
 

@@ -8,6 +8,16 @@ pub const STOP_LIST: &str = "tokenizer.ggml.eos_token_ids";
 pub const SUPPRESSED: &str = "tokenizer.ggml.suppress_tokens";
 /// Whether a text is brought to Unicode's composed form.
 pub const NFC: &str = "tokenizer.ggml.normalizer.nfc";
+/// Whether WordPiece lowers a text's case.
+pub const LOWERCASE: &str = "tokenizer.ggml.normalizer.lowercase";
+/// Whether it strips accents.
+pub const STRIP_ACCENTS: &str = "tokenizer.ggml.normalizer.strip_accents";
+/// Whether EOS follows a text that is embedded.
+pub const ADD_EOS: &str = "tokenizer.ggml.add_eos_token";
+/// The token that takes its place in BERT. The misspelling is GGUF's.
+pub const SEPARATOR: &str = "tokenizer.ggml.seperator_token_id";
+/// A reranker's prompt, with `{query}` and `{document}` in it.
+pub const RERANK_TEMPLATE: &str = "tokenizer.chat_template.rerank";
 /// Where SentencePiece puts a space first.
 pub const PREPEND_SCHEME: &str = "tokenizer.ggml.metaspace.prepend_scheme";
 /// Our own: the ids of the tokens that swallow the whitespace before them.
@@ -21,7 +31,7 @@ pub const NAMED_PREFIX: &str = "tokenizer.trefoil.named.";
 pub const NAMED_IDS: [(&str, &str); 5] = [
     ("unk_token", "tokenizer.ggml.unknown_token_id"),
     ("pad_token", "tokenizer.ggml.padding_token_id"),
-    ("sep_token", "tokenizer.ggml.seperator_token_id"),
+    ("sep_token", SEPARATOR),
     ("cls_token", "tokenizer.ggml.cls_token_id"),
     ("mask_token", "tokenizer.ggml.mask_token_id"),
 ];

@@ -34,6 +34,10 @@ pub struct Text {
     pub eos: Option<u32>,
     /// Whether a raw prompt starts with `bos`. It is never true without one.
     pub add_bos: bool,
+    /// The token that follows a text that is embedded, such as `[SEP]`.
+    pub closing: Option<u32>,
+    /// What a causal reranker's prompt has before the query, before the document, and after it.
+    pub rerank_prompt: Option<[String; 3]>,
     /// The tokens that end a reply, in ascending order: those that the files name, the template's
     /// end of a turn, and those whose text marks one.
     pub stop_tokens: Vec<u32>,

@@ -81,7 +81,7 @@ fn a_config_that_we_cannot_follow_names_its_key() {
     for (keys, words) in [
         (json!({"model_type": "mamba"}), &["mamba", "qwen3"][..]),
         (json!({"architectures": ["Qwen2Model"]}), &["architectures", "Qwen2Model"]),
-        (json!({"hidden_act": "gelu"}), &["hidden_act", "gelu"]),
+        (json!({"hidden_act": "mish"}), &["hidden_act", "mish"]),
         (json!({"num_attention_heads": 0}), &["num_attention_heads", "is 0"]),
         (json!({"num_hidden_layers": 8192}), &["num_hidden_layers", "after 2 layers"]),
         (json!({"num_hidden_layers": 16_777_216}), &["num_hidden_layers", "limit of 8192"]),

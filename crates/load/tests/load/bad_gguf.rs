@@ -38,7 +38,7 @@ fn other_kinds_of_model_are_named() {
         &["mamba2", "bitnet-b1.58", "qwen35,"],
     );
     refused(with_key(LLAMA, "general.architecture", "\x1b[2J\n"), &["\\u{1b}[2J\\n"]);
-    refused(with_key(LLAMA, "llama.hidden_activation", "gelu"), &["gelu", "relu2"]);
+    refused(with_key(LLAMA, "llama.hidden_activation", "mish"), &["mish", "relu2"]);
 }
 
 #[test]

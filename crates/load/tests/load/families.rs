@@ -48,12 +48,12 @@ fn a_gemma_of_62_layers_scales_its_scores_by_width_over_heads() {
 fn what_transformers_reads_for_gemma_and_we_lack_stops_the_load() {
     for (keys, key) in [
         (json!({"attn_logit_softcapping": 50.0}), "attn_logit_softcapping"),
-        (json!({"use_bidirectional_attention": true}), "use_bidirectional_attention"),
-        (json!({"hidden_activation": "gelu"}), "hidden_activation"),
+        (json!({"use_bidirectional_attention": true}), "how to pool"),
+        (json!({"hidden_activation": "mish"}), "hidden_activation"),
         (json!({"layer_types": ["sliding_attention"]}), "layer_types"),
         (json!({"sliding_window": null}), "sliding_window"),
         (json!({"rope_parameters": {"rope_theta": 5}}), "rope_parameters.rope_theta"),
-        (json!({"architectures": ["Gemma3TextModel"]}), "architectures"),
+        (json!({"architectures": ["Gemma3ForSequenceClassification"]}), "architectures"),
     ] {
         refused(with_config(GEMMA_FOLDER, keys), &[key]);
     }

@@ -70,7 +70,7 @@ fn a_scale_tensor_multiplies_its_matrix() {
 fn negligible_gains_become_zero() {
     let gains = [1e-32f32, -1e-21, 1e-19].map(f32::to_le_bytes).concat();
     let model = edited(LLAMA, |draft| overwrite(draft, "output_norm.weight", 0, &gains));
-    assert_eq!(model.unwrap().weights.final_norm[..3], [0.0, 0.0, 1e-19]);
+    assert_eq!(model.unwrap().weights.final_norm.unwrap()[..3], [0.0, 0.0, 1e-19]);
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod fixtures;
 mod folders;
 mod gguf;
 mod outlines;
+mod pooling;
 mod qwen35;
 mod repairs;
 mod rope;

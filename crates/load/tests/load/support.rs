@@ -73,6 +73,16 @@ pub(crate) fn expand(weight: &Weight) -> Vec<f32> {
 /// A tensor of a safetensors file: its name, type, shape and bytes.
 pub(crate) type Entry = (String, Dtype, Vec<usize>, Vec<u8>);
 
+fn copy_all(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        match entry.path().is_dir() {
+            true => copy_all(&entry.path(), &to.join(entry.file_name())),
+            false => _ = fs::copy(entry.path(), to.join(entry.file_name())).unwrap(),
+        }
+    }
+}
+
 /// A copy of a fixture's folder.
 pub(crate) struct Folder(pub(crate) TempDir);
 
@@ -83,9 +93,7 @@ impl Folder {
 
     pub(crate) fn copy(name: &str) -> Self {
         let folder = Self::empty();
-        for entry in fs::read_dir(fixture(name)).unwrap().map(Result::unwrap) {
-            fs::copy(entry.path(), folder.0.path().join(entry.file_name())).unwrap();
-        }
+        copy_all(&fixture(name), folder.0.path());
         folder
     }
 

@@ -48,6 +48,8 @@ pub(super) const GEMMA3: Family = Family {
         Names { gguf: "ffn_norm", safetensors: &["pre_feedforward_layernorm"] },
     )],
     stores_gains_minus_one: true,
+    may_pool: true,
+    prefixes: Family::HEADLESS,
     wrapper: Some(Wrapper {
         model_type: "gemma3",
         prefixes: &[("language_model.", ""), ("model.language_model.", "model.")],

@@ -110,7 +110,7 @@ fn adjust(mut spec: ModelSpec, layers: Layers, sizes: &mut Sizes) -> Result<Mode
             layer.extras = EXTRAS_WITHOUT_KEYS;
         }
         if let Some(experts) = layers.experts {
-            let shared = Some(SharedFfn::Normed(*layer.gated_ffn()));
+            let shared = Some(SharedFfn::Normed(*layer.main_ffn()));
             layer.ffn = Ffn::Experts(Experts { shared, ..experts });
         }
         layer.own_embedding = sizes.own_embedding.as_ref().map(|size| size.value);

@@ -1,8 +1,10 @@
 //! The families. Each is one file here, and an entry in [`FAMILIES`].
 
+mod bert;
 mod bitnet;
 mod gemma;
 mod gemma4;
+mod gemma_embedding;
 mod gpt_oss;
 mod granite;
 mod lfm2;
@@ -11,6 +13,7 @@ mod maple;
 mod minicpm;
 mod mistral;
 mod mistral3;
+mod nomic_bert;
 mod phi3;
 mod qwen;
 mod qwen35;
@@ -22,10 +25,12 @@ use crate::family::Family;
 use crate::keys::Keys;
 
 const FAMILIES: &[&Family] = &[
+    &bert::BERT,
     &bitnet::BITNET,
     &gemma::GEMMA3,
     &gemma4::GEMMA4,
     &gemma4::GEMMA4_UNIFIED,
+    &gemma_embedding::GEMMA_EMBEDDING,
     &gpt_oss::GPT_OSS,
     &granite::GRANITE,
     &lfm2::LFM2,
@@ -35,6 +40,7 @@ const FAMILIES: &[&Family] = &[
     &minicpm::MINICPM,
     &mistral::MISTRAL,
     &mistral3::MISTRAL3,
+    &nomic_bert::NOMIC_BERT,
     &phi3::PHI3,
     &qwen::QWEN2,
     &qwen::QWEN3,
@@ -58,7 +64,11 @@ pub fn family_of_config(keys: &Keys) -> Result<&'static Family, SpecError> {
         let wrapper = family.wrapper.as_ref().map(|wrapper| wrapper.model_type);
         family.model_types.iter().copied().chain(wrapper).collect()
     })?;
-    Ok(if bitnet::is_one_bit_llm(keys) { &bitnet::BITNET } else { family })
+    Ok(match family {
+        _ if bitnet::is_one_bit_llm(keys) => &bitnet::BITNET,
+        _ if gemma_embedding::is_described_by(keys) => &gemma_embedding::GEMMA_EMBEDDING,
+        _ => family,
+    })
 }
 
 fn find(

@@ -27,6 +27,8 @@ pub(super) const QWEN3: Family = Family {
     model_types: &["qwen3"],
     extras: &[Role::QueryNorm, Role::KeyNorm],
     may_be_rotated: true,
+    may_pool: true,
+    prefixes: Family::HEADLESS,
     from_config: |config| {
         config.read_attention_bias()?;
         from_config(config)

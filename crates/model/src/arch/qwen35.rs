@@ -72,7 +72,7 @@ fn adjust(mut spec: ModelSpec, net: DeltaNet, recurrent: &[bool]) -> Result<Mode
         layer.extras = &[];
     }
     // transformers would give the convolution another activation too.
-    if spec.layers[0].gated_ffn().activation != Activation::Silu {
+    if spec.layers[0].main_ffn().activation != Activation::Silu {
         return Err(SpecError::Inconsistent("its activation must be silu".to_owned()));
     }
     Ok(spec)

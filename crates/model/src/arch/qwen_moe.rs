@@ -7,7 +7,7 @@ use crate::experts::{Experts, Routing, SharedFfn};
 use crate::family::{Family, Wrapper};
 use crate::formats::sizes::{Size, Sizes};
 use crate::keys::Keys;
-use crate::spec::{GatedFfn, ModelSpec};
+use crate::spec::{DenseFfn, ModelSpec};
 use crate::tensors::{Names, Role};
 
 pub(super) const QWEN3_MOE: Family = Family {
@@ -89,6 +89,6 @@ fn with_shared(
     sizes: &mut Sizes,
 ) -> Result<ModelSpec, SpecError> {
     sizes.ffn_width = keys.require(key, Size::read)?;
-    let shared = SharedFfn::Gated(GatedFfn { width: sizes.ffn_width.value, ..experts.each });
+    let shared = SharedFfn::Gated(DenseFfn { width: sizes.ffn_width.value, ..experts.each });
     Ok(spec.with_experts(Experts { shared: Some(shared), ..experts }, 0))
 }

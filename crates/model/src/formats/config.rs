@@ -53,13 +53,17 @@ impl ConfigReader {
         model_type: String,
         mut keys: Keys,
     ) -> Result<Self, SpecError> {
-        let sizes = Sizes::read(&mut keys, &SIZE_KEYS)?;
+        let norm_epsilon =
+            if blueprint.has_layer_norms() { "layer_norm_eps" } else { SIZE_KEYS.norm_epsilon };
+        let sizes = Sizes::read(&mut keys, &SizeKeys { norm_epsilon, ..SIZE_KEYS })?;
         let optional = OptionalTensors {
             qkv_bias: Presence::Absent,
             output_bias: Presence::Absent,
             ffn_bias: Presence::Absent,
             expert_bias: Presence::Absent,
             full_value: Presence::Required,
+            has_input_norms: false,
+            positions: Presence::Absent,
             head: match keys.flag("tie_word_embeddings")? {
                 Some(false) => Presence::Required,
                 _ => Presence::Optional,
@@ -141,6 +145,14 @@ impl ConfigReader {
         let Size { value, origin } = &self.sizes.head_size;
         let origin = format!("{origin} x partial_rotary_factor");
         self.sizes.limit_rope(Size { value: (*value as f64 * share) as usize, origin })
+    }
+
+    /// Takes `architectures` if each of its classes has this ending, and says whether it did.
+    pub(crate) fn take_class(&mut self, ending: &str) -> bool {
+        let has_ending = |class: &Value| class.as_str().is_some_and(|it| it.ends_with(ending));
+        let classes = self.keys.peek("architectures").and_then(Value::as_array);
+        let matches = classes.is_some_and(|all| !all.is_empty() && all.iter().all(has_ending));
+        matches && self.keys.take("architectures").is_some()
     }
 
     /// Takes the usual keys of experts.

@@ -9,6 +9,7 @@ use crate::error::SpecError;
 use crate::experts::{ExpertKeys, Experts};
 use crate::family::Family;
 use crate::keys::{Keys, equals};
+use crate::pooling::Pooling;
 use crate::rope::{DEFAULT_BASE, LongRope, Rope, RopeScaling, Yarn};
 use crate::spec::ModelSpec;
 use crate::tensors::{LONG_ROPE_DIVISORS, OptionalTensors, Presence, ROPE_DIVISORS};
@@ -25,6 +26,8 @@ const SIZE_KEYS: SizeKeys = SizeKeys {
     norm_epsilon: "attention.layer_norm_rms_epsilon",
 };
 
+/// Our own key, for a model that pools and has a head too.
+pub(crate) const GENERATES: &str = "trefoil.generates";
 pub(crate) const ORIGINAL_CONTEXT: &str = "rope.scaling.original_context_length";
 
 /// Keys that llama.cpp reads for every architecture, of features that we lack. With each is a value
@@ -95,7 +98,8 @@ impl GgufReader {
         blueprint: Blueprint,
         mut keys: Keys,
     ) -> Result<Self, SpecError> {
-        let mut sizes = Sizes::read(&mut keys, &SIZE_KEYS)?;
+        let norm_epsilon = epsilon_key(&blueprint);
+        let mut sizes = Sizes::read(&mut keys, &SizeKeys { norm_epsilon, ..SIZE_KEYS })?;
         if family.has_partial_rope
             && let Some(size) = Size::read(&mut keys, "rope.dimension_count")?
         {
@@ -109,6 +113,8 @@ impl GgufReader {
             expert_bias: Presence::Absent,
             full_value: Presence::Required,
             head: Presence::Optional,
+            has_input_norms: false,
+            positions: Presence::Absent,
         };
         let pairing = family.gguf_pairing;
         let rope_tensors = Default::default();
@@ -120,6 +126,22 @@ impl GgufReader {
     /// Takes the keys of experts.
     pub(crate) fn experts(&mut self) -> Result<Experts, SpecError> {
         ExpertKeys::GGUF.read(&mut self.keys, &mut self.sizes, self.blueprint.activation)
+    }
+
+    /// Takes the keys that make a model an embedder or a reranker.
+    pub(crate) fn read_pooling(&mut self, spec: &mut ModelSpec) -> Result<(), SpecError> {
+        let wanted = "0 (none), 1 (mean), 2 (first), 3 (last) or 4 (rank)";
+        let pooling = self.keys.take_as("pooling_type", wanted, |value| {
+            let known = Pooling::ALL.into_iter().find(|&it| equals(value, f64::from(it as u8)));
+            (known.is_some() || equals(value, 0.0)).then_some(known)
+        })?;
+        spec.pooling = pooling.flatten();
+        spec.generates &= self.keys.flag(GENERATES)?.unwrap_or(spec.pooling.is_none());
+        self.keys.only("attention.causal", f64::from(spec.is_causal()))?;
+        // The tensors' own shapes say as much as these.
+        self.keys.take("classifier.output_labels");
+        self.keys.section("dense_");
+        Ok(())
     }
 
     /// Takes keys that we support only where they repeat the head size.
@@ -195,6 +217,14 @@ impl GgufReader {
     /// Refuses any key that is left, unless it is known to change nothing.
     pub(crate) fn refuse_the_rest(&self) -> Result<(), SpecError> {
         self.keys.finish(|key, value| is_harmless(key, value, &self.sizes))
+    }
+}
+
+pub(super) fn epsilon_key(blueprint: &Blueprint) -> &'static str {
+    if blueprint.has_layer_norms() {
+        "attention.layer_norm_epsilon"
+    } else {
+        SIZE_KEYS.norm_epsilon
     }
 }
 

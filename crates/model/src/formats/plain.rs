@@ -7,15 +7,16 @@ use super::sizes::Sizes;
 use crate::error::SpecError;
 use crate::keys::{Keys, MAX_DIMENSION};
 use crate::rope::{Rope, RopeScaling};
-use crate::spec::{Attention, Ffn, GatedFfn, LayerSpec, Mixer, ModelSpec};
+use crate::spec::{Attention, DenseFfn, Ffn, LayerSpec, Mixer, ModelSpec};
 use crate::tensors::Role;
 
 /// What keys call each activation. The first of its names is the one that we write.
-const ACTIVATIONS: [(&str, Activation); 5] = [
+const ACTIVATIONS: [(&str, Activation); 6] = [
     ("silu", Activation::Silu),
     ("swish", Activation::Silu),
     ("swiglu", Activation::Silu),
     ("relu2", Activation::SquaredRelu),
+    ("gelu", Activation::Gelu),
     ("gelu_pytorch_tanh", Activation::GeluTanh),
 ];
 
@@ -28,6 +29,11 @@ pub(crate) struct Blueprint {
 }
 
 impl Blueprint {
+    /// Whether its norms are BERT's, whose epsilon has a key of its own.
+    pub(super) fn has_layer_norms(&self) -> bool {
+        self.extras.contains(&Role::LayerOutputNorm)
+    }
+
     /// Takes the key that may name another activation.
     pub(super) fn read_activation(&mut self, keys: &mut Keys, key: &str) -> Result<(), SpecError> {
         let Some(name) = keys.string(key)? else { return Ok(()) };
@@ -49,6 +55,7 @@ impl Blueprint {
             heads: sizes.heads.value,
             kv_heads: sizes.kv_heads.value,
             head_size: sizes.head_size.value,
+            is_causal: true,
             window: None,
             rope: Some(0),
             score_scale: Attention::scale_for(sizes.head_size.value as f32),
@@ -62,7 +69,7 @@ impl Blueprint {
             let width = sizes.ffn_widths.get(index).copied().unwrap_or(sizes.ffn_width.value);
             LayerSpec {
                 mixer: Mixer::Attention(Attention { kv_heads, ..attention }),
-                ffn: Ffn::Gated(GatedFfn { width, activation: self.activation }),
+                ffn: Ffn::Gated(DenseFfn { width, activation: self.activation }),
                 extras: self.extras,
                 own_embedding: None,
             }
@@ -74,6 +81,8 @@ impl Blueprint {
         };
         ModelSpec {
             architecture: self.architecture,
+            generates: true,
+            pooling: None,
             width: sizes.width.value,
             context: sizes.context.max(stretched.min(MAX_DIMENSION)),
             norm_epsilon: sizes.norm_epsilon,

@@ -2,7 +2,7 @@
 
 use trefoil_gguf::{Metadata, Value};
 
-use super::gguf::ORIGINAL_CONTEXT;
+use super::gguf::{GENERATES, ORIGINAL_CONTEXT, epsilon_key};
 use super::plain::{Blueprint, activation_name};
 use crate::experts::ExpertKeys;
 use crate::rope::{Rope, RopeScaling, Yarn};
@@ -35,12 +35,13 @@ impl GgufWriter {
             ("attention.head_count", attention.heads),
             ("attention.key_length", attention.head_size),
             ("attention.value_length", attention.head_size),
-            ("rope.dimension_count", 2 * spec.ropes[0].frequencies.len()),
         ];
-        for (key, size) in sizes {
+        let rope_size =
+            spec.ropes.first().map(|it| ("rope.dimension_count", 2 * it.frequencies.len()));
+        for (key, size) in sizes.into_iter().chain(rope_size) {
             writer.set_size(key, size);
         }
-        writer.set_by_layer("feed_forward_length", spec, |layer| layer.gated_ffn().width);
+        writer.set_by_layer("feed_forward_length", spec, |layer| layer.main_ffn().width);
         writer.set_by_layer("attention.head_count_kv", spec, |layer| match layer.mixer {
             Mixer::Attention(attention) => attention.kv_heads,
             Mixer::DeltaNet(_) => attention.kv_heads,
@@ -55,7 +56,7 @@ impl GgufWriter {
         if let Some(cap) = spec.logit_cap {
             writer.set("final_logit_softcapping", cap.into());
         }
-        writer.set("attention.layer_norm_rms_epsilon", spec.norm_epsilon.into());
+        writer.set(epsilon_key(&blueprint), spec.norm_epsilon.into());
         if ffn.activation != blueprint.activation {
             let name = activation_name(ffn.activation);
             writer.set("hidden_activation", name.into());
@@ -68,7 +69,14 @@ impl GgufWriter {
                 ));
             }
         }
-        writer.write_rope(&spec.ropes[0]);
+        spec.ropes.iter().take(1).for_each(|rope| writer.write_rope(rope));
+        if let Some(pooling) = spec.pooling {
+            writer.set("pooling_type", (pooling as u32).into());
+            writer.set("attention.causal", spec.is_causal().into());
+            if spec.generates {
+                writer.set(GENERATES, true.into());
+            }
+        }
         writer
     }
 

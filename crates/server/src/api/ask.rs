@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use trefoil::{Conversation, Prompt, Request};
+use trefoil::{Conversation, Prompt, Request, Task};
 use trefoil_text::Thinking;
 
 use super::form::Form;
@@ -47,6 +47,7 @@ impl Ask {
     /// Tokenizes, so it may block.
     pub(crate) fn plan(self, lease: &Lease, config: &Config, arrived: Instant) -> ApiResult<Plan> {
         let model = &*lease.model;
+        model.check_task(Task::Generate).map_err(|error| ApiError::from_engine(&error, "model"))?;
         let (prompts, param, default_tokens) = match self.input {
             Input::Prompts(prompts) => (prompts, "prompt", Some(COMPLETION_TOKENS)),
             Input::Chat(conversation) => {

@@ -2,11 +2,11 @@
 
 use serde::Deserialize;
 use serde_json::Value;
-use trefoil::Prompt;
 
 use super::ask::{Ask, Input};
 use super::form::Form;
 use super::json::{self, Object, check_range};
+use super::prompts::Prompts;
 use super::sampling::Overrides;
 use super::tools::{self, Tools};
 use super::unsupported::{self, CONVERSATION_FIELDS};
@@ -53,20 +53,6 @@ struct StreamOptions {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "invalid type: expected a string, token ids, or a list of either")]
-enum Prompts {
-    One(TextOrIds),
-    Many(Vec<TextOrIds>),
-}
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum TextOrIds {
-    Text(String),
-    Ids(Vec<u32>),
-}
-
-#[derive(Deserialize)]
 #[serde(untagged, expecting = "invalid type: expected a string or a list of strings")]
 enum Stops {
     One(String),
@@ -90,15 +76,7 @@ pub(crate) fn completion(body: &Object) -> ApiResult<Ask> {
     let CompletionFields { prompt, logprobs } = json::read(body)?;
     check_range("logprobs", logprobs, 0..=MAX_TOP_LOGPROBS)?;
     unsupported::refuse(body, &[])?;
-    let prompts = match prompt {
-        Prompts::One(prompt) => vec![prompt],
-        Prompts::Many(prompts) => prompts,
-    };
-    let prompts = prompts.into_iter().map(|prompt| match prompt {
-        TextOrIds::Text(text) => Prompt::Text(text),
-        TextOrIds::Ids(ids) => Prompt::Ids(ids),
-    });
-    ask(body, Input::Prompts(prompts.collect()), Tools::default(), logprobs)
+    ask(body, Input::Prompts(prompt.into()), Tools::default(), logprobs)
 }
 
 /// Adds the fields that both routes have.

@@ -11,6 +11,15 @@ use crate::error::{ApiError, ApiResult};
 /// Tokenizing takes about a hundred times a text's size in memory.
 const MAX_TEXT_BYTES: usize = 1 << 20;
 
+/// Refuses a text, in the field `name`, that is too large to tokenize.
+pub(super) fn check_size(name: &str, text: &str) -> ApiResult<()> {
+    if text.len() > MAX_TEXT_BYTES {
+        let problem = format!("has {} bytes; the limit is {MAX_TEXT_BYTES}", text.len());
+        return Err(ApiError::invalid(name, problem));
+    }
+    Ok(())
+}
+
 pub(crate) struct Tokenize {
     pub(crate) model: Option<String>,
     input: Input,
@@ -42,10 +51,7 @@ struct ContentFields {
 
 impl Input {
     fn text(name: &str, text: String, with_bos: bool) -> ApiResult<Self> {
-        if text.len() > MAX_TEXT_BYTES {
-            let problem = format!("has {} bytes; the limit is {MAX_TEXT_BYTES}", text.len());
-            return Err(ApiError::invalid(name, problem));
-        }
+        check_size(name, &text)?;
         Ok(Self::Text { text, with_bos })
     }
 }
@@ -75,7 +81,9 @@ impl Tokenize {
                 let ids = model
                     .tokenize(&text)
                     .map_err(|error| ApiError::from_engine(&error, "prompt"))?;
-                Ok(model.bos().filter(|_| with_bos).into_iter().chain(ids).collect())
+                let [first, last] =
+                    [model.bos(), model.closing_token()].map(|id| id.filter(|_| with_bos));
+                Ok(first.into_iter().chain(ids).chain(last).collect())
             }
             Input::Chat(conversation) => model
                 .encode(&messages::prompt(conversation, model)?)

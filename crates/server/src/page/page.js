@@ -51,7 +51,8 @@ function describeModel() {
 }
 
 async function listModels() {
-  models = (await (await call("v1/models")).json()).data;
+  const { data } = await (await call("v1/models")).json();
+  models = data.filter(({ tasks }) => tasks?.includes("generate") ?? true);
   if (!byId("model").length) byId("model").append(...models.map(({ id }) => new Option(id, id)));
   describeModel();
 }

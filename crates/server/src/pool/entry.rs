@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use trefoil::{Info, Model, ModelOptions, Stats};
+use trefoil::{Info, Model, ModelOptions, Stats, Task};
 
 use crate::ServedModel;
 use crate::error::{ApiError, ApiResult};
@@ -27,8 +27,9 @@ struct State {
 }
 
 /// Facts about a model from its latest load, which stay known after it is unloaded.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Traits {
+    pub(crate) tasks: Vec<Task>,
     pub(crate) has_template: bool,
     pub(crate) vocabulary: usize,
     pub(crate) context: usize,
@@ -81,7 +82,7 @@ impl Entry {
     }
 
     pub(crate) fn traits(&self) -> Option<Traits> {
-        self.state().traits
+        self.state().traits.clone()
     }
 
     pub(crate) fn is_loaded(&self) -> bool {
@@ -124,6 +125,7 @@ impl Entry {
         self.metrics.count_load();
         let model = Arc::new(model);
         let traits = Traits {
+            tasks: info.tasks.clone(),
             has_template: model.chat_template().is_some(),
             vocabulary: info.shape.vocabulary,
             context: info.context,

@@ -8,5 +8,6 @@ mod forms;
 mod load;
 mod models;
 mod protocol;
+mod retrieval;
 mod routes;
 mod thinking;

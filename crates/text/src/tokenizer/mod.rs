@@ -51,6 +51,7 @@ pub struct Tokenizer {
     /// The most text that one token can cover, if there is a limit.
     max_bytes_per_token: Option<usize>,
     bos: Option<u32>,
+    eos: Option<u32>,
 }
 
 impl Tokenizer {
@@ -62,7 +63,7 @@ impl Tokenizer {
     /// As [`Self::from_json`], with changes to its tokens.
     pub fn from_amended_json(json: &str, amendments: &Amendments) -> Result<Self, Error> {
         let file = TokenizerJson::parse(json)?;
-        Self::new(file.definition()?, amendments, file.bos()?)
+        Self::new(file.definition()?, amendments, file.frame()?)
     }
 
     /// Builds the tokenizer that a GGUF file describes.
@@ -75,13 +76,13 @@ impl Tokenizer {
         vocabulary: &Vocabulary<'_>,
         amendments: &Amendments,
     ) -> Result<Self, Error> {
-        Self::new(vocabulary.definition()?, amendments, None)
+        Self::new(vocabulary.respelled().definition()?, amendments, [None; 2])
     }
 
     fn new<'a>(
         definition: Definition<'a>,
         amendments: &'a Amendments,
-        bos: Option<u32>,
+        [bos, eos]: [Option<u32>; 2],
     ) -> Result<Self, Error> {
         let Definition { mut tokens, pipeline, algorithm } = definition;
         amendments.apply(&mut tokens)?;
@@ -118,6 +119,7 @@ impl Tokenizer {
             table,
             max_bytes_per_token,
             bos,
+            eos,
         })
     }
 
@@ -130,6 +132,11 @@ impl Tokenizer {
     /// The BOS that `tokenizer.json`'s post-processor would add. GGUF has keys for that instead.
     pub fn added_bos(&self) -> Option<u32> {
         self.bos
+    }
+
+    /// The token that it would add after a text. It may be outside the vocabulary.
+    pub fn added_eos(&self) -> Option<u32> {
+        self.eos
     }
 
     /// The id of a token, spelled as in the vocabulary: `<|eot_id|>`, `Ġthe`, `▁the`.
@@ -188,6 +195,21 @@ impl Tokenizer {
     /// A character that the vocabulary cannot spell is an error, not dropped.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>, Error> {
         self.encode_with_controls(text, Vec::new())
+    }
+
+    /// The ids of a format's own parts, with a user's text between each two. Only the format's
+    /// parts can name control tokens.
+    pub fn encode_between(&self, parts: &[&str], texts: &[&str]) -> Result<Vec<u32>, Error> {
+        let mut whole = String::new();
+        let mut controls = Vec::new();
+        for (part, text) in parts.iter().zip(texts.iter().chain([&""])) {
+            controls.extend(self.controls.find(part).map(|mut found| {
+                found.range = found.range.start + whole.len()..found.range.end + whole.len();
+                found
+            }));
+            whole.extend([*part, *text]);
+        }
+        self.encode_with_controls(&whole, controls)
     }
 
     /// The text of these ids, without control tokens or the space that `encode` put first.

@@ -1,6 +1,7 @@
 //! What happens to a text before its words become tokens: it is normalized, then cut into words.
 
-use tokenizers::normalizers::{NormalizerWrapper, Prepend, Replace};
+use tokenizers::normalizers::{BertNormalizer, NormalizerWrapper, Prepend, Replace};
+use tokenizers::pre_tokenizers::bert::BertPreTokenizer;
 use tokenizers::pre_tokenizers::metaspace::{Metaspace, PrependScheme};
 use tokenizers::{
     OffsetReferential, OffsetType, PreTokenizedString, PreTokenizer, PreTokenizerWrapper,
@@ -64,6 +65,15 @@ impl Pipeline {
     pub(super) fn metaspace(scheme: PrependScheme) -> Self {
         let stages = vec![Stage::Metaspace(Metaspace::new('▁', scheme, false))];
         Self { normalizers: Vec::new(), stages, spelling: Spelling::SentencePiece }
+    }
+
+    /// BERT's. By default, accents are stripped if the case is lowered.
+    pub(super) fn bert(lowercase: bool, strip_accents: Option<bool>) -> Self {
+        Self {
+            normalizers: vec![BertNormalizer::new(true, true, strip_accents, lowercase).into()],
+            stages: vec![Stage::Library(BertPreTokenizer.into())],
+            spelling: Spelling::WordPiece,
+        }
     }
 
     /// Whether the first token of a text stands for a space that the text did not have.

@@ -145,7 +145,7 @@ fn sentencepiece_finds_a_normalized_added_token_without_a_space_before_it() {
 fn word_piece_agrees_with_the_library() {
     let tokens = ["[UNK]", "[CLS]", "the", "a", "ab", "##b", "##a", "e", "1", "中", ".", "[", "]"];
     let vocab: Value = tokens.into_iter().zip(0..).collect();
-    let json = json!({
+    let mut json = json!({
         "added_tokens": [added_token(0, "[UNK]", true), added_token(1, "[CLS]", true)],
         "normalizer": {"type": "BertNormalizer", "clean_text": true, "handle_chinese_chars": true,
                        "strip_accents": null, "lowercase": true},
@@ -157,6 +157,8 @@ fn word_piece_agrees_with_the_library() {
     agrees_with_the_library(&json, &tokenizer);
     assert_eq!(tokenizer.encode("Thé ABBA[CLS]").unwrap(), [2, 4, 5, 6, 11, 0, 12]);
     assert_eq!(tokenizer.decode(&[1, 2, 4, 5, 6]), "the abba");
+    agrees_with_the_library(&json, &through_gguf(&json).1);
+    json["model"]["max_input_chars_per_word"] = 5.into();
     assert!(matches!(Vocabulary::from_json(&json.to_string()), Err(Error::NotExpressible(_))));
 }
 

@@ -143,8 +143,8 @@ fn bad_vocabularies_are_refused_with_the_cause() {
     };
     for (error, cause) in [
         (
-            refusal(|v| v.model = "bert"),
-            "\"bert\" is not supported (supported: gpt2, llama, gemma4)",
+            refusal(|v| v.model = "t5"),
+            "\"t5\" is not supported (supported: gpt2, llama, gemma4, bert)",
         ),
         (refusal(|v| v.pre = Some("other")), "tekken, pixtral"),
         (refusal(|v| v.rstrip = vec![3]), "token 3 swallows whitespace"),

@@ -79,7 +79,7 @@ pub(crate) fn score(
     }
     let inputs = first_of(&mut scores.inputs, count);
     let format = std::iter::once(head.input_format());
-    quantize(kernels, pool, states, None, rotation, format, inputs).map_err(not_finite)?;
+    quantize(kernels, pool, states, [None; 2], rotation, format, inputs).map_err(not_finite)?;
 
     let is_screened = |entry: &BatchEntry| screen.is_some() && entry.may_screen;
     let rows = entries.iter().flat_map(|entry| repeat_n(is_screened(entry), entry.logit_rows));

@@ -63,7 +63,8 @@ impl Screen {
         let expand = kernels.for_matrix(head).expand;
         let mean = mean_row(kernels, head);
         let is_even = spec.final_gains_even_out || spec.head_rotation().is_some();
-        let gains = if is_even { vec![1.0; cols] } else { weights.final_norm.clone() };
+        let gains =
+            weights.final_norm.clone().filter(|_| !is_even).unwrap_or_else(|| vec![1.0; cols]);
 
         let [panel_bytes, record_bytes] = sizes(head, &rotation);
         let mut panels = memory::fresh(panel_bytes)?;

@@ -2,7 +2,7 @@
 //! without the model, and without knowing the model's family.
 
 use serde::{Deserialize, Serialize};
-use trefoil_model::{Kind, LayerSpec, Mixer, ModelSpec};
+use trefoil_model::{Kind, LayerSpec, Mixer, ModelSpec, Weights};
 
 /// A run of consecutive layers that cost the same.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,6 +49,17 @@ pub(crate) struct AttentionCost {
     /// Whether it reads an earlier layer's keys and values, and so keeps nothing of a token.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) shared: bool,
+    /// Whether a row sees later positions too, as far as the window lets it see earlier ones.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) bidirectional: bool,
+}
+
+impl Products {
+    /// The projections that follow pooling.
+    pub(crate) fn after_pooling(weights: &Weights) -> Self {
+        let sizes = weights.pooled.values().map(|it| (it.weight.rows() * it.weight.cols()) as u64);
+        Self { calls: weights.pooled.len() as u64, macs: sizes.sum() }
+    }
 }
 
 impl LayerRun {
@@ -85,6 +96,7 @@ impl LayerCost {
                 macs: 2 * (attention.heads * attention.head_size) as u64,
                 window: attention.window.map(|window| window as u64),
                 shared: layer.shares_kv(),
+                bidirectional: !attention.is_causal,
             }),
             Mixer::DeltaNet(net) => MixerCost::Recurrence { macs: net.recurrence_macs() as u64 },
             Mixer::ShortConv { taps } => MixerCost::Recurrence { macs: (taps * spec.width) as u64 },

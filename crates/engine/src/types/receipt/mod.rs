@@ -1,6 +1,7 @@
 //! A receipt's fields. Released receipts must keep opening: add fields with defaults, change none.
 
 mod costs;
+mod pooled;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,6 +10,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::costs::{AttentionCost, LayerCost, LayerRun, MixerCost, Products};
+pub(crate) use self::pooled::PooledDocument;
 use super::fingerprint::Fingerprint;
 use crate::types::{Constraint, FinishReason, Sampling, Shape, TernaryKernel};
 
@@ -16,13 +18,21 @@ use crate::types::{Constraint, FinishReason, Sampling, Shape, TernaryKernel};
 /// logit, or some draw of the sampler.
 pub const ARITHMETIC_VERSION: u32 = 1;
 
-/// A record of one reply: the model, the tokens, all that decided them, and the work done.
+/// A record of one reply, or of one request to embed or rerank: the model, the tokens, all that
+/// decided them, and the work done.
 ///
 /// It holds the prompt's tokens, so it is as private as the prompt. It serializes to the JSON that
 /// `docs/receipt.schema.json` describes.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 #[serde(transparent)]
-pub struct Receipt(Document);
+pub struct Receipt(AnyDocument);
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub(crate) enum AnyDocument {
+    Reply(Box<Document>),
+    Pooled(Box<PooledDocument>),
+}
 
 impl Receipt {
     /// The receipt as a file would hold it.
@@ -34,14 +44,18 @@ impl Receipt {
 /// A receipt that lacks only the model's hash, which the scheduler must not wait for.
 #[derive(Clone)]
 pub(crate) struct Pending {
-    pub(crate) document: Document,
+    pub(crate) document: AnyDocument,
     pub(crate) sha256: Fingerprint,
 }
 
 impl Pending {
     pub(crate) fn complete(&self) -> Receipt {
         let mut document = self.document.clone();
-        self.sha256.get().clone_into(&mut document.model.sha256);
+        let model = match &mut document {
+            AnyDocument::Reply(it) => &mut it.model,
+            AnyDocument::Pooled(it) => &mut it.model,
+        };
+        self.sha256.get().clone_into(&mut model.sha256);
         Receipt(document)
     }
 }

@@ -26,13 +26,15 @@ impl Vocabulary<'static> {
         let file = TokenizerJson::parse(json)?;
         let Definition { mut tokens, pipeline, algorithm } = file.definition()?;
         amendments.apply(&mut tokens)?;
+        let mut this = Self::default();
         let Algorithm::Bpe { merges, whole_words } = algorithm else {
-            return Err(Error::NotExpressible("only BPE is converted"));
+            (0..).zip(&tokens).try_for_each(|(id, token)| this.push(id, token))?;
+            this.describe_word_piece(&pipeline, &algorithm)?;
+            return Ok(this);
         };
         let merges = merges.collect::<Result<Vec<_>, _>>()?;
         let joined = || merges.iter().map(|(left, right)| format!("{left} {right}").into());
 
-        let mut this = Self::default();
         if pipeline.spelling == Spelling::ByteLevel {
             let named = find_name(&pipeline, whole_words, &tokens, &merges)?;
             this.model = "gpt2";

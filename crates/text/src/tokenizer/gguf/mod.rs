@@ -3,5 +3,6 @@
 mod export;
 mod names;
 mod vocabulary;
+mod word_piece;
 
 pub use self::vocabulary::Vocabulary;

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use tokenizers::pre_tokenizers::metaspace::PrependScheme;
 
 use super::names::Named;
+use super::word_piece::{MAX_CHARS, UNKNOWN};
 use crate::error::{Error, quoted};
 use crate::tokenizer::markers::GEMMA4_PRINTED;
 use crate::tokenizer::model::{Algorithm, Definition, parse_merge};
@@ -15,8 +16,8 @@ use crate::tokenizer::tokens::{Kind, Token};
 /// The values of a GGUF file's `tokenizer.ggml.*` keys.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Vocabulary<'a> {
-    /// `model`: `gpt2` for byte-level BPE, `llama` for SentencePiece, or `gemma4` for BPE with
-    /// SentencePiece's spelling.
+    /// `model`: `gpt2` for byte-level BPE, `llama` for SentencePiece, `gemma4` for BPE with
+    /// SentencePiece's spelling, or `bert` for WordPiece.
     pub model: &'a str,
     /// `pre`: the pre-tokenizer's name. `gpt2` needs it, and the others ignore it.
     pub pre: Option<&'a str>,
@@ -36,6 +37,10 @@ pub struct Vocabulary<'a> {
     pub prepend_scheme: Option<&'a str>,
     /// `normalizer.nfc`. Only `gpt2` uses it, and some pre-tokenizers imply it.
     pub nfc: bool,
+    /// `normalizer.lowercase`. Only `bert` uses it, and takes `None` as true.
+    pub lowercase: Option<bool>,
+    /// `normalizer.strip_accents`. Only `bert` uses it, and by default does as with the case.
+    pub strip_accents: Option<bool>,
     /// The added and control tokens that swallow the whitespace before them.
     pub lstrip: Vec<u32>,
     /// Those that swallow the whitespace after them.
@@ -68,7 +73,12 @@ impl Vocabulary<'_> {
                 let algorithm = Algorithm::SentencePiece { scores: &self.scores };
                 Ok(Definition { tokens, pipeline, algorithm })
             }
-            other => Err(Error::unsupported("model", other, "gpt2, llama, gemma4")),
+            "bert" => {
+                let pipeline = Pipeline::bert(self.lowercase.unwrap_or(true), self.strip_accents);
+                let algorithm = Algorithm::WordPiece { unknown: UNKNOWN, max_chars: MAX_CHARS };
+                Ok(Definition { tokens, pipeline, algorithm })
+            }
+            other => Err(Error::unsupported("model", other, "gpt2, llama, gemma4, bert")),
         }
     }
 

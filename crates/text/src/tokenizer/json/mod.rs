@@ -79,14 +79,23 @@ impl<'a> TokenizerJson<'a> {
         Ok(Definition { tokens: self.tokens()?, pipeline, algorithm })
     }
 
-    /// The token that the post-processor puts before a text.
-    pub(super) fn bos(&self) -> Result<Option<u32>, Error> {
+    /// The tokens that the post-processor puts before a text, and after it.
+    pub(super) fn frame(&self) -> Result<[Option<u32>; 2], Error> {
         let steps = steps::list(&self.post_processor, "processors")?;
-        Ok(steps.iter().find_map(|step| {
-            let name = step["single"][0]["SpecialToken"]["id"].as_str()?;
-            let id = step["special_tokens"][name]["ids"][0].as_u64()?;
-            id.try_into().ok()
-        }))
+        let find = |end: fn(&[Value]) -> Option<&Value>, bert_key: &str| {
+            steps.iter().find_map(|step| {
+                let id = match step["single"].as_array() {
+                    Some(parts) => {
+                        let name = end(parts)?["SpecialToken"]["id"].as_str()?;
+                        &step["special_tokens"][name]["ids"][0]
+                    }
+                    None if step["type"] == "BertProcessing" => &step[bert_key][1],
+                    None => return None,
+                };
+                id.as_u64()?.try_into().ok()
+            })
+        };
+        Ok([find(<[_]>::first, "cls"), find(<[_]>::last, "sep")])
     }
 
     fn tokens(&self) -> Result<Vec<Token<'_>>, Error> {

@@ -3,6 +3,8 @@
 //! Each output is 16 interleaved FMA chains along the row, folded once at the end. The shape of
 //! the register tile does not touch that order, so any batch gives the same bits.
 
+pub(super) mod panel;
+
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable, must_cast};
@@ -73,10 +75,12 @@ pub(crate) fn product<S: Simd, E: Element>(
     rows: Range<usize>,
     inputs: &[Input],
     out: &mut [f32],
-    _: &mut Scratch,
+    scratch: &mut Scratch,
 ) {
     let width = rows.len();
-    if S::WIDE {
+    if panel::pays(matrix.cols, inputs.len()) {
+        panel::product::<S>(panel::pack::<S, E>, matrix, rows, inputs, out, scratch);
+    } else if S::WIDE {
         in_groups!(inputs.len(), [6, 4, 3, 2, 1], |first, T| {
             sweep::<S, E, 4, T>(matrix, rows.clone(), &inputs[first..], &mut out[first * width..]);
         });
