@@ -4,6 +4,7 @@
 
 mod benchmark;
 mod cargo;
+mod cpp;
 mod crossval;
 mod process;
 mod table;

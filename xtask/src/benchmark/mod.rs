@@ -6,6 +6,7 @@
 mod ceilings;
 mod chart;
 mod cost;
+mod embedding;
 mod engine;
 mod model;
 mod options;
@@ -42,6 +43,10 @@ pub(crate) fn run(args: &[OsString]) -> Result<ExitCode> {
     // Everything that can be wrong with the arguments should show before the long part.
     options.chart.as_ref().map(AtomicFile::create).transpose()?;
     let binary = cargo::trefoil_binary()?;
+    if options.embedding.embed {
+        write!(io::stdout(), "{}", embedding::measure(&options, &binary)?)?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let model = options.model.clone().map_or_else(|| options.random.for_us().file(), Ok)?;
     let may_screen = !options.flags.iter().any(|flag| flag == "--exact-head");
     let (ours, our_samples) = Ours::new(&options, binary, model.clone())?;

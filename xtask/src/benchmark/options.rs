@@ -130,9 +130,31 @@ pub(super) struct Options {
     #[arg(skip)]
     pub(super) peers: Vec<PeerOptions>,
 
+    #[command(flatten)]
+    pub(super) embedding: EmbeddingOptions,
+
     /// Passed on to trefoil, such as --isa or --kernel
     #[arg(last = true, value_name = "TREFOIL FLAGS")]
     pub(super) flags: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
+pub(super) struct EmbeddingOptions {
+    /// Instead, time `trefoil embed` with --model, on texts of mixed lengths
+    #[arg(long, help_heading = "Embedding", requires_all = ["model", "threads"])]
+    #[arg(conflicts_with_all = ["cases", "chart", "profile", "peer", "scaling", "format"])]
+    pub(super) embed: bool,
+    /// How many. Memory is also measured with ten times as many
+    #[arg(long, help_heading = "Embedding", requires = "embed", value_name = "N")]
+    #[arg(default_value_t = 1000, value_parser = up_to(MAX_TOKENS))]
+    pub(super) texts: usize,
+    /// llama.cpp's installation or built source tree, to time on the same GGUF file
+    #[arg(long, help_heading = "Embedding", requires = "embed", value_name = "FOLDER")]
+    pub(super) llama_cpp: Option<PathBuf>,
+    /// The same model for ONNX Runtime; --model must be a folder, and python3 must have onnxruntime
+    /// and tokenizers
+    #[arg(long, help_heading = "Embedding", requires = "embed", value_name = "FILE")]
+    pub(super) onnx: Option<PathBuf>,
 }
 
 pub(super) struct PeerOptions {

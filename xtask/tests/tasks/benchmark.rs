@@ -143,3 +143,15 @@ fn bad_arguments_stop_it_before_the_first_round() {
         assert!(error.contains(message) && !error.contains("round 1"), "{error}");
     }
 }
+
+#[test]
+fn embedding_is_measured_with_its_memory() {
+    let model = fixture("retrieval/nomic-bert.gguf");
+    let (report, _) = xtask(
+        &["benchmark", "--embed", "--model", &model, "-t", "1", "--texts", "20", "--rounds", "2"],
+        0,
+    );
+    for words in ["20 texts", "| Trefoil |", "resident memory"] {
+        assert!(report.contains(words), "{report}");
+    }
+}
