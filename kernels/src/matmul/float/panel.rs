@@ -15,7 +15,10 @@ use crate::{Aligned, Column, Input, LANES, MatrixView, Scratch};
 const MIN_TOKENS: usize = 32;
 /// A longer row's panel would leave the second-level cache.
 const MAX_COLS: usize = 2048;
+/// So many bytes of panels stay in that cache, and share each token's trip to the first.
+const BLOCK_BYTES: usize = 128 << 10;
 /// Lanes fold by halves. In this order, each chain comes right after those that it is added to.
+/// It is its own inverse.
 const CHAIN_ORDER: [usize; LANES] = [0, 8, 4, 12, 2, 10, 6, 14, 1, 9, 5, 13, 3, 11, 7, 15];
 
 pub(super) fn pays(cols: usize, tokens: usize) -> bool {
@@ -34,7 +37,7 @@ fn transpose<S: Simd>(s: S, square: &[Column; LANES], mut store: impl FnMut(usiz
     }
 }
 
-/// Writes a token's values one chain after another, if its row is short enough for a panel.
+/// Writes a token's values as `[turn of the chain][step]`, if its row is short enough for a panel.
 #[inline(always)]
 pub(in crate::matmul) fn sort_into_chains<S: Simd>(
     s: S,
@@ -53,7 +56,7 @@ pub(in crate::matmul) fn sort_into_chains<S: Simd>(
             s,
             &square,
             #[inline(always)]
-            |chain, values| out[chain * squares + index] = values,
+            |chain, values| out[CHAIN_ORDER[chain] * squares + index] = values,
         );
     }
 }
@@ -84,7 +87,6 @@ pub(super) fn pack<S: Simd, E: Element>(
                     );
                     *values = s.to_array(E::load(s, &chunk));
                 }
-                // The order is its own inverse.
                 transpose(
                     s,
                     &square,
@@ -120,39 +122,45 @@ fn by_panels<S: Simd, const V: usize>(
     out: &mut [f32],
     scratch: &mut Scratch,
 ) {
-    let panel = scratch.take::<[Column; V]>(matrix.cols.next_multiple_of(LANES));
-    for first_row in rows.clone().step_by(V * LANES) {
-        for v in 0..V {
-            pack(matrix, first_row + v * LANES, &mut panel.as_flattened_mut()[v..], V);
+    let len = matrix.cols.next_multiple_of(LANES);
+    let block_rows = V * LANES * (BLOCK_BYTES / (len * size_of::<[Column; V]>())).max(1);
+    for first_row in rows.clone().step_by(block_rows) {
+        let height = (rows.end - first_row).min(block_rows);
+        let panels = scratch.take::<[Column; V]>(height.div_ceil(V * LANES) * len);
+        for (index, panel) in panels.chunks_exact_mut(len).enumerate() {
+            for v in 0..V {
+                let first_row = first_row + (index * V + v) * LANES;
+                pack(matrix, first_row, &mut panel.as_flattened_mut()[v..], V);
+            }
         }
-        let height = (rows.end - first_row).min(V * LANES);
         in_groups!(inputs.len(), [6, 3, 1], |first, T| {
             let out = &mut out[first * rows.len() + first_row - rows.start..];
-            tile::<S, V, T>(panel, &inputs[first..], matrix.scale, out, rows.len(), height);
+            tile::<S, V, T>(panels, &inputs[first..], matrix, out, rows.len(), height);
         });
     }
 }
 
-/// Writes the products of the panel's first `height` rows with `T` inputs, `stride` apart.
+/// Writes the products of the panels' first `height` rows with `T` inputs, `stride` apart.
 fn tile<S: Simd, const V: usize, const T: usize>(
-    panel: &[[Column; V]],
+    panels: &[[Column; V]],
     inputs: &[Input],
-    scale: f32,
+    matrix: &MatrixView,
     out: &mut [f32],
     stride: usize,
     height: usize,
 ) {
-    let steps = panel.len() / LANES;
+    let steps = matrix.cols.div_ceil(LANES);
+    let chains: [&[f32]; T] = std::array::from_fn(|t| inputs[t].chains.as_flattened());
     S::enter(
         #[inline(always)]
         move |s| {
             // At each level, the sum of 2^level chains, waiting for as many more.
-            let mut waiting = [[[s.splat(0.0); V]; T]; 5];
-            for (turn, weights) in panel.chunks_exact(steps).enumerate() {
-                let start = CHAIN_ORDER[turn] * steps.next_multiple_of(LANES);
-                let mut x: [&[f32]; T] = [&[]; T];
+            let mut waiting = [[[s.splat(0.0); V]; T]; 4];
+            for (index, weights) in panels.chunks_exact(steps).enumerate() {
+                let turn = index % LANES;
+                let mut x = chains;
                 for t in 0..T {
-                    x[t] = &inputs[t].chains.as_flattened()[start..][..weights.len()];
+                    x[t] = &x[t][turn * steps.next_multiple_of(LANES)..][..weights.len()];
                 }
                 let mut sums = [[s.splat(0.0); V]; T];
                 for step in 0..weights.len() {
@@ -171,11 +179,17 @@ fn tile<S: Simd, const V: usize, const T: usize>(
                         }
                     }
                 }
-                waiting[level] = sums;
-            }
-            for (t, totals) in waiting[4].iter().enumerate() {
-                for (out, &total) in out[t * stride..][..height].chunks_mut(LANES).zip(totals) {
-                    s.store_front(s.mul(total, s.splat(scale)), out);
+                if let Some(place) = waiting.get_mut(level) {
+                    *place = sums;
+                    continue;
+                }
+                let first_row = index / LANES * V * LANES;
+                for t in 0..T {
+                    for v in 0..V {
+                        let out = &mut out[t * stride..][..height];
+                        let out = &mut out[(first_row + v * LANES).min(height)..];
+                        s.store_front(s.mul(sums[t][v], s.splat(matrix.scale)), out);
+                    }
                 }
             }
         },
