@@ -152,7 +152,7 @@ pub(super) struct EmbeddingOptions {
     #[arg(long, help_heading = "Embedding", requires = "embed", value_name = "FOLDER")]
     pub(super) llama_cpp: Option<PathBuf>,
     /// The same model for ONNX Runtime; --model must be a folder, and python3 must have onnxruntime
-    /// and tokenizers
+    /// and tokenizers 0.x
     #[arg(long, help_heading = "Embedding", requires = "embed", value_name = "FILE")]
     pub(super) onnx: Option<PathBuf>,
 }
