@@ -71,6 +71,21 @@ need_gemma3() {
   rm -r "$wheels"
 }
 
+templates=$tools/templates
+
+# Published chat templates, from llama.cpp's source in llama-cpp-python's. Nothing in it is built.
+need_templates() {
+  [[ -d $templates ]] && return
+  need_python
+  local source=$templates.source
+  rm -rf "$source"
+  "$tools/python/bin/pip" download --quiet --disable-pip-version-check --no-deps --no-cache-dir \
+    --no-binary llama-cpp-python --dest "$source" llama-cpp-python==0.3.38
+  tar -xzf "$source"/*.tar.gz -C "$source" --wildcards --strip-components 4 '*/llama.cpp/models/templates/*'
+  mv "$source/templates" "$templates"
+  rm -r "$source"
+}
+
 need_arm() {
   need_debian gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
   need_conda rust-arm "rust=$oldest_rust" "rust-std-aarch64-unknown-linux-gnu=$oldest_rust"

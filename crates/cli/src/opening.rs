@@ -55,6 +55,7 @@ impl Opening {
             keywords.insert("x-guidance".to_owned(), whitespace);
         }
         let (thought, rules) = self.thinking.grammar();
-        Constraint::Lark(format!("start: {thought} json\njson: %json {schema}\n{rules}"))
+        let header = self.thinking.before_answer();
+        Constraint::Lark(format!("start: {thought} {header} json\njson: %json {schema}\n{rules}"))
     }
 }

@@ -46,6 +46,9 @@ pub(crate) fn describe(
     if let Some(template) = &text.template {
         metadata.set(TEMPLATE, template.as_str());
     }
+    if let Some(template) = &text.tool_template {
+        metadata.set(keys::TOOL_TEMPLATE, template.as_str());
+    }
     set_ids(keys::SUPPRESSED, &text.suppressed_tokens, metadata);
     stop_tokens(text, metadata);
     if checkpoint.spec.pooling.is_some() {
@@ -90,7 +93,8 @@ fn set_ids(key: &str, ids: &[u32], metadata: &mut Metadata) {
 
 /// Writes the named tokens that the template uses.
 fn named_tokens(text: &Text, rows: usize, metadata: &mut Metadata) {
-    let template = text.template.as_deref().unwrap_or_default();
+    let template: String =
+        [&text.template, &text.tool_template].into_iter().flatten().cloned().collect();
     for (name, token) in text.named_tokens.iter().filter(|(name, _)| template.contains(*name)) {
         let key = keys::NAMED_IDS.iter().find(|(standard, _)| standard == name);
         let id = text.tokenizer.token_id(token).filter(|&id| (id as usize) < rows);

@@ -12,6 +12,7 @@
 //!
 //! - A [`Model`] is shared freely between threads, and batches their requests together.
 //! - [`Model::generate`] takes a [`Request`] and yields [`Event`]s.
+//! - With a [`ReplyForm`], a chat's reply also comes as [`Part`]s: thought, answer and tool calls.
 //! - [`Model::embed`] and [`Model::rerank`] serve retrieval.
 //! - A [`Sequence`] keeps its cache between turns, and offers single steps.
 //! - A [`Receipt`] records a run, and [`receipt::Verifier`] checks it on any machine.
@@ -40,9 +41,9 @@ pub use api::{Generation, Info, LazyModel, Model, Sequence, TensorInfo};
 pub use exec::memory::available_memory;
 pub use receipt::Receipt;
 pub use trefoil_kernels::{Isa, UnknownIsa};
-pub use trefoil_text::Message;
+pub use trefoil_text::{Infill, Message, Part, ToolCall};
 pub use types::{
     Canceller, Constraint, Conversation, EmbedRequest, Embeddings, Error, Event, Finish,
-    FinishReason, Logprobs, ModelOptions, Prompt, Ranked, Ranking, Request, RerankRequest, Result,
-    Sampling, Shape, Stats, Task, Template, TernaryKernel, Timing, Usage,
+    FinishReason, Logprobs, ModelOptions, Prompt, Ranked, Ranking, ReplyForm, Request,
+    RerankRequest, Result, Sampling, Shape, Stats, Task, Template, TernaryKernel, Timing, Usage,
 };

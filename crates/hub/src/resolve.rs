@@ -13,7 +13,7 @@ use crate::http::Client;
 use crate::listing::{Listing, RemoteFile};
 use crate::name::Choice;
 use crate::progress::{Reporter, Retries};
-use crate::select::{is_of_modules, select};
+use crate::select::{TOOL_TEMPLATE, is_of_modules, select};
 use crate::{HubError, ModelName, Progress, Settings, Unsupported, header};
 
 /// The hub and the local cache of it. Any number of threads and processes may share a cache.
@@ -94,9 +94,11 @@ impl Resolution<'_> {
         let Some(listing) = self.cache.listing(&commit) else { return self.adopt(&commit) };
         match self.choose(&listing) {
             Ok(Chosen { path, describing, large }) => {
-                // Release 0.1.0 fetched no modules, and what it cached must still open offline.
-                let may_lack =
-                    |file: &RemoteFile| self.hub.settings.offline && is_of_modules(&file.path);
+                // Release 0.1.0 fetched none of these, and what it cached must still open offline.
+                let may_lack = |file: &RemoteFile| {
+                    self.hub.settings.offline
+                        && (is_of_modules(&file.path) || file.path.ends_with(TOOL_TEMPLATE))
+                };
                 let mut files = describing.iter().chain(&large).filter(|file| !may_lack(file));
                 Ok(files.all(|file| self.cache.has(&commit, file)).then_some(path))
             }

@@ -11,13 +11,15 @@ const CONFIG: &str = "config.json";
 const TOKENIZER: &str = "tokenizer.json";
 const WEIGHTS: &str = "model.safetensors";
 const INDEX: &str = "model.safetensors.index.json";
-const OPTIONAL: [&str; 6] = [
+pub(crate) const TOOL_TEMPLATE: &str = "additional_chat_templates/tool_use.jinja";
+const OPTIONAL: [&str; 7] = [
     "generation_config.json",
     "hadamard_packing.json",
     "tokenizer_config.json",
     "special_tokens_map.json",
     "chat_template.jinja",
     "chat_template.json",
+    TOOL_TEMPLATE,
 ];
 /// What stands in for `tokenizer.json` in older repositories.
 const OLD_TOKENIZER: [&str; 4] =
@@ -119,7 +121,8 @@ fn select_folder(name: &ModelName, paths: &BTreeSet<&str>) -> Result<Selection, 
         |name: &&str| name.matches('/').count() == usize::from(!name.ends_with("modules.json"));
     let modules: Vec<_> =
         names.clone().filter(is_near).filter(|name| is_of_modules(name)).collect();
-    let names: BTreeSet<&str> = names.filter(|name| !name.contains('/')).collect();
+    let names: BTreeSet<&str> =
+        names.filter(|&name| name == TOOL_TEMPLATE || !name.contains('/')).collect();
     let lacks = |lacks: &str| HubError::NoModel { repo: name.repo.clone(), lacks: lacks.into() };
 
     let is_shard = |name: &&str| {

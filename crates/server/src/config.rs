@@ -1,6 +1,7 @@
 //! What a server is told before it starts.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
 use trefoil::{Model, ModelOptions};
@@ -30,6 +31,8 @@ pub struct Config {
     pub request_timeout: Duration,
     /// The time for a client to send its headers, to send its body, or to read some of a reply.
     pub client_timeout: Duration,
+    /// Takes a line for each request. It must not block.
+    pub log: Option<Arc<dyn Fn(String) + Send + Sync>>,
 }
 
 /// The bytes within which idle models are unloaded to make room for another.
@@ -63,6 +66,7 @@ impl Default for Config {
             idle_timeout: Some(Duration::from_secs(900)),
             request_timeout: Duration::from_secs(600),
             client_timeout: Duration::from_secs(30),
+            log: None,
         }
     }
 }

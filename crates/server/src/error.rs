@@ -32,13 +32,13 @@ pub enum Error {
     System(io::Error),
 }
 
-/// A refusal, in OpenAI's shape.
+/// A refusal. Its response has OpenAI's shape, and itself as an extension.
 #[derive(Clone, Debug)]
 pub(crate) struct ApiError {
     status: StatusCode,
-    code: &'static str,
-    param: Option<String>,
-    message: String,
+    pub(crate) code: &'static str,
+    pub(crate) param: Option<String>,
+    pub(crate) message: String,
 }
 
 pub(crate) type ApiResult<T> = Result<T, ApiError>;
@@ -130,6 +130,24 @@ impl ApiError {
             "message": self.message, "type": kind, "param": self.param, "code": self.code,
         }})
     }
+
+    pub(crate) fn to_anthropic_json(&self) -> Value {
+        let kind = match self.status.as_u16() {
+            401 => "authentication_error",
+            403 => "permission_error",
+            404 => "not_found_error",
+            413 => "request_too_large",
+            503 => "overloaded_error",
+            504 => "timeout_error",
+            500.. => "api_error",
+            _ => "invalid_request_error",
+        };
+        json!({ "type": "error", "error": {
+            "type": kind, "message": self.message, "param": self.param, "code": self.code,
+            // Where Anthropic's client looks, to learn that it must do without a thread.
+            "details": { "error_code": self.code },
+        }})
+    }
 }
 
 impl From<Error> for ApiError {
@@ -146,6 +164,7 @@ impl From<Error> for ApiError {
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let mut response = (self.status, json_response(self.to_json())).into_response();
+        response.extensions_mut().insert(self.clone());
         let (name, value) = match self.status {
             StatusCode::SERVICE_UNAVAILABLE => (header::RETRY_AFTER, "1"),
             StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Bearer"),

@@ -44,9 +44,12 @@ pub(crate) async fn check_key(
         let authorization = text(request.headers(), &header::AUTHORIZATION);
         let (scheme, given) = authorization.split_once(' ').unwrap_or_default();
         // Comparing hashes in constant time reveals neither the key's bytes nor its length.
-        let is_right = Sha256::digest(given.trim())[..].ct_eq(&Sha256::digest(key)[..]);
-        if !(scheme.eq_ignore_ascii_case("bearer") && bool::from(is_right)) {
-            let message = "the API key is missing or wrong; send it as `Authorization: Bearer KEY`";
+        let is_right = |given: &str| {
+            bool::from(Sha256::digest(given.trim())[..].ct_eq(&Sha256::digest(key)[..]))
+        };
+        let anthropics = text(request.headers(), &HeaderName::from_static("x-api-key"));
+        if !(scheme.eq_ignore_ascii_case("bearer") && is_right(given) || is_right(anthropics)) {
+            let message = "the API key is missing or wrong; send it as `Authorization: Bearer KEY` or `x-api-key: KEY`";
             return Err(ApiError::new(StatusCode::UNAUTHORIZED, "invalid_api_key", message));
         }
     }

@@ -1,4 +1,4 @@
-//! The OpenAI API over [`trefoil`]. This crate is HTTP only: batching, caches and sampling are the
+//! OpenAI's and Anthropic's APIs over [`trefoil`]. This crate is HTTP only: batching, caches and sampling are the
 //! engine's. It is internal to Trefoil: only the `trefoil` crate promises a stable Rust API.
 //!
 //! ```no_run
@@ -11,7 +11,7 @@
 //! ```
 //!
 //! A request passes through `listen` (connections), `guard` (who may ask), `routes`, `api` (its
-//! JSON), `pool` (its model) and `reply` (the engine's events, as OpenAI's objects).
+//! JSON), `pool` (its model) and `reply` (the engine's events, as each API's objects).
 
 #![forbid(unsafe_code)]
 
@@ -20,6 +20,7 @@ mod config;
 mod error;
 mod guard;
 mod listen;
+mod log;
 mod metrics;
 mod page;
 mod pool;

@@ -8,15 +8,18 @@ use axum::Router;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, Request, State};
 use axum::http::{Method, StatusCode, Uri, header};
-use axum::middleware::from_fn_with_state;
+use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::routing::{MethodRouter, get, post};
 use prometheus_client::registry::Registry;
 use serde_json::{Value, json};
 use trefoil::Canceller;
 
-use crate::api::{self, Ask, BodyReader, Object, Retrieval};
+use crate::api::retrieval::Retrieval;
+use crate::api::tokenize::Tokenizing;
+use crate::api::{self, Ask, BodyReader, Object};
 use crate::error::{ApiError, ApiResult, blocking, json_response};
+use crate::log::{self, LogLine};
 use crate::metrics::Metrics;
 use crate::pool::{Entry, Lease, Pool};
 use crate::{Config, Error, ServedModel, guard, page, reply};
@@ -41,8 +44,20 @@ impl App {
         Ok(Self { config: Arc::new(config), pool, ready: false.into(), bodies, registry, started })
     }
 
+    /// A request's checked body, and its line in the log.
+    async fn read<T: Send + 'static>(
+        &self,
+        mut request: Request,
+        parse: Parse<T>,
+    ) -> ApiResult<(T, Arc<LogLine>)> {
+        let log = request.extensions_mut().remove().expect("`log::record` is the outermost layer");
+        let body = self.bodies.read(request).await?;
+        Ok((blocking(move || parse(&body.parse()?)).await?, log))
+    }
+
     /// Waiting for a model to load counts against the request's time.
-    async fn lease(&self, model: Option<&str>, replies: usize) -> ApiResult<Lease> {
+    async fn lease(&self, model: Option<&str>, replies: usize, log: &LogLine) -> ApiResult<Lease> {
+        log.note_model(self.pool.find(model)?.name());
         let lease = self.pool.lease(model, replies);
         let in_time = tokio::time::timeout(self.config.request_timeout, lease).await;
         in_time.unwrap_or_else(|_| Err(ApiError::timed_out()))
@@ -62,31 +77,71 @@ impl App {
 }
 
 type Shared = State<Arc<App>>;
+type Parse<T> = fn(&Object) -> ApiResult<T>;
+
+/// Those that need the API key, by method and path.
+fn guarded_routes() -> Vec<(&'static str, MethodRouter<Arc<App>>)> {
+    let generate = |parse| post(move |app, request| generate(app, request, parse));
+    let count = |parse, rest| post(move |app, request| count_tokens(app, request, parse, rest));
+    let retrieve = |parse| post(move |app, request| retrieve(app, request, parse));
+    let tokenize = |parse| post(move |app, request| tokenize(app, request, parse));
+    vec![
+        ("POST /v1/chat/completions", generate(api::openai::chat)),
+        ("POST /v1/completions", generate(api::openai::completion)),
+        ("POST /v1/responses", generate(api::responses::read)),
+        (
+            "POST /v1/responses/input_tokens",
+            count(api::responses::read, Some("response.input_tokens")),
+        ),
+        ("POST /v1/messages", generate(api::anthropic::read)),
+        ("POST /v1/messages/count_tokens", count(api::anthropic::read, None)),
+        ("POST /v1/embeddings", retrieve(api::retrieval::embeddings)),
+        ("POST /v1/rerank", retrieve(api::retrieval::rerank)),
+        ("POST /v2/rerank", retrieve(api::retrieval::rerank)),
+        ("POST /rerank", retrieve(api::retrieval::rerank)),
+        ("POST /infill", generate(api::infill::read)),
+        ("POST /tokenize", tokenize(api::tokenize::tokenize)),
+        ("POST /detokenize", tokenize(api::tokenize::detokenize)),
+        ("GET /v1/models", get(models)),
+        ("GET /v1/models/{*name}", get(model)),
+        ("GET /metrics", get(metrics)),
+    ]
+}
 
 pub(crate) fn router(app: Arc<App>) -> Router {
-    let rerank = post(|app, body| retrieve(app, body, api::rerank));
-    Router::new()
-        .route("/v1/chat/completions", post(|app, body| generate(app, body, api::chat)))
-        .route("/v1/completions", post(|app, body| generate(app, body, api::completion)))
-        .route("/v1/embeddings", post(|app, body| retrieve(app, body, api::embeddings)))
-        .route("/rerank", rerank.clone())
-        .route("/v1/rerank", rerank.clone())
-        .route("/v2/rerank", rerank)
-        .route("/v1/models", get(models))
-        .route("/v1/models/{*name}", get(model))
-        .route("/tokenize", post(tokenize))
-        .route("/metrics", get(metrics))
+    let add = |router: Router<_>, (line, route): (&str, _)| {
+        router.route(line.split_once(' ').unwrap_or_default().1, route)
+    };
+    guarded_routes()
+        .into_iter()
+        .fold(Router::new(), add)
         .route_layer(from_fn_with_state(Arc::clone(&app.config), guard::check_key))
         .route("/health", get(health))
         .merge(page::router())
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method)
         .layer(from_fn_with_state(Arc::clone(&app.config), guard::check_site))
+        .layer(from_fn(reshape_errors))
+        .layer(from_fn_with_state(Arc::clone(&app.config), log::record))
         .with_state(app)
 }
 
+/// Anthropic's clients want errors in their own shape, whatever refused the request.
+async fn reshape_errors(request: Request, next: Next) -> Response {
+    let is_anthropics = request.uri().path().starts_with("/v1/messages");
+    let mut response = next.run(request).await;
+    if let Some(error) = response.extensions().get::<ApiError>().filter(|_| is_anthropics) {
+        *response.body_mut() = error.to_anthropic_json().to_string().into();
+        response.headers_mut().remove(header::CONTENT_LENGTH);
+    }
+    response
+}
+
 async fn no_route(uri: Uri) -> ApiError {
-    let message = format!("there is no {}; see GET /v1/models", uri.path());
+    let routes: Vec<_> = guarded_routes().into_iter().map(|(line, _)| line).collect();
+    let routes = routes.join(", ").replace("{*name}", "NAME");
+    let message =
+        format!("there is no {:.100}; there are {routes}, GET /health and GET /", uri.path());
     ApiError::new(StatusCode::NOT_FOUND, "unknown_url", message)
 }
 
@@ -95,24 +150,36 @@ async fn wrong_method(method: Method, uri: Uri) -> ApiError {
     ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
 }
 
-async fn generate(
-    State(app): Shared,
-    request: Request,
-    parse: fn(&Object) -> ApiResult<Ask>,
-) -> ApiResult<Response> {
-    let body = app.bodies.read(request).await?;
+async fn generate(State(app): Shared, request: Request, parse: Parse<Ask>) -> ApiResult<Response> {
+    let (ask, log) = app.read(request, parse).await?;
     let arrived = Instant::now();
-    let ask = blocking(move || parse(&body.parse()?)).await?;
-    let lease = app.lease(ask.model.as_deref(), ask.replies()).await?;
+    let lease = app.lease(ask.model.as_deref(), ask.replies(), &log).await?;
     let (plan, lease) =
         blocking(move || Ok((ask.plan(&lease, &app.config, arrived)?, lease))).await?;
-    reply::respond(plan, lease, arrived).await
+    reply::respond(plan, lease, log).await
+}
+
+/// `object` is what the API calls the answer, if anything.
+async fn count_tokens(
+    State(app): Shared,
+    request: Request,
+    parse: Parse<Ask>,
+    object: Option<&'static str>,
+) -> ApiResult<Response> {
+    let (ask, log) = app.read(request, parse).await?;
+    let lease = app.lease(ask.model.as_deref(), 1, &log).await?;
+    answer(lease, move |lease| {
+        let mut count = json!({ "input_tokens": ask.count_tokens(&lease.model)? });
+        object.inspect(|&object| count["object"] = object.into());
+        Ok(count)
+    })
+    .await
 }
 
 async fn retrieve(
     State(app): Shared,
     request: Request,
-    parse: fn(&Object) -> ApiResult<Retrieval>,
+    parse: Parse<Retrieval>,
 ) -> ApiResult<Response> {
     /// A client that leaves drops its handler, and this with it.
     struct CancelOnDrop(Canceller);
@@ -122,30 +189,30 @@ async fn retrieve(
         }
     }
 
-    let body = app.bodies.read(request).await?;
+    let (ask, log) = app.read(request, parse).await?;
     let deadline = Instant::now().checked_add(app.config.request_timeout);
-    let ask = blocking(move || parse(&body.parse()?)).await?;
-    let lease = app.lease(ask.model.as_deref(), 1).await?;
+    let lease = app.lease(ask.model.as_deref(), 1, &log).await?;
     let guard = CancelOnDrop(ask.canceller());
     deadline.inspect(|&deadline| guard.0.cancel_at(deadline));
-    blocking(move || {
-        let lease = lease;
-        ask.run(&lease.model, lease.entry.name()).map(json_response)
-    })
-    .await
+    answer(lease, |lease| ask.run(&lease.model, lease.entry.name())).await
 }
 
-async fn tokenize(State(app): Shared, request: Request) -> ApiResult<Response> {
-    let body = app.bodies.read(request).await?;
-    let ask = blocking(move || api::Tokenize::parse(&body.parse()?)).await?;
-    let lease = app.lease(ask.model.as_deref(), 1).await?;
-    blocking(move || {
-        // All of the lease moves here, so that it lasts even if the client leaves.
-        let lease = lease;
-        let tokens = ask.run(&lease.model)?;
-        Ok(json_response(json!({ "count": tokens.len(), "tokens": tokens })))
-    })
-    .await
+async fn tokenize(
+    State(app): Shared,
+    request: Request,
+    parse: Parse<Tokenizing>,
+) -> ApiResult<Response> {
+    let (ask, log) = app.read(request, parse).await?;
+    let lease = app.lease(ask.model.as_deref(), 1, &log).await?;
+    answer(lease, |lease| ask.run(&lease.model, lease.entry.vocabulary())).await
+}
+
+/// Does work that blocks. The lease goes with it, and so lasts even if the client leaves.
+async fn answer<T: ToString>(
+    lease: Lease,
+    work: impl FnOnce(&Lease) -> ApiResult<T> + Send + 'static,
+) -> ApiResult<Response> {
+    blocking(move || work(&lease).map(json_response)).await
 }
 
 async fn models(State(app): Shared) -> Response {

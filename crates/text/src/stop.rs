@@ -93,7 +93,8 @@ impl Automaton {
 pub struct StopStrings {
     automaton: Arc<Automaton>,
     state: usize,
-    stopped: bool,
+    /// The stop string that has appeared.
+    found: Option<String>,
     released: String,
 }
 
@@ -105,7 +106,7 @@ impl StopStrings {
         Self {
             automaton: Arc::new(Automaton::new(stops)),
             state: ROOT,
-            stopped: false,
+            found: None,
             released: String::new(),
         }
     }
@@ -113,7 +114,7 @@ impl StopStrings {
     /// Takes the next piece, and returns the text now known to come before any stop string.
     pub fn push(&mut self, text: &str) -> &str {
         self.released.clear();
-        if self.stopped {
+        if self.stopped() {
             return "";
         }
         let held = self.automaton.prefix(self.state);
@@ -124,8 +125,8 @@ impl StopStrings {
             let seen = held.len() + index + 1;
             if matched > 0 {
                 release = seen - matched;
+                self.found = Some(self.automaton.prefix(self.state)[len - matched..].to_owned());
                 self.state = ROOT;
-                self.stopped = true;
                 break;
             }
             release = seen - len;
@@ -138,7 +139,17 @@ impl StopStrings {
 
     /// Whether a stop string has appeared. No text is released after that.
     pub fn stopped(&self) -> bool {
-        self.stopped
+        self.found.is_some()
+    }
+
+    /// The stop string that has appeared.
+    pub fn found(&self) -> Option<&str> {
+        self.found.as_deref()
+    }
+
+    /// Whether some stop string holds this text.
+    pub fn mentions(&self, text: &str) -> bool {
+        self.automaton.stops.iter().any(|stop| stop.contains(text))
     }
 
     /// Ends the stream, and returns the held text that never became a stop string.

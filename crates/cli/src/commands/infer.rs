@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::ArgGroup;
 use serde::de::IgnoredAny;
-use trefoil::{FinishReason, Message, Prompt, Sampling};
+use trefoil::{FinishReason, Message, Sampling};
 
 use crate::flags::{Format, ReplyFlags};
 use crate::reply::{self, ReplyView};
@@ -31,7 +31,7 @@ pub(super) fn run(args: Args) -> Result<()> {
         let system = settings.system.iter().map(Message::system);
         settings.chat_prompt(system.chain([Message::user(&text)]).collect())
     } else {
-        Prompt::Text(text.clone())
+        settings.raw_prompt(text.clone())
     };
     let (request, opening) = settings.request(model.encode(&prompt)?);
     let receipt = settings.receipt_file()?;

@@ -1,13 +1,15 @@
 //! `trefoil serve`.
 
-use std::env;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
+use std::{env, thread};
 
 use anyhow::{Context, Result};
 use clap::builder::NonEmptyStringValueParser;
+use trefoil::Template;
 use trefoil_files::FileError;
 use trefoil_server::{Config, Memory, ServedModel, Server};
 
@@ -25,9 +27,10 @@ Examples:
   trefoil serve --model a.gguf --alias small --model b.gguf --alias large --memory 8000";
 
 const MAX_PARALLEL: usize = 1024;
+const MAX_WAITING_LINES: usize = 1024;
 const KEY_VARIABLE: &str = "TREFOIL_API_KEY";
 
-/// Serve the OpenAI API and a chat page
+/// Serve OpenAI's and Anthropic's APIs, and a chat page
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
@@ -39,9 +42,10 @@ pub(crate) struct Args {
     /// name]
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     alias: Vec<String>,
-    /// auto (each model's own, if any), raw (none), llama3-chat, or a Jinja file
+    /// auto (each model's own, if any), raw (none), llama3-chat, or a Jinja file; once for all
+    /// models, or once for each --model in order
     #[arg(long, value_name = "NAME|FILE", default_value = "auto", value_parser = path())]
-    template: PathBuf,
+    template: Vec<PathBuf>,
     /// The address to listen on
     #[arg(long, default_value_t = Config::default().address.ip(), value_parser = host)]
     host: IpAddr,
@@ -85,6 +89,9 @@ pub(crate) struct Args {
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
     #[arg(default_value_t = Config::default().client_timeout.as_secs() as u32)]
     client_timeout: u32,
+    /// Do not log a line for each request
+    #[arg(long)]
+    quiet: bool,
     #[command(flatten)]
     run: RunFlags,
 }
@@ -125,9 +132,10 @@ pub(super) fn run(args: Args) -> Result<()> {
     if config.api_key.is_none() && !config.is_on_loopback() {
         note("warning: anyone who can reach this --host can use the server; set --api-key");
     }
+    let templates = args.templates()?;
     let models = args.models()?;
     let names: Vec<_> = models.iter().map(|(name, _)| name.clone()).collect();
-    let server = Server::bind(config, models.into_iter().map(serve).collect())?;
+    let server = Server::bind(config, models.into_iter().zip(templates).map(serve).collect())?;
     let stopper = server.stopper();
     on_sigterm(move || stopper.stop());
     note(format!("Listening on http://{}", server.address()));
@@ -141,7 +149,6 @@ pub(super) fn run(args: Args) -> Result<()> {
 impl Args {
     fn config(&self) -> Result<Config> {
         let mut options = self.run.options()?;
-        options.template = input::template(&self.template).context("--template")?;
         options.parallel = self.parallel;
         options.cache_bytes = self.cache_memory;
         Ok(Config {
@@ -156,7 +163,23 @@ impl Args {
             idle_timeout: (self.idle_timeout > 0).then(|| Duration::from_secs(self.idle_timeout)),
             request_timeout: Duration::from_secs(self.request_timeout.into()),
             client_timeout: Duration::from_secs(self.client_timeout.into()),
+            log: (!self.quiet).then(start_log).transpose()?,
         })
+    }
+
+    /// One for each model.
+    fn templates(&self) -> Result<Vec<Template>> {
+        let models = self.model.len().max(1);
+        let read = |choice: &PathBuf| input::template(choice).context("--template");
+        match &self.template[..] {
+            each if each.len() == models => each.iter().map(read).collect(),
+            // As for any flag, the last counts.
+            [.., last] if models == 1 || self.template.len() == 1 => Ok(vec![read(last)?; models]),
+            each => Err(usage(format!(
+                "--template must be given once or {models} times, not {}",
+                each.len()
+            ))),
+        }
     }
 
     /// An empty key is a mistake, such as an unset shell variable, and must not open the server.
@@ -205,6 +228,20 @@ fn default_name(model: Option<&Path>) -> String {
     name.strip_suffix(".gguf").filter(|_| model.is_file()).unwrap_or(&name).to_owned()
 }
 
-fn serve((name, source): (String, ModelSource)) -> ServedModel {
-    ServedModel::new(name, move |options| source.load(options))
+fn serve(((name, source), template): ((String, ModelSource), Template)) -> ServedModel {
+    ServedModel::new(name, move |options| {
+        let mut options = options.clone();
+        options.template = template.clone();
+        source.load(&options)
+    })
+}
+
+/// Lines go to stderr from a thread of their own. If nobody reads that, they are dropped, and the
+/// server goes on.
+fn start_log() -> Result<Arc<dyn Fn(String) + Send + Sync>> {
+    let (sender, lines) = mpsc::sync_channel(MAX_WAITING_LINES);
+    thread::Builder::new()
+        .name("trefoil-log".to_owned())
+        .spawn(|| lines.into_iter().for_each(note))?;
+    Ok(Arc::new(move |line| _ = sender.try_send(line)))
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::ArgGroup;
 use trefoil_load::LoadOptions;
+use trefoil_text::Tokenizer;
 
 use crate::flags::{ModelFlag, path};
 use crate::input;
@@ -32,6 +33,9 @@ pub(crate) struct Args {
     /// Leave out the token that begins a text
     #[arg(long)]
     no_bos: bool,
+    /// Take the names of special tokens as those tokens
+    #[arg(long)]
+    parse_special: bool,
     /// A tokenizer.json to use instead of the model's own
     #[arg(long, value_name = "FILE", value_parser = path())]
     tokenizer: Option<PathBuf>,
@@ -45,7 +49,9 @@ pub(super) fn run(args: Args) -> Result<()> {
     let options = LoadOptions { tokenizer: args.tokenizer, ..LoadOptions::default() };
     let model = args.model.locate_for(Purpose::Tokenize)?.load_text(&options)?;
 
-    let bos = model.bos.filter(|_| model.add_bos && !args.no_bos);
-    let ids = bos.into_iter().chain(model.tokenizer.encode(&text)?);
+    let encode = if args.parse_special { Tokenizer::encode_special } else { Tokenizer::encode };
+    let ids = encode(&model.tokenizer, &text)?;
+    let bos = model.bos.filter(|bos| model.add_bos && !args.no_bos && ids.first() != Some(bos));
+    let ids = bos.into_iter().chain(ids);
     print_line(ids.map(|id| format!("{id} ")).collect::<String>().trim_end())
 }

@@ -40,6 +40,9 @@ pub(crate) struct ReplyFlags {
     /// auto (the model's own, if any), raw (none), llama3-chat, or a Jinja file
     #[arg(long, value_name = "NAME|FILE", default_value = "auto", value_parser = path())]
     template: PathBuf,
+    /// Take the names of special tokens in the prompt as those tokens; needs --template raw
+    #[arg(long)]
+    parse_special: bool,
     /// Whether a reasoning model thinks before it answers [default: its template's choice]
     #[arg(long)]
     thinking: Option<Switch>,
@@ -77,6 +80,7 @@ pub(crate) struct ReplySettings {
     pub(crate) sampling: Sampling,
     pub(crate) max_tokens: Option<usize>,
     thinking: Option<Switch>,
+    parses_special: bool,
     schema: Option<Value>,
     stop: Vec<String>,
     speculate: bool,
@@ -117,6 +121,9 @@ impl ReplyFlags {
                  --template, or put the text in the prompt"
             );
         }
+        if self.parse_special && model.chat_template().is_some() {
+            bail!("--parse-special is for a prompt that you lay out yourself; add --template raw");
+        }
         let has_switch = model.chat_template().is_some_and(|it| it.contains(ENABLE_THINKING));
         if self.thinking.is_some() && !has_switch {
             bail!("--thinking needs a chat template that takes {ENABLE_THINKING}");
@@ -129,6 +136,7 @@ impl ReplyFlags {
             sampling: self.sampling.over(defaults(&model))?,
             max_tokens: self.max_new_tokens.or(raw_limit),
             thinking: self.thinking,
+            parses_special: self.parse_special,
             schema,
             stop: self.stop,
             speculate: !self.no_speculation,
@@ -153,6 +161,11 @@ impl ReplyFlags {
 }
 
 impl ReplySettings {
+    /// The prompt for a model without a chat template.
+    pub(crate) fn raw_prompt(&self, text: String) -> Prompt {
+        if self.parses_special { Prompt::Special(text) } else { Prompt::Text(text) }
+    }
+
     /// The prompt for a model with a chat template.
     pub(crate) fn chat_prompt(&self, messages: Vec<Message>) -> Prompt {
         let mut conversation = Conversation::from(messages);

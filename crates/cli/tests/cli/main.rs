@@ -16,6 +16,7 @@ mod outputs;
 #[cfg(unix)]
 mod process;
 mod receipts;
+#[path = "../../../../tests/scripted.rs"]
 mod scripted;
 #[cfg(unix)]
 mod serve;

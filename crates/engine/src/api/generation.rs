@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use crate::loaded::LoadedModel;
-use crate::schedule::{Job, SchedulerThread};
+use crate::schedule::{Job, Prepared, SchedulerThread};
 use crate::state::SequenceState;
 use crate::types::{Canceller, Error, Event, Finish, Request, Result};
 
@@ -28,7 +28,8 @@ impl Generation {
     ) -> Result<Self> {
         let canceller = request.canceller.clone();
         let (sender, events) = flume::unbounded();
-        scheduler.queue.submit(Job::new(loaded, request, sender, lent_state)?)?;
+        let prepared = Prepared::new(loaded, request, &|| false)?;
+        scheduler.queue.submit(Job::new(loaded, prepared, sender, lent_state))?;
         Ok(Self { events: Some(events), canceller })
     }
 
@@ -69,23 +70,38 @@ impl Iterator for Generation {
 
 /// Tokenizing and compiling a grammar can take a while, so they get a thread of their own.
 #[cfg(feature = "async")]
-pub(crate) fn stream(
+pub(crate) fn streams(
     loaded: Arc<LoadedModel>,
     scheduler: Arc<SchedulerThread>,
     request: Request,
-) -> flume::r#async::RecvStream<'static, Result<Event>> {
-    let (sender, events) = flume::unbounded();
-    let errors = sender.clone();
+    choices: usize,
+) -> Vec<flume::r#async::RecvStream<'static, Result<Event>>> {
+    let (senders, events): (Vec<_>, Vec<_>) = (0..choices).map(|_| flume::unbounded()).unzip();
+    let errors = senders.first().cloned();
     let spawned = std::thread::Builder::new().name("trefoil-prompt".to_owned()).spawn(move || {
-        let start = || scheduler.queue.submit(Job::new(&loaded, request, sender.clone(), None)?);
+        let start = || {
+            let has_left = || senders.iter().all(flume::Sender::is_disconnected);
+            let mut prepared = Prepared::new(&loaded, request, &has_left)?;
+            for sender in &senders {
+                let job = Job::new(&loaded, prepared.clone(), sender.clone(), None);
+                if let Err(error) = scheduler.queue.submit(job) {
+                    let _ = sender.send(Err(error));
+                }
+                let choice = &mut prepared.request.sampling.choice;
+                *choice = choice.wrapping_add(1);
+            }
+            Ok(())
+        };
         // Nobody joins this thread, so a panic would look like a stream that simply ended.
         let started = std::panic::catch_unwind(std::panic::AssertUnwindSafe(start));
-        if let Err(error) = started.unwrap_or(Err(Error::Internal)) {
-            let _ = sender.send(Err(error));
+        if let (Err(error), Some(first)) =
+            (started.unwrap_or(Err(Error::Internal)), senders.first())
+        {
+            let _ = first.send(Err(error));
         }
     });
-    if let Err(error) = spawned {
-        let _ = errors.send(Err(Error::System(error)));
+    if let (Err(error), Some(first)) = (spawned, errors) {
+        let _ = first.send(Err(Error::System(error)));
     }
-    events.into_stream()
+    events.into_iter().map(flume::Receiver::into_stream).collect()
 }

@@ -59,7 +59,21 @@ impl Model {
         &self,
         request: Request,
     ) -> impl futures_core::Stream<Item = Result<crate::types::Event>> + Send + Unpin + use<> {
-        super::generation::stream(Arc::clone(&self.loaded), Arc::clone(&self.scheduler), request)
+        self.stream_choices(request, 1).remove(0)
+    }
+
+    /// Several replies to one request, numbered from its `sampling.choice`. The prompt is tokenized
+    /// and the constraint compiled once; if that fails, the first stream has the error and the
+    /// others are empty.
+    #[cfg(feature = "async")]
+    pub fn stream_choices(
+        &self,
+        request: Request,
+        choices: usize,
+    ) -> Vec<impl futures_core::Stream<Item = Result<crate::types::Event>> + Send + Unpin + use<>>
+    {
+        let Self { loaded, scheduler } = self.clone();
+        super::generation::streams(loaded, scheduler, request, choices)
     }
 
     /// An empty sequence, for single steps or for a cache of one's own.
@@ -85,6 +99,16 @@ impl Model {
     /// The ids of a text of any length, without BOS. The names of special tokens stay text.
     pub fn tokenize(&self, text: &str) -> Result<Vec<u32>> {
         self.loaded.checkpoint.text.tokenizer.encode(text).map_err(Error::text)
+    }
+
+    /// Like [`Self::tokenize`], but the names of special tokens are those tokens.
+    pub fn tokenize_special(&self, text: &str) -> Result<Vec<u32>> {
+        self.loaded.checkpoint.text.tokenizer.encode_special(text).map_err(Error::text)
+    }
+
+    /// The text of these ids, with the names of special tokens.
+    pub fn detokenize_special(&self, ids: &[u32]) -> String {
+        self.loaded.checkpoint.text.tokenizer.decode_special(ids)
     }
 
     /// The text of these ids, without special tokens.

@@ -6,7 +6,7 @@ use crate::exec::counts::OpCounts;
 use crate::state::SequenceState;
 
 /// The most rows of logits that are held at once. Each is half a megabyte for a large vocabulary.
-const MAX_LOGIT_ROWS: usize = 96;
+pub(crate) const MAX_LOGIT_ROWS: usize = 96;
 
 /// One sequence's part in a pass.
 pub(crate) struct BatchEntry {

@@ -4,10 +4,11 @@ mod budget;
 mod pooling;
 mod prompt;
 mod repack;
+mod reply;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Arc, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use trefoil_kernels::{InputFormat, Isa, Kernels, SMALL_BATCH_TOKENS};
 use trefoil_load::{Checkpoint, LoadOptions, Source};
@@ -18,17 +19,22 @@ use trefoil_threads::ThreadPool;
 use self::budget::Budget;
 pub(crate) use self::pooling::{Framed, MAX_TEXTS_IN_PASS};
 pub(crate) use self::repack::{changes_bits, repack};
+pub(crate) use self::reply::ReplyPlan;
 use crate::exec::Executor;
 use crate::exec::memory::available_memory;
 use crate::exec::turns::Turns;
 use crate::forward::batch::BatchEntry;
 use crate::forward::head::{self, Head, Screen};
 use crate::forward::{DownColumns, Outcome, forward};
-use crate::sample::constraint::{Compiler, Constrainer};
+use crate::sample::constraint::Compiler;
 use crate::state::{SequenceState, StateLayout};
 use crate::types::fingerprint::Fingerprint;
-use crate::types::sync::get_or_try_init;
-use crate::types::{Constraint, Error, ModelOptions, Result, Shape, Task, TernaryKernel};
+use crate::types::permits::Permits;
+use crate::types::sync::{get_or_try_init, lock};
+use crate::types::{Error, ModelOptions, Result, Shape, Task, TernaryKernel};
+
+/// The prompts that are tokenized at once. Each takes a hundred times its size in memory.
+const MAX_TOKENIZING: usize = 8;
 
 /// What every handle on a model shares.
 pub(crate) struct LoadedModel {
@@ -50,9 +56,11 @@ pub(crate) struct LoadedModel {
     screen: OnceLock<Option<Screen>>,
     /// Likewise, if the model has zeros to skip and the budget has room.
     down_columns: OnceLock<DownColumns>,
-    compiler: OnceLock<Compiler>,
+    compiler: Mutex<Option<Arc<Compiler>>>,
     /// Compiled on first use: a model whose template is broken can still continue text.
     template: OnceLock<ChatTemplate>,
+    tool_template: OnceLock<ChatTemplate>,
+    pub(crate) tokenizing: Permits,
 }
 
 impl LoadedModel {
@@ -109,8 +117,10 @@ impl LoadedModel {
             },
             screen: OnceLock::new(),
             down_columns: OnceLock::new(),
-            compiler: OnceLock::new(),
+            compiler: Mutex::default(),
             template: OnceLock::new(),
+            tool_template: OnceLock::new(),
+            tokenizing: Permits::new(MAX_TOKENIZING),
         })
     }
 
@@ -208,18 +218,14 @@ impl LoadedModel {
         }
     }
 
-    /// Compiles a constraint, under which a reply may end with any of `stop_tokens`.
-    pub(crate) fn constrainer(
-        &self,
-        constraint: Option<&Constraint>,
-        stop_tokens: &[u32],
-    ) -> Result<Option<Constrainer>> {
-        let Some(constraint) = constraint else { return Ok(None) };
-        let new_compiler = || Compiler::new(&self.checkpoint, stop_tokens);
-        match stop_tokens == self.checkpoint.text.stop_tokens {
-            true => get_or_try_init(&self.compiler, new_compiler)?.compile(constraint).map(Some),
-            false => new_compiler()?.compile(constraint).map(Some),
+    /// What compiles constraints. The first call builds it, and others wait for that.
+    pub(crate) fn compiler(&self) -> Result<Arc<Compiler>> {
+        let mut compiler = lock(&self.compiler);
+        if let Some(compiler) = &*compiler {
+            return Ok(Arc::clone(compiler));
         }
+        let new = Compiler::new(&self.checkpoint, &self.checkpoint.text.stop_tokens)?;
+        Ok(Arc::clone(compiler.insert(Arc::new(new))))
     }
 }
 

@@ -46,7 +46,7 @@ impl LoadedModel {
         let framed = match input {
             Prompt::Text(text) => self.frame(&[text])?,
             Prompt::Ids(ids) => Framed { ids: ids.clone(), tail: 0 },
-            Prompt::Chat(_) => return Err(Error::invalid("an input", "must be a text or ids")),
+            _ => return Err(Error::invalid("an input", "must be a text or ids")),
         };
         self.check_pooled_ids(&framed.ids)?;
         Ok(framed)

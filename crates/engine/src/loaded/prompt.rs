@@ -1,6 +1,6 @@
 //! How a prompt becomes token ids.
 
-use trefoil_text::{Chat, ChatTemplate, LLAMA3_TEMPLATE};
+use trefoil_text::{Chat, ChatTemplate, Infill, LLAMA3_TEMPLATE};
 
 use super::LoadedModel;
 use crate::types::sync::get_or_try_init;
@@ -22,11 +22,16 @@ impl LoadedModel {
         let mut ids = match prompt {
             Prompt::Text(_) if !self.checkpoint.spec.generates => self.frame_input(prompt)?.ids,
             Prompt::Text(prompt) => {
-                self.check_may_fit(prompt)?;
+                self.check_may_fit(prompt.len())?;
                 let ids = text.tokenizer.encode(prompt).map_err(Error::text)?;
                 text.bos.filter(|_| text.add_bos).into_iter().chain(ids).collect()
             }
-            Prompt::Chat(conversation) => self.encode_chat(conversation)?,
+            Prompt::Special(prompt) => {
+                self.check_may_fit(prompt.len())?;
+                self.with_one_bos(text.tokenizer.encode_special(prompt).map_err(Error::text)?)
+            }
+            Prompt::Chat(conversation) => self.with_one_bos(self.encode_chat(conversation)?),
+            Prompt::Infill(infill) => self.with_one_bos(self.encode_infill(infill)?),
             Prompt::Ids(ids) => ids.clone(),
         };
         if ids.is_empty() {
@@ -37,31 +42,66 @@ impl LoadedModel {
         Ok(ids)
     }
 
-    fn compile_template(&self) -> Result<ChatTemplate> {
-        let source = self.template_source().ok_or(Error::NoChatTemplate)?;
-        self.checkpoint.text.compile(source).map_err(Error::text)
-    }
-
-    fn encode_chat(&self, conversation: &Conversation) -> Result<Vec<u32>> {
+    /// A model that wants BOS gets exactly one, whether or not the prompt's text has it.
+    fn with_one_bos(&self, mut ids: Vec<u32>) -> Vec<u32> {
         let text = &self.checkpoint.text;
-        let template = get_or_try_init(&self.template, || self.compile_template())?;
-        let mut chat = Chat::new(&conversation.messages);
-        chat.tools = &conversation.tools;
-        chat.variables = conversation.variables.clone();
-        conversation.messages.last().map_or(Ok(()), |last| self.check_may_fit(&last.content))?;
-        let rendered = template.render(&chat).map_err(Error::text)?;
-        self.check_may_fit(&rendered)?;
-        let mut ids = template.encode(&text.tokenizer, &chat, &rendered).map_err(Error::text)?;
-        // A model that wants BOS gets exactly one, whether or not its template writes it.
         if let Some(bos) = text.bos.filter(|bos| text.add_bos && ids.first() != Some(bos)) {
             ids.insert(0, bos);
         }
-        Ok(ids)
+        ids
+    }
+
+    /// The model's separate template for tools, if it has one and the conversation offers any.
+    fn tool_template_source(&self, conversation: &Conversation) -> Option<&str> {
+        let applies = self.options.template == Template::Auto && !conversation.tools.is_empty();
+        self.checkpoint.text.tool_template.as_deref().filter(|_| applies)
+    }
+
+    pub(super) fn template_source_for(&self, conversation: &Conversation) -> Option<&str> {
+        self.tool_template_source(conversation).or(self.template_source())
+    }
+
+    pub(super) fn template_for(&self, conversation: &Conversation) -> Result<&ChatTemplate> {
+        let source = self.template_source_for(conversation).ok_or(Error::NoChatTemplate)?;
+        let compiled = match self.tool_template_source(conversation) {
+            Some(_) => &self.tool_template,
+            None => &self.template,
+        };
+        get_or_try_init(compiled, || self.checkpoint.text.compile(source).map_err(Error::text))
+    }
+
+    fn encode_chat(&self, conversation: &Conversation) -> Result<Vec<u32>> {
+        let template = self.template_for(conversation)?;
+        let last = conversation.messages.last();
+        if conversation.continue_final_message && last.is_none_or(|last| last.role != "assistant") {
+            let problem = "needs the last message to be the assistant's";
+            return Err(Error::invalid("continue_final_message", problem));
+        }
+        let chat = Chat {
+            tools: &conversation.tools,
+            variables: conversation.variables.clone(),
+            continue_final_message: conversation.continue_final_message,
+            adapt_tools: conversation.reply.is_some(),
+            ..Chat::new(&conversation.messages)
+        };
+        self.check_may_fit(last.map_or(0, |last| last.content.len()))?;
+        let rendered = template.render(&chat).map_err(Error::text)?;
+        self.check_may_fit(rendered.len())?;
+        template.encode(&self.checkpoint.text.tokenizer, &chat, &rendered).map_err(Error::text)
+    }
+
+    fn encode_infill(&self, infill: &Infill) -> Result<Vec<u32>> {
+        let files: usize = infill.files.iter().map(|(name, text)| name.len() + text.len()).sum();
+        self.check_may_fit(files + infill.prefix.len() + infill.suffix.len())?;
+        let ids = self.checkpoint.text.tokenizer.encode_infill(infill).map_err(Error::text)?;
+        ids.ok_or_else(|| {
+            Error::invalid("model", "has no fill-in-the-middle tokens; use a code model")
+        })
     }
 
     /// Refuses a text that cannot fit, without the time and memory that tokenizing it would take.
-    fn check_may_fit(&self, text: &str) -> Result<()> {
-        let tokens = self.checkpoint.text.tokenizer.min_tokens(text.len());
+    fn check_may_fit(&self, bytes: usize) -> Result<()> {
+        let tokens = self.checkpoint.text.tokenizer.min_tokens(bytes);
         let context = self.budget.context;
         match tokens <= context {
             true => Ok(()),

@@ -16,6 +16,7 @@ use crate::forward::forward;
 use crate::forward::head::{self, Screen};
 use crate::loaded::{LoadedModel, changes_bits, repack};
 use crate::sample::Sampler;
+use crate::sample::constraint::Compiler;
 use crate::schedule::TextStream;
 use crate::types::fingerprint::StateDigest;
 use crate::types::receipt::{Document, LayerRun, ModelRecord, Options};
@@ -161,7 +162,13 @@ fn sampler(receipt: &Document, loaded: &LoadedModel) -> Result<Sampler, Failure>
     loaded.check_ids(receipt.sampling.logit_bias.keys().copied()).map_err(&invalid)?;
     let seed =
         receipt.sampling.seed.ok_or("the seed is missing").map_err(Failure::of("sampling"))?;
-    let constrainer = loaded.constrainer(receipt.constraint.as_ref(), &receipt.stop_tokens);
+    let constrainer = receipt.constraint.as_ref().map(|constraint| {
+        match receipt.stop_tokens == loaded.checkpoint.text.stop_tokens {
+            true => loaded.compiler()?.compile(constraint, &|| None),
+            false => Compiler::new(&loaded.checkpoint, &receipt.stop_tokens)?
+                .compile(constraint, &|| None),
+        }
+    });
     // Release 0.1.0 suppressed none.
     let suppressed = &receipt.suppressed_tokens;
     require!(
@@ -169,7 +176,7 @@ fn sampler(receipt: &Document, loaded: &LoadedModel) -> Result<Sampler, Failure>
         "sampling",
         "its suppressed tokens are not the model's"
     );
-    Ok(Sampler::new(&receipt.sampling, seed, constrainer.map_err(&invalid)?)
+    Ok(Sampler::new(&receipt.sampling, seed, constrainer.transpose().map_err(&invalid)?)
         .suppressing(suppressed))
 }
 
@@ -218,11 +225,14 @@ pub(super) fn weights<'a>(
 
 /// The reply must have stopped where its stop tokens and stop strings say, and nowhere else.
 fn check_ending(receipt: &Document, text: &Text) -> Result<(), Failure> {
-    let mut stream = TextStream::new(&receipt.stop_strings);
+    let mut stream = TextStream::new(&receipt.stop_strings, None);
     let sampled = receipt.sampled();
     let found = sampled.iter().position(|id| {
-        stream.push(&text.tokenizer, *id);
-        receipt.stop_tokens.contains(id) || stream.stopped()
+        // In format 1, no stop string saw a control token.
+        if receipt.format_version > 1 || !text.tokenizer.is_special(*id) {
+            stream.push(&text.tokenizer, *id);
+        }
+        receipt.stop_tokens.contains(id) || stream.stop_string().is_some()
     });
     let claimed = (receipt.finish_reason == FinishReason::Stop).then(|| sampled.len() - 1);
     let shown = |index: Option<usize>| {

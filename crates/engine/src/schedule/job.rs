@@ -4,12 +4,15 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use trefoil_text::Part;
+
 use super::draft::Drafter;
+use super::prepared::Prepared;
 use super::record::Record;
 use super::text_stream::TextStream;
 use crate::exec::counts::OpCounts;
 use crate::exec::{Pool, Results};
-use crate::forward::batch::BatchEntry;
+use crate::forward::batch::{BatchEntry, MAX_LOGIT_ROWS};
 use crate::forward::head;
 use crate::loaded::LoadedModel;
 use crate::sample::Sampler;
@@ -17,7 +20,7 @@ use crate::sample::constraint::Constrainer;
 use crate::sample::select::Candidate;
 use crate::state::SequenceState;
 use crate::types::sync::lock;
-use crate::types::{Error, Event, FinishReason, Logprobs, Request, Result, Task};
+use crate::types::{Error, Event, FinishReason, Logprobs, Request, Result};
 
 /// A request, from when its prompt is tokenized to its last event.
 pub(crate) struct Job {
@@ -42,43 +45,34 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    /// Checks the request, tokenizes its prompt and compiles its constraint.
     pub(crate) fn new(
         loaded: &LoadedModel,
-        request: Request,
+        prepared: Prepared,
         events: flume::Sender<Result<Event>>,
         lent_state: Option<Arc<Mutex<SequenceState>>>,
-    ) -> Result<Self> {
-        let requested = Instant::now();
-        loaded.check_task(Task::Generate)?;
-        request.sampling.check()?;
-        loaded.check_ids(request.sampling.logit_bias.keys().copied())?;
-        if request.stop.iter().any(String::is_empty) {
-            return Err(Error::invalid("stop", "must not hold an empty string"));
-        }
-        let ids = loaded.encode(&request.prompt)?;
-        let stop_tokens = &loaded.checkpoint.text.stop_tokens;
-        let constrainer = loaded.constrainer(request.constraint.as_ref(), stop_tokens)?;
+    ) -> Self {
+        let Prepared { request, requested, ids, parser, constrainer, interrupted } = prepared;
         // 53 bits survive any JSON reader.
         let random_seed = || RandomState::new().hash_one(requested) >> 11;
         let seed = request.sampling.seed.unwrap_or_else(random_seed);
         let most_tokens = request.max_tokens.unwrap_or(usize::MAX);
         let max_len = ids.len().saturating_add(most_tokens).min(loaded.budget.context);
-        Ok(Self {
+        let has_no_work = max_len == ids.len() && request.prompt_logprobs.is_none();
+        Self {
             events,
             lent_state,
             max_len,
             granted_len: 0,
-            ending: (max_len == ids.len()).then_some(Ok(FinishReason::Length)),
+            ending: interrupted.or(has_no_work.then_some(FinishReason::Length)).map(Ok),
             sampler: Sampler::new(&request.sampling, seed, constrainer)
                 .suppressing(&loaded.checkpoint.text.suppressed_tokens),
             candidates: Vec::new(),
             drafter: Drafter::new(),
-            text: TextStream::new(&request.stop),
+            text: TextStream::new(&request.stop, parser),
             record: Record::new(requested, seed, ids.len(), max_len - ids.len()),
             ids,
             request,
-        })
+        }
     }
 
     fn send(&self, event: Event) {
@@ -86,9 +80,16 @@ impl Job {
         let _ = self.events.send(Ok(event));
     }
 
-    fn send_text(&self, piece: String) {
+    /// Sends a piece of text, and the parts that have come with it.
+    fn send_text(&mut self, piece: String) {
         if !piece.is_empty() {
             self.send(Event::Text(piece));
+        }
+        for part in self.text.take_parts() {
+            if matches!(part, Part::Thought(_)) {
+                self.record.usage.thought_tokens = self.record.usage.generated_tokens;
+            }
+            self.send(Event::Part(part));
         }
     }
 
@@ -105,9 +106,12 @@ impl Job {
         self.record.first_token.is_some()
     }
 
-    /// The part of the prompt that a cache may supply. The last token is computed, for its logits.
+    /// The part of the prompt that a cache may supply: all before the first token that needs logits.
     pub(super) fn reusable_prompt(&self) -> &[u32] {
-        &self.ids[..self.record.usage.prompt_tokens - 1]
+        match self.request.prompt_logprobs {
+            Some(_) => &[],
+            None => &self.ids[..self.record.usage.prompt_tokens - 1],
+        }
     }
 
     /// Starts from a state that holds a prefix of the prompt.
@@ -116,7 +120,8 @@ impl Job {
         self.granted_len = self.wanted_len();
         self.record.usage.cached_tokens = state.len();
         self.send(Event::Prefill { done: state.len(), total: self.ids.len() });
-        let may_screen = self.request.logprobs.is_none() && loaded.may_screen(self.sampler.count());
+        let needs_all_logits = self.request.logprobs.or(self.request.prompt_logprobs).is_some();
+        let may_screen = !needs_all_logits && loaded.may_screen(self.sampler.count());
         BatchEntry { may_screen, ..BatchEntry::new(state) }
     }
 
@@ -124,7 +129,11 @@ impl Job {
     pub(super) fn plan_prefill(&self, entry: &mut BatchEntry, limit: usize) {
         let limit = limit.min(entry.state.longest_pass());
         let rest = &self.ids[entry.state.len()..];
-        entry.plan(&rest[..rest.len().min(limit)], usize::from(rest.len() <= limit));
+        let len = rest.len().min(limit);
+        match self.request.prompt_logprobs {
+            Some(_) => entry.plan(&rest[..len.min(MAX_LOGIT_ROWS)], len.min(MAX_LOGIT_ROWS)),
+            None => entry.plan(&rest[..len], usize::from(len == rest.len())),
+        }
     }
 
     /// Feeds the next pass the newest token and, if `may_draft`, guesses at those after it.
@@ -157,11 +166,12 @@ impl Job {
         results: Results,
         pool: &mut Pool,
         entry: &mut BatchEntry,
-        first_row: usize,
+        mut first_row: usize,
     ) {
         let end = entry.state.len() + entry.tokens.len();
         if !self.is_decoding() {
             self.send(Event::Prefill { done: end, total: self.ids.len() });
+            first_row += self.score_prompt(loaded, results, entry, first_row);
         }
         let scored_tokens = &entry.tokens[entry.tokens.len() - entry.logit_rows..];
         let mut used = 0;
@@ -183,6 +193,30 @@ impl Job {
         }
         self.record.rejected.add(end - rejected..end);
         self.record.counts.add(&entry.counts);
+    }
+
+    /// Sends the log-probabilities of the prompt's tokens that this pass predicts, if they are
+    /// wanted. Takes their rows from the entry, and returns how many there were.
+    fn score_prompt(
+        &mut self,
+        loaded: &LoadedModel,
+        results: Results,
+        entry: &mut BatchEntry,
+        first_row: usize,
+    ) -> usize {
+        let Some(count) = self.request.prompt_logprobs else { return 0 };
+        let predicted = &self.ids[entry.state.len() + 1..];
+        let rows = predicted.len().min(entry.logit_rows);
+        for (&id, row) in predicted[..rows].iter().zip(first_row..) {
+            let logits = results.scores.logits(row, loaded.checkpoint.weights.head().rows());
+            self.send(Event::PromptLogprobs(Logprobs::new(logits, id, count)));
+        }
+        entry.logit_rows -= rows;
+        if entry.logit_rows > 0 && self.ids.len() == self.max_len {
+            entry.logit_rows = 0;
+            self.ending = Some(Ok(FinishReason::Length));
+        }
+        rows
     }
 
     /// Chooses the token that follows `row`, and says whether that ends the reply.
@@ -217,7 +251,7 @@ impl Job {
         }
         let piece = self.text.push(&model.text.tokenizer, id).to_owned();
         self.send_text(piece);
-        Ok(match self.text.stopped() {
+        Ok(match self.text.stop_string().is_some() {
             true => Some(FinishReason::Stop),
             false => (self.ids.len() == self.max_len).then_some(FinishReason::Length),
         })
@@ -231,12 +265,11 @@ impl Job {
         let usage = self.record.usage;
         let ending = self.ending.take().unwrap_or(Err(Error::Internal));
         if ending.is_ok() {
-            let held = self.text.finish().to_owned();
+            let held = self.text.finish(&loaded.checkpoint.text.tokenizer).to_owned();
             self.send_text(held);
         }
         let last = ending.map(|reason| {
-            let finish =
-                self.record.finish(loaded, &self.request, reason, &self.ids, self.text.released);
+            let finish = self.record.finish(loaded, &self.request, reason, &self.ids, self.text);
             Event::Finish(Box::new(finish))
         });
         let error = last.as_ref().err().map(ToString::to_string);

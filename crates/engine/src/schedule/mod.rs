@@ -4,6 +4,7 @@ mod draft;
 mod job;
 mod pooler;
 mod prefix;
+mod prepared;
 mod queue;
 mod receipt;
 mod record;
@@ -16,5 +17,6 @@ mod thread;
 
 pub(crate) use self::job::Job;
 pub(crate) use self::pooler::{Outputs, PoolingJob};
+pub(crate) use self::prepared::Prepared;
 pub(crate) use self::text_stream::TextStream;
 pub(crate) use self::thread::SchedulerThread;

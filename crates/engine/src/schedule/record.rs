@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::receipt;
+use super::text_stream::TextStream;
 use crate::exec::counts::OpCounts;
 use crate::loaded::LoadedModel;
 use crate::types::fingerprint::StateDigest;
@@ -53,8 +54,10 @@ impl Record {
         request: &Request,
         reason: FinishReason,
         ids: &[u32],
-        text: String,
+        text: TextStream,
     ) -> Finish {
+        let stop_string = text.stop_string().map(str::to_owned);
+        let (text, message) = text.into_reply();
         let (prompt_ids, token_ids) = ids.split_at(self.usage.prompt_tokens);
         let mut finish = Finish {
             reason,
@@ -65,6 +68,8 @@ impl Record {
             kernels: self.counts.kernels.iter().map(|tally| tally.id.to_string()).collect(),
             usage: self.usage,
             timing: self.timing(),
+            stop_string,
+            message,
             receipt: None,
         };
         if request.receipt && self.drawn_tokens() > 0 {

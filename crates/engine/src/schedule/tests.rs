@@ -41,7 +41,12 @@ impl Stepped {
 
     fn submit(&self, request: Request) -> Result<Reply> {
         let (events, reply) = flume::unbounded();
-        self.queue.submit(Job::new(&self.loaded, request, events, None)?)?;
+        self.queue.submit(Job::new(
+            &self.loaded,
+            super::Prepared::new(&self.loaded, request, &|| false)?,
+            events,
+            None,
+        ))?;
         Ok(reply)
     }
 

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use trefoil_text::{Message, Part};
+
 use crate::types::receipt::{Pending, Receipt};
 use crate::types::{FinishReason, Logprobs};
 
@@ -22,6 +24,11 @@ pub enum Event {
     Logprobs(Logprobs),
     /// The end.
     Finish(Box<Finish>),
+    /// The same reply as [`Event::Text`] gives, told apart, if the conversation has a
+    /// [`crate::ReplyForm`].
+    Part(Part),
+    /// The probabilities of each token of the prompt but its first, if they were asked for.
+    PromptLogprobs(Logprobs),
 }
 
 /// A reply's counts of tokens.
@@ -36,6 +43,8 @@ pub struct Usage {
     pub generated_tokens: usize,
     /// Of those, the ones that speculation guessed.
     pub guessed_tokens: usize,
+    /// Of the reply's, those up to the last [`Part::Thought`].
+    pub thought_tokens: usize,
 }
 
 /// A reply's times and speeds.
@@ -72,10 +81,18 @@ pub struct Finish {
     pub usage: Usage,
     /// Its times and speeds.
     pub timing: Timing,
+    /// The stop string that ended it, if one did.
+    pub stop_string: Option<String>,
+    pub(crate) message: Option<Message>,
     pub(crate) receipt: Option<Pending>,
 }
 
 impl Finish {
+    /// The reply as the conversation's next message: its [`Part`]s, or without those its text.
+    pub fn message(&self) -> Message {
+        self.message.clone().unwrap_or_else(|| Message::assistant(&self.text))
+    }
+
     /// The receipt, if the request asked for one and at least one token was chosen.
     ///
     /// A model's first receipt waits here for its SHA-256, which is computed beside the reply.

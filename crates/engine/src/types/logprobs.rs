@@ -4,7 +4,7 @@
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Logprobs {
-    /// The chosen token.
+    /// The token that was chosen, or that the prompt has.
     pub id: u32,
     /// Its log-probability.
     pub logprob: f32,

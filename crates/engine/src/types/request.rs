@@ -22,12 +22,14 @@ pub struct Request {
     pub sampling: Sampling,
     /// The most tokens in the reply. Without it, the reply runs to its end or the context's.
     pub max_tokens: Option<usize>,
-    /// The reply ends before the first of these strings.
+    /// The reply ends before the first of these strings. One may name a special token.
     pub stop: Vec<String>,
     /// A form that the reply must have.
     pub constraint: Option<Constraint>,
     /// Asks for [`crate::Event::Logprobs`], with this many of the likeliest tokens in each.
     pub logprobs: Option<usize>,
+    /// The same for [`crate::Event::PromptLogprobs`]. No cache can then supply any of the prompt.
+    pub prompt_logprobs: Option<usize>,
     /// Asks for [`crate::Finish::receipt`].
     pub receipt: bool,
     /// Checks guesses from the prompt several at a time. It changes the speed, never the reply.
@@ -48,6 +50,7 @@ impl Request {
             stop: Vec::new(),
             constraint: None,
             logprobs: None,
+            prompt_logprobs: None,
             receipt: false,
             speculate: true,
             deadline: None,

@@ -103,7 +103,17 @@ fn a_refusal_is_one_short_line_with_its_cause() {
         (chain(20_000), "bytes, over the limit of 524288"),
         (schema(json!({ "$ref": "#" })), "no text of this model's tokens fits it"),
         (schema(json!({ "type": "string", "pattern": "(a" })), "unclosed group"),
-        (schema(json!({ "$ref": "x".repeat(9000) })), "Resource"),
+        (schema(json!({ "$ref": "x".repeat(9000) })), "`$ref` names nothing"),
+        (
+            schema(
+                json!({ "$defs": { "a": { "anyOf": [{ "not": { "const": 1 } }] } }, "$ref": "#/$defs/a" }),
+            ),
+            "`$defs.a.anyOf[0].not`",
+        ),
+        (
+            schema(json!({ "type": "integer", "minimum": 2, "maximum": 1 })),
+            "the schema allows no value",
+        ),
         (Constraint::Lark(format!("start: {}", "(".repeat(10_000))), "nest"),
     ] {
         let message = constrained(constraint).unwrap_err().to_string();
@@ -118,8 +128,7 @@ fn a_number_that_would_be_rounded_is_refused_and_not_changed() {
     for schema in [
         json!({ "const": odd }),
         json!({ "properties": { "id": { "enum": [1, { "inner": [odd] }] } } }),
-        json!({ "type": "integer", "minimum": odd }),
-        json!({ "type": "integer", "maximum": odd + 2 }),
+        json!({ "type": "integer", "minimum": u64::MAX }),
         json!({ "type": "integer", "multipleOf": 4_000_000_007u64 }),
         json!({ "type": "number", "multipleOf": 1e-9 }),
     ] {
@@ -136,4 +145,62 @@ fn a_number_that_would_be_rounded_is_refused_and_not_changed() {
     ] {
         constrained(Constraint::JsonSchema(schema)).unwrap();
     }
+}
+
+/// A reply of at most 60 tokens under `schema`.
+fn value_under(schema: &Value, seed: u64) -> Value {
+    let mut request = sampled(&[0], seed, 60);
+    request.constraint = Some(Constraint::JsonSchema(schema.clone()));
+    run(&tiny(), request).text.parse().unwrap_or_else(|error| panic!("{schema}: {error}"))
+}
+
+#[test]
+fn what_restricts_nothing_is_accepted() {
+    let pet = |kind| json!({ "properties": { "kind": { "const": kind } }, "required": ["kind"], "additionalProperties": false, "type": "object" });
+    let pets = json!([{ "$ref": "#/$defs/cat" }, { "$ref": "#/$defs/dog" }]);
+    for (schema, values) in [
+        (
+            json!({ "const": {}, "propertyNames": { "type": "string" }, "deprecated": true }),
+            json!([{}]),
+        ),
+        (json!({ "anyOf": [{ "anyOf": [{ "not": {} }, { "const": 1 }] }] }), json!([1])),
+        (json!({ "const": "a", "format": "cuid2", "maxLength": u64::MAX }), json!(["a"])),
+        (json!({ "const": [], "uniqueItems": false, "if": true }), json!([[]])),
+        // Here `format` and `not` are names, not keywords.
+        (json!({ "const": { "format": "x", "not": {} } }), json!([{ "format": "x", "not": {} }])),
+        (
+            json!({ "oneOf": pets, "discriminator": {}, "$defs": { "cat": pet("cat"), "dog": pet("dog") } }),
+            json!([{ "kind": "cat" }, { "kind": "dog" }]),
+        ),
+    ] {
+        assert!(values.as_array().unwrap().contains(&value_under(&schema, 1)), "{schema}");
+    }
+}
+
+#[test]
+fn large_bounds_are_accepted_and_never_exceeded() {
+    let odd = (1i64 << 53) + 1;
+    for (low, high) in
+        [(i64::MIN, i64::MAX), (-i64::MAX, -odd), (odd, odd + 10), (i64::MIN, i64::MIN + 9000)]
+    {
+        for seed in 0..4 {
+            let closed = json!({ "type": "integer", "minimum": low, "maximum": high });
+            assert!((low..=high).contains(&value_under(&closed, seed).as_i64().unwrap()));
+            let open =
+                json!({ "type": "integer", "exclusiveMinimum": low, "exclusiveMaximum": high });
+            assert!((low + 1..high).contains(&value_under(&open, seed).as_i64().unwrap()));
+        }
+    }
+    constrained(Constraint::JsonSchema(
+        json!({ "type": "number", "minimum": f64::MIN, "maximum": f64::MAX }),
+    ))
+    .unwrap();
+}
+
+#[test]
+fn a_request_that_has_ended_compiles_nothing() {
+    let mut request = sampled(&[0], 1, 5);
+    request.constraint = Some(Constraint::Lark("not a grammar".to_owned()));
+    request.canceller.cancel();
+    assert_eq!(run(&tiny(), request).reason, FinishReason::Cancelled);
 }

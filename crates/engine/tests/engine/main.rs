@@ -16,6 +16,9 @@ mod retrieval;
 mod retrieval_receipts;
 mod rotation;
 mod scheduling;
+#[path = "../../../../tests/scripted.rs"]
+mod scripted;
 mod smollm2;
 mod support;
+mod tools;
 mod windows;

@@ -59,15 +59,18 @@ pub(crate) fn load_text(folder: &Path, options: &LoadOptions) -> Result<Text, Lo
     let closing = tokenizer
         .added_eos()
         .or(eos.filter(|_| keys.peek("add_eos_token").is_some_and(|it| it == true)));
-    let template = match folder.join("chat_template.jinja") {
-        own_file if is_listed(&own_file) => {
-            Some(trefoil_files::read_text(regular(&own_file)?, MAX_CONFIG_BYTES)?)
-        }
-        _ => listed_template(&mut keys).at(&path)?,
+    let tool_template = match template_file(folder, "additional_chat_templates/tool_use.jinja")? {
+        None => keys.peek("chat_template").and_then(|list| named_template(list, "tool_use")),
+        own_file => own_file,
+    };
+    let template = match template_file(folder, "chat_template.jinja")? {
+        None => listed_template(&mut keys).at(&path)?,
+        own_file => own_file,
     };
     let text = Text {
         tokenizer,
         template: template.filter(|source| !source.is_empty()),
+        tool_template: tool_template.filter(|source| !source.is_empty()),
         bos,
         eos,
         add_bos,
@@ -97,13 +100,22 @@ fn ids(keys: &mut Keys, key: &str) -> Result<Vec<u32>, SpecError> {
     Ok(ids?.unwrap_or_default())
 }
 
+fn template_file(folder: &Path, name: &str) -> Result<Option<String>, LoadError> {
+    let path = folder.join(name);
+    is_listed(&path)
+        .then(|| Ok(trefoil_files::read_text(regular(&path)?, MAX_CONFIG_BYTES)?))
+        .transpose()
+}
+
 fn listed_template(keys: &mut Keys) -> Result<Option<String>, SpecError> {
     let wanted = "a string, or a list with a template named \"default\"";
     keys.take_as("chat_template", wanted, |value| {
-        let source = match value {
-            Value::Array(list) => &list.iter().find(|item| item["name"] == "default")?["template"],
-            single => single,
-        };
-        source.as_str().map(str::to_owned)
+        value.as_str().map(str::to_owned).or_else(|| named_template(value, "default"))
     })
+}
+
+fn named_template(list: &Value, name: &str) -> Option<String> {
+    list.as_array()?.iter().find(|item| item["name"] == name)?["template"]
+        .as_str()
+        .map(str::to_owned)
 }

@@ -175,6 +175,10 @@ fn with_special_tokens(
     let listed = known_ids(keys::STOP_LIST, token_ids(metadata, keys::STOP_LIST)?, tokens)?;
     Ok(Text {
         template: claims.template.filter(|source| !source.is_empty()).map(str::to_owned),
+        tool_template: metadata
+            .get::<&str>(keys::TOOL_TEMPLATE)?
+            .filter(|it| !it.is_empty())
+            .map(str::to_owned),
         bos,
         eos,
         add_bos: add_bos && bos.is_some(),

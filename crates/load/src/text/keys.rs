@@ -18,6 +18,8 @@ pub const ADD_EOS: &str = "tokenizer.ggml.add_eos_token";
 pub const SEPARATOR: &str = "tokenizer.ggml.seperator_token_id";
 /// A reranker's prompt, with `{query}` and `{document}` in it.
 pub const RERANK_TEMPLATE: &str = "tokenizer.chat_template.rerank";
+/// The chat template for conversations with tools.
+pub const TOOL_TEMPLATE: &str = "tokenizer.chat_template.tool_use";
 /// Where SentencePiece puts a space first.
 pub const PREPEND_SCHEME: &str = "tokenizer.ggml.metaspace.prepend_scheme";
 /// Our own: the ids of the tokens that swallow the whitespace before them.

@@ -28,6 +28,8 @@ pub struct Text {
     pub tokenizer: Tokenizer,
     /// The Jinja source of the chat template, repaired if need be.
     pub template: Option<String>,
+    /// That of a separate template for conversations with tools, which few models have.
+    pub tool_template: Option<String>,
     /// The token that begins a text.
     pub bos: Option<u32>,
     /// The token that ends a text.

@@ -95,6 +95,14 @@ pub(super) fn nested<T: DeserializeOwned, U>(
     }
 }
 
+/// [`nested`], for an object whose absence means its default.
+pub(super) fn optional<T: DeserializeOwned + Default>(
+    name: &str,
+    value: Option<Value>,
+) -> ApiResult<T> {
+    value.map_or_else(|| Ok(T::default()), |value| nested(name, value, Ok))
+}
+
 /// [`nested`], for each object in the list `name`.
 pub(super) fn each<T: DeserializeOwned, U>(
     name: &str,

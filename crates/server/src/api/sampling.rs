@@ -46,7 +46,9 @@ impl Overrides {
     pub(super) fn apply(self, mut sampling: Sampling, vocabulary: usize) -> ApiResult<Sampling> {
         sampling.temperature = self.temperature.unwrap_or(sampling.temperature);
         sampling.top_k = self.top_k.map_or(sampling.top_k, |count| count.max(0) as usize);
-        sampling.top_p = self.top_p.unwrap_or(sampling.top_p);
+        // Clients send 0 for the best token alone.
+        let least = |top_p| if top_p == 0.0 { f32::MIN_POSITIVE } else { top_p };
+        sampling.top_p = self.top_p.map_or(sampling.top_p, least);
         sampling.min_p = self.min_p.unwrap_or(sampling.min_p);
         sampling.repeat_penalty =
             self.repeat_penalty.or(self.repetition_penalty).unwrap_or(sampling.repeat_penalty);

@@ -1,4 +1,4 @@
-//! The field `response_format`, and the limit on schemas that it shares with `tools`.
+//! An answer's format, and the limit on schemas that it shares with `tools`.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -11,10 +11,10 @@ use crate::error::{ApiError, ApiResult};
 const MAX_SCHEMA_ITEMS: usize = 1 << 15;
 
 #[derive(Deserialize)]
-struct ResponseFormat {
+struct Format {
     r#type: String,
     json_schema: Option<Value>,
-    /// Where llama.cpp's clients put the schema of a `json_object`.
+    /// Where the newer APIs put the schema, as llama.cpp's clients do for a `json_object`.
     schema: Option<Value>,
 }
 
@@ -23,22 +23,27 @@ struct JsonSchema {
     schema: Object,
 }
 
-/// The schema that the reply must fit, if any.
-pub(super) fn read(body: &Object) -> ApiResult<Option<Value>> {
+/// The schema that an answer must fit, if `response_format` gives one.
+pub(super) fn of_response_format(body: &Object) -> ApiResult<Option<Value>> {
     check_size(body, "response_format")?;
-    let format = body.get("response_format").filter(|format| !format.is_null());
-    format.map_or(Ok(None), |format| json::nested("response_format", format.clone(), schema_of))
+    of_format("response_format", body.get("response_format").filter(|it| !it.is_null()).cloned())
 }
 
-fn schema_of(format: ResponseFormat) -> ApiResult<Option<Value>> {
-    match format.r#type.as_str() {
-        "text" => Ok(None),
-        "json_object" => Ok(format.schema.or(Some(json!({ "type": "object" })))),
-        "json_schema" => {
-            let wrapper = format.json_schema.ok_or_else(|| ApiError::missing("json_schema"))?;
+/// The same for any API's format, from the field `name`.
+pub(super) fn of_format(name: &str, format: Option<Value>) -> ApiResult<Option<Value>> {
+    format.map_or(Ok(None), |format| json::nested(name, format, schema_of))
+}
+
+fn schema_of(format: Format) -> ApiResult<Option<Value>> {
+    match (format.r#type.as_str(), format.json_schema, format.schema) {
+        ("text", ..) => Ok(None),
+        ("json_object", _, schema) => Ok(schema.or(Some(json!({ "type": "object" })))),
+        ("json_schema", Some(wrapper), _) => {
             json::nested("json_schema", wrapper, |it: JsonSchema| Ok(Some(it.schema.into())))
         }
-        other => {
+        ("json_schema", None, None) => Err(ApiError::missing("json_schema")),
+        ("json_schema", None, schema) => Ok(schema),
+        (other, ..) => {
             let problem = format!("must be text, json_object or json_schema, not {other:?}");
             Err(ApiError::invalid("type", problem))
         }

@@ -74,13 +74,18 @@ const UNSUPPORTED: &[(&str, &str)] = &[
 
 /// Those of them that a route with `messages` acts on, or checks for itself.
 pub(super) const CONVERSATION_FIELDS: &[&str] = &[
+    "add_generation_prompt",
     "add_special_tokens",
     "chat_template_kwargs",
+    "continue_final_message",
     "enable_thinking",
     "reasoning_effort",
     "tool_choice",
     "tools",
 ];
+
+/// Those that the other chat APIs take too.
+pub(super) const THINKING_FIELDS: &[&str] = &["chat_template_kwargs", "enable_thinking"];
 
 /// Refuses the listed fields, except those that this route acts on.
 pub(super) fn refuse(body: &Object, supported: &[&str]) -> ApiResult<()> {

@@ -85,6 +85,11 @@ impl Entry {
         self.state().traits.clone()
     }
 
+    /// 0 until it has been loaded.
+    pub(crate) fn vocabulary(&self) -> usize {
+        self.state().traits.as_ref().map_or(0, |traits| traits.vocabulary)
+    }
+
     pub(crate) fn is_loaded(&self) -> bool {
         self.state().resident.is_some()
     }

@@ -32,7 +32,7 @@ pub(super) enum Scores {
     Completion {
         tokens: Vec<String>,
         token_logprobs: Vec<f32>,
-        top_logprobs: Vec<Alternatives>,
+        top_logprobs: Vec<Option<Alternatives>>,
         text_offset: Vec<usize>,
     },
 }
@@ -46,14 +46,28 @@ impl ScoredToken {
         }
     }
 
-    fn into_alternatives(self) -> Alternatives {
+    /// A prompt's first token, which nothing predicts. JSON has NaN as null.
+    pub(super) fn unscored(id: u32, model: &Model) -> Self {
+        let chosen = Scored { bytes: model.token_bytes(id).to_vec(), logprob: f32::NAN };
+        Self { chosen, top_logprobs: Vec::new() }
+    }
+
+    /// The characters that begin in it.
+    pub(super) fn characters(&self) -> isize {
+        self.chosen.bytes.iter().filter(|&byte| byte & 0xC0 != 0x80).count() as isize
+    }
+
+    fn into_alternatives(self) -> Option<Alternatives> {
+        if self.chosen.logprob.is_nan() {
+            return None;
+        }
         let mut distinct = Vec::<Scored>::new();
         for scored in self.top_logprobs.into_iter().chain([self.chosen]) {
             if distinct.iter().all(|earlier| earlier.bytes != scored.bytes) {
                 distinct.push(scored);
             }
         }
-        Alternatives(distinct)
+        Some(Alternatives(distinct))
     }
 }
 
@@ -62,17 +76,16 @@ impl Scores {
         Self::Chat { content, refusal: None }
     }
 
-    /// `characters` counts those of the reply so far.
-    pub(super) fn of_completion(tokens: Vec<ScoredToken>, characters: &mut usize) -> Self {
+    /// `characters` counts those of the text so far. Below 0, tokens stand for none of it.
+    pub(super) fn of_completion(tokens: Vec<ScoredToken>, characters: &mut isize) -> Self {
         let chosen = || tokens.iter().map(|token| &token.chosen);
-        let offset = |token: &Scored| {
-            let begun = token.bytes.iter().filter(|&byte| byte & 0xC0 != 0x80).count();
-            std::mem::replace(characters, *characters + begun)
+        let offset = |token: &ScoredToken| {
+            std::mem::replace(characters, *characters + token.characters()).max(0) as usize
         };
         Self::Completion {
             tokens: chosen().map(|token| token.text().into_owned()).collect(),
             token_logprobs: chosen().map(|token| token.logprob).collect(),
-            text_offset: chosen().map(offset).collect(),
+            text_offset: tokens.iter().map(offset).collect(),
             top_logprobs: tokens.into_iter().map(ScoredToken::into_alternatives).collect(),
         }
     }

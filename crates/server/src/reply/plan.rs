@@ -1,32 +1,73 @@
 //! What a response is to be made of, and in which shape.
 
-use trefoil::Request;
+use serde_json::Value;
+use trefoil::{Model, Prompt, Request};
 
-use super::parser::Parser;
+use super::cutoff::Cutoff;
 
 /// An HTTP request, ready for the engine.
 pub(crate) struct Plan {
-    /// One for each choice.
+    /// One for each prompt.
     pub(crate) requests: Vec<Request>,
-    /// The choices that share a prompt, which usage counts once.
+    /// The choices for each of those. Usage counts their prompt once.
     pub(crate) n: usize,
-    pub(crate) parser: Parser,
-    pub(crate) style: Style,
-    /// The field to blame if the engine refuses the grammar.
-    pub(crate) grammar_param: &'static str,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Endpoint {
-    Chat,
-    Completion,
-}
-
-/// How the client wants its response.
-#[derive(Clone, Copy)]
-pub(crate) struct Style {
-    pub(crate) endpoint: Endpoint,
+    /// One for each prompt, or none.
+    pub(crate) echoes: Vec<Echo>,
+    pub(crate) cutoff: Option<Cutoff>,
     pub(crate) streams: bool,
-    pub(crate) streams_usage: bool,
     pub(crate) has_logprobs: bool,
+    pub(crate) api: Api,
+}
+
+/// The API in which a client asked, with what only its responses need.
+pub(crate) enum Api {
+    Chat {
+        streams_usage: bool,
+    },
+    Completion {
+        streams_usage: bool,
+    },
+    /// `repeated` has the request's fields that a response repeats.
+    Responses {
+        repeated: Value,
+    },
+    Anthropic,
+    Infill,
+}
+
+impl Api {
+    /// The field to blame if the engine refuses the prompt.
+    pub(crate) fn prompt_field(&self) -> &'static str {
+        match self {
+            Self::Chat { .. } | Self::Anthropic => "messages",
+            Self::Completion { .. } => "prompt",
+            Self::Responses { .. } => "input",
+            Self::Infill => "input_prefix",
+        }
+    }
+
+    /// The same for an answer's schema.
+    pub(super) fn schema_field(&self) -> &'static str {
+        match self {
+            Self::Responses { .. } => "text.format",
+            Self::Anthropic => "output_config.format",
+            _ => "response_format",
+        }
+    }
+}
+
+/// A prompt, to be put before its reply.
+pub(crate) struct Echo {
+    pub(super) text: String,
+    pub(super) first_token: u32,
+}
+
+impl Echo {
+    pub(crate) fn new(prompt: &Prompt, ids: &[u32], model: &Model) -> Self {
+        let text = match prompt {
+            Prompt::Text(text) | Prompt::Special(text) => text.clone(),
+            _ => model.detokenize_special(ids),
+        };
+        Self { text, first_token: ids[0] }
+    }
 }

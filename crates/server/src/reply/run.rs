@@ -1,65 +1,97 @@
 //! Follows a request's replies through the engine, in a task of their own. So a client that reads
 //! slowly holds neither a place in the queue nor a model.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use futures_util::StreamExt;
 use futures_util::stream::select_all;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use trefoil::{Event, Finish, FinishReason, Usage};
+use trefoil::{Error, Event, Finish, FinishReason, Part, Prompt, Request, Timing, Usage};
 
 use super::logprobs::ScoredToken;
-use super::parser::{Parser, Part};
 use super::plan::Plan;
 use crate::error::{ApiError, ApiResult, blocking};
+use crate::log::LogLine;
 use crate::pool::Lease;
 
-/// What one choice has produced since its last update.
+/// What one choice has produced since its last update. Every API's response is written from these.
 #[derive(Default)]
 pub(super) struct Update {
     pub(super) index: usize,
+    /// So far, the prompt's tokens and those of them that were cached.
+    pub(super) usage: Usage,
+    /// The prompt, if it is echoed. It comes before the parts.
+    pub(super) echo: Option<String>,
+    pub(super) echoed_tokens: Vec<ScoredToken>,
     pub(super) parts: Vec<Part>,
     pub(super) tokens: Vec<ScoredToken>,
     pub(super) ending: Option<Ending>,
 }
 
+impl Update {
+    /// Takes in a later update of the same choice.
+    pub(super) fn add(&mut self, later: Self) {
+        self.index = later.index;
+        self.usage = later.usage;
+        self.echo = self.echo.take().or(later.echo);
+        self.echoed_tokens.extend(later.echoed_tokens);
+        self.parts.extend(later.parts);
+        self.tokens.extend(later.tokens);
+        self.ending = later.ending;
+    }
+}
+
 pub(super) struct Ending {
     pub(super) reason: FinishReason,
-    pub(super) usage: Usage,
-    /// What we say beyond OpenAI's fields.
-    pub(super) details: Value,
-    pub(super) receipt: Option<Value>,
+    pub(super) stop_string: Option<String>,
+    pub(super) timing: Timing,
+    /// What we say beyond an API's own fields.
+    details: Value,
+    receipt: Option<Value>,
+}
+
+impl Ending {
+    /// Adds our own fields to an object.
+    pub(super) fn add_to(self, object: &mut Value) {
+        object["trefoil"] = self.details;
+        if let Some(receipt) = self.receipt {
+            object["receipt"] = receipt;
+        }
+    }
 }
 
 /// An error comes last. Dropping this cancels the replies.
 pub(super) type Updates = UnboundedReceiver<ApiResult<Update>>;
 
+#[derive(Default)]
 struct Choice {
-    parser: Parser,
-    /// Log-probabilities, held back until the text of their tokens is sent.
-    tokens: Vec<ScoredToken>,
+    /// Held back until there is a part, or the end, to send with it.
+    update: Update,
     last_text: Option<Instant>,
 }
 
 struct Run {
     lease: Lease,
-    arrived: Instant,
+    log: Arc<LogLine>,
+    plan: Plan,
     unfinished: usize,
     sender: UnboundedSender<ApiResult<Update>>,
 }
 
-pub(super) fn start(plan: Plan, lease: Lease, arrived: Instant) -> Updates {
+pub(super) fn start(plan: Plan, lease: Lease, log: Arc<LogLine>) -> Updates {
     let (sender, updates) = unbounded_channel();
-    let mut run = Run { lease, arrived, unfinished: plan.requests.len(), sender };
+    let mut run = Run { lease, log, unfinished: plan.requests.len() * plan.n, plan, sender };
     tokio::spawn(async move {
         let sender = run.sender.clone();
         let (reason, error) = tokio::select! {
-            outcome = run.follow(plan) => ("error", outcome.err()),
+            outcome = run.follow() => ("error", outcome.err()),
             () = sender.closed() => ("cancelled", None),
         };
         if run.unfinished > 0 {
             run.lease.entry.metrics.count_endings(reason, run.unfinished);
+            run.log.note_ending(reason);
         }
         drop(run);
         if let Some(error) = error {
@@ -70,37 +102,81 @@ pub(super) fn start(plan: Plan, lease: Lease, arrived: Instant) -> Updates {
 }
 
 impl Run {
-    async fn follow(&mut self, plan: Plan) -> ApiResult<()> {
-        let choice = |_| Choice { parser: plan.parser.clone(), tokens: vec![], last_text: None };
-        let mut choices: Vec<_> = (0..plan.requests.len()).map(choice).collect();
+    async fn follow(&mut self) -> ApiResult<()> {
+        let requests = std::mem::take(&mut self.plan.requests);
+        let has_parts = matches!(requests[0].prompt, Prompt::Chat(_));
+        let grammar_field = self.grammar_field(&requests[0]);
+        let canceller = requests[0].canceller.clone();
+        let model = Arc::clone(&self.lease.model);
+        let mut choices: Vec<_> = (0..self.unfinished).map(|index| self.choice(index)).collect();
+        let streams = requests.into_iter().flat_map(|it| model.stream_choices(it, self.plan.n));
         let mut events =
-            select_all(plan.requests.into_iter().enumerate().map(|(index, request)| {
-                self.lease.model.stream(request).map(move |event| (index, event))
-            }));
+            select_all(streams.enumerate().map(|(index, it)| it.map(move |event| (index, event))));
+
         while let Some((index, event)) = events.next().await {
-            let choice = &mut choices[index];
-            let (parts, ending) = match event
-                .map_err(|error| ApiError::from_engine(&error, plan.grammar_param))?
-            {
-                Event::Logprobs(logprobs) => {
-                    choice.tokens.push(ScoredToken::new(&logprobs, &self.lease.model));
-                    continue;
+            let Choice { update, last_text } = &mut choices[index];
+            let event = event.map_err(|error| match error {
+                Error::Constraint(_) => ApiError::from_engine(&error, grammar_field(&error)),
+                _ => ApiError::from_engine(&error, self.plan.api.prompt_field()),
+            });
+            match event? {
+                Event::Prefill { done, total } if update.usage.prompt_tokens == 0 => {
+                    update.usage.prompt_tokens = total;
+                    update.usage.cached_tokens = done;
                 }
-                Event::Text(piece) => {
-                    self.time(choice.last_text.replace(Instant::now()));
-                    (choice.parser.push(&piece), None)
+                Event::PromptLogprobs(it) => {
+                    update.echoed_tokens.push(ScoredToken::new(&it, &model))
                 }
-                Event::Finish(finish) => (choice.parser.finish(), Some(self.end(finish).await?)),
-                _ => continue,
-            };
-            if !parts.is_empty() || ending.is_some() {
-                let tokens = std::mem::take(&mut choice.tokens);
-                let _ = self.sender.send(Ok(Update { index, parts, tokens, ending }));
+                Event::Logprobs(it) => update.tokens.push(ScoredToken::new(&it, &model)),
+                Event::Part(part) => update.parts.push(part),
+                Event::Text(mut piece) => {
+                    self.time(last_text.replace(Instant::now()));
+                    if let Some(cutoff) = &mut self.plan.cutoff {
+                        piece = cutoff.push(&piece);
+                        cutoff.is_reached.then(|| canceller.cancel());
+                    }
+                    update
+                        .parts
+                        .extend((!has_parts && !piece.is_empty()).then_some(Part::Answer(piece)));
+                }
+                Event::Finish(finish) => {
+                    let held = self.plan.cutoff.as_mut().map(|cutoff| cutoff.finish());
+                    update.parts.extend(held.filter(|it| !it.is_empty()).map(Part::Answer));
+                    update.usage = finish.usage;
+                    self.log.note_usage(finish.usage, index % self.plan.n == 0);
+                    update.ending = Some(self.end(finish).await?);
+                }
+                _ => {}
+            }
+            if !update.parts.is_empty() || update.ending.is_some() {
+                let next = Update { index, usage: update.usage, ..Update::default() };
+                let _ = self.sender.send(Ok(std::mem::replace(update, next)));
             }
         }
-        match self.unfinished {
-            0 => Ok(()),
-            _ => Err(ApiError::internal(trefoil::Error::Internal)),
+        if self.unfinished == 0 { Ok(()) } else { Err(ApiError::internal(Error::Internal)) }
+    }
+
+    fn choice(&self, index: usize) -> Choice {
+        let mut update = Update { index, ..Update::default() };
+        if let Some(echo) = self.plan.echoes.get(index / self.plan.n) {
+            update.echo = Some(echo.text.clone());
+            update.echoed_tokens.push(ScoredToken::unscored(echo.first_token, &self.lease.model));
+        }
+        Choice { update, last_text: None }
+    }
+
+    /// What tells the field to blame if the engine refuses a request's grammar.
+    fn grammar_field(&self, request: &Request) -> impl Fn(&Error) -> &'static str + use<> {
+        let schema_field = self.plan.api.schema_field();
+        let has_schema = match &request.prompt {
+            Prompt::Chat(chat) => {
+                chat.reply.as_ref().is_some_and(|it| it.schema.is_some() && !it.must_call)
+            }
+            _ => true,
+        };
+        move |error| match error {
+            Error::Constraint(why) if has_schema && !why.starts_with("the tool ") => schema_field,
+            _ => "tools",
         }
     }
 
@@ -108,21 +184,24 @@ impl Run {
         let metrics = &self.lease.entry.metrics;
         match last_text {
             Some(last) => metrics.time_next_token(last.elapsed()),
-            None => metrics.time_first_token(self.arrived.elapsed()),
+            None => metrics.time_first_token(self.log.arrived.elapsed()),
         }
     }
 
     async fn end(&mut self, finish: Box<Finish>) -> ApiResult<Ending> {
+        let is_cut_off = self.plan.cutoff.as_ref().is_some_and(|cutoff| cutoff.is_reached);
+        let reason = if is_cut_off { FinishReason::Length } else { finish.reason };
         self.unfinished -= 1;
         self.lease.give_back_place();
-        self.lease.entry.metrics.count_endings(finish.reason.name(), 1);
-        if finish.reason == FinishReason::Deadline && finish.token_ids.is_empty() {
+        self.lease.entry.metrics.count_endings(reason.name(), 1);
+        self.log.note_ending(reason.name());
+        if reason == FinishReason::Deadline && finish.token_ids.is_empty() {
             return Err(ApiError::timed_out());
         }
         // This can block: a receipt waits for the model's hash, and dropping `finish` may drop the
         // last reference to the model.
         blocking(move || {
-            let Finish { reason, usage, timing, .. } = *finish;
+            let timing = finish.timing;
             let details = json!({
                 "ended_by": reason.name(),
                 "seed": finish.seed,
@@ -132,7 +211,8 @@ impl Run {
                 "prefill_tokens_per_second": timing.prefill_tokens_per_second,
                 "tokens_per_second": timing.tokens_per_second,
             });
-            Ok(Ending { reason, usage, details, receipt: finish.receipt().map(|it| json!(it)) })
+            let receipt = finish.receipt().map(|it| json!(it));
+            Ok(Ending { reason, stop_string: finish.stop_string, timing, details, receipt })
         })
         .await
     }

@@ -17,7 +17,7 @@ fn a_bad_request_is_refused_with_its_field() {
     let tool = json!({ "type": "function", "function": { "name": "f" } });
     for (ask, code, param) in [
         (json!({ "temperature": "hot" }), "invalid_type", "temperature"),
-        (json!({ "max_tokens": -1 }), "invalid_type", "max_tokens"),
+        (json!({ "max_tokens": -2 }), "invalid_value", "max_tokens"),
         (message(json!(7)), "invalid_type", "messages[0].content"),
         (json!({ "messages": [] }), MISSING, "messages"),
         (json!({ "messages": [{ "role": "bard" }] }), "invalid_value", "messages[0].role"),
@@ -38,7 +38,7 @@ fn a_bad_request_is_refused_with_its_field() {
         (json!({ "stop": ["a", 1] }), "invalid_type", "stop"),
         (json!({ "logit_bias": { "5": "x" } }), "invalid_type", "logit_bias"),
         (json!({ "temperature": -1 }), "invalid_value", "temperature"),
-        (json!({ "top_p": 0 }), "invalid_value", "top_p"),
+        (json!({ "top_p": -1 }), "invalid_value", "top_p"),
         (json!({ "n": 0 }), "invalid_value", "n"),
         (json!({ "stop": [""] }), "invalid_value", "stop"),
         (json!({ "logit_bias": { "2048": 1 } }), "invalid_value", "logit_bias"),
@@ -68,7 +68,7 @@ fn a_bad_request_is_refused_with_its_field() {
         ),
         (json!({ "add_special_tokens": true }), "unsupported_parameter", "add_special_tokens"),
         (json!({ "mirostat": 2 }), "unsupported_parameter", "mirostat"),
-        (json!({ "reasoning_effort": "high" }), "unsupported_parameter", "reasoning_effort"),
+        (json!({ "reasoning_effort": "great" }), "invalid_value", "reasoning_effort"),
         (json!({ "tools": [tool] }), "unsupported_parameter", "tools"),
     ] {
         for stream in [false, true] {
@@ -77,7 +77,7 @@ fn a_bad_request_is_refused_with_its_field() {
         }
     }
     let complete = |ask| server.post(COMPLETE, &completion(ask));
-    for (name, value) in [("echo", true), ("add_special_tokens", false)] {
+    for (name, value) in [("ignore_eos", true), ("add_special_tokens", false)] {
         complete(json!({ name: value })).refusal(400, "unsupported_parameter", Some(name));
     }
     for (name, value) in [("add_generation_prompt", false), ("parse_special", true)] {

@@ -89,6 +89,13 @@ impl Running {
         Self::start(config, vec![tiny("tiny")]).ready()
     }
 
+    /// With a model that always says `script`.
+    pub(crate) fn scripted(template: &str, script: &[(&str, i32)], others: &[&str]) -> Self {
+        let file = crate::scripted::model(template, script, others).to_bytes().unwrap();
+        let model = ServedModel::new("scripted", move |it| it.load_bytes("scripted", file.clone()));
+        Self::start(config(), vec![model]).ready()
+    }
+
     pub(crate) fn start(config: Config, models: Vec<ServedModel>) -> Self {
         let server = Server::bind(config, models).unwrap();
         let address = server.address();
@@ -191,10 +198,18 @@ impl Answer {
     /// The chunks of a stream that must have ended well.
     #[track_caller]
     pub(crate) fn chunks(&self) -> Vec<Value> {
+        assert!(self.body.ends_with("data: [DONE]\n\n"), "{}", self.body);
+        self.events()
+    }
+
+    /// The JSON of each event in a stream.
+    #[track_caller]
+    pub(crate) fn events(&self) -> Vec<Value> {
         assert_eq!(self.header("content-type"), Some("text/event-stream"), "{}", self.body);
-        let events = self.body.strip_suffix("data: [DONE]\n\n").expect(&self.body).split("\n\n");
-        let data = events.filter_map(|event| event.strip_prefix("data: "));
-        data.map(|data| serde_json::from_str(data).unwrap()).collect()
+        let data = self.body.lines().filter_map(|line| line.strip_prefix("data: "));
+        data.filter(|&data| data != "[DONE]")
+            .map(|data| serde_json::from_str(data).unwrap())
+            .collect()
     }
 
     /// Checks that this is an error in OpenAI's shape, and returns its message.

@@ -51,7 +51,7 @@ fn lists_have_their_limits() {
         server.post(COMPLETE, &completion(too_much)).refusal(400, "invalid_value", Some(param));
     }
     let tool = json!({ "type": "function", "function": { "name": "f" } });
-    let answer = server.post(CHAT, &chat(json!({ "tools": vec![tool; 129] })));
+    let answer = server.post(CHAT, &chat(json!({ "tools": vec![tool; 513] })));
     answer.refusal(400, "invalid_value", Some("tools"));
 }
 

@@ -9,7 +9,7 @@ use crate::client::*;
 const TEMPLATE: &str = "\
     {% for tool in tools or [] %}{{ tool.function.name }} {% endfor %}\
     {% for message in messages %}{{ message.content }}\
-    {% for call in message.tool_calls or [] %}{{ call.function.arguments.to }}{% endfor %}\
+    {% for call in message.tool_calls or [] %}<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}\
     {% endfor %}\
     {% if enable_thinking is true %}<think>{% elif enable_thinking is false %}<think></think>{% endif %}";
 
@@ -76,7 +76,7 @@ fn a_named_or_required_tool_is_called() {
     let ids = server.post("/tokenize", &json!({ "messages": [message, result] })).json();
     let text =
         library().detokenize(&serde_json::from_value::<Vec<_>>(ids["tokens"].clone()).unwrap());
-    assert!(["Bath!", "Kent!"].contains(&text.as_str()), "{text}");
+    assert!(text.contains(r#""arguments": {"to": ""#) && text.ends_with('!'), "{text}");
 }
 
 #[test]

@@ -94,8 +94,7 @@ fn a_schema_binds_only_the_answer() {
 #[test]
 fn a_required_call_comes_after_a_free_thought() {
     let tool = json!({ "type": "function", "function": { "name": "go", "parameters": schema() } });
-    let one_call =
-        json!({ "tools": [tool], "tool_choice": "required", "parallel_tool_calls": false });
+    let one_call = json!({ "tools": [tool], "tool_choice": "required", "parallel_tool_calls": false, "seed": 2 });
     let call = thoughtful_message(&server(), evenly(one_call))["tool_calls"][0]["function"].take();
     assert_eq!(call["name"], "go");
     assert_eq!(

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::limits::MAX_DEPTH;
+use crate::Part;
 use crate::error::Error;
 
 /// One turn of a conversation. A field that is `None` is undefined in the template.
@@ -50,6 +51,20 @@ impl Message {
     pub fn assistant(content: impl Into<String>) -> Self {
         Self::new("assistant", content)
     }
+
+    /// The result of the call with this id.
+    pub fn tool(call_id: impl Into<String>, content: impl Into<String>) -> Self {
+        Self { tool_call_id: Some(call_id.into()), ..Self::new("tool", content) }
+    }
+
+    /// Appends a part of a reply.
+    pub fn add(&mut self, part: &Part) {
+        match part {
+            Part::Thought(text) => self.reasoning_content.get_or_insert_default().push_str(text),
+            Part::Answer(text) => self.content.push_str(text),
+            Part::Call(call) => self.tool_calls.get_or_insert_default().push(call.to_json()),
+        }
+    }
 }
 
 /// All that a template renders. No text in here can become a control token.
@@ -63,12 +78,29 @@ pub struct Chat<'a> {
     pub variables: Map<String, Value>,
     /// Whether to end with the opening of the assistant's turn.
     pub add_generation_prompt: bool,
+    /// Whether to end with the last message's text instead, for the model to go on from.
+    pub continue_final_message: bool,
+    /// Whether to make up for what the template does not know of tools. See [`super::ToolUse`].
+    pub adapt_tools: bool,
 }
 
 impl<'a> Chat<'a> {
     /// A conversation without tools, for the assistant to continue.
     pub fn new(messages: &'a [Message]) -> Self {
-        Self { messages, tools: &[], variables: Map::new(), add_generation_prompt: true }
+        Self {
+            messages,
+            tools: &[],
+            variables: Map::new(),
+            add_generation_prompt: true,
+            continue_final_message: false,
+            adapt_tools: false,
+        }
+    }
+
+    /// Whether it offers a tool, or has used one.
+    pub fn has_tools(&self) -> bool {
+        let is_of_tool = |it: &Message| it.tool_calls.is_some() || it.role == "tool";
+        !self.tools.is_empty() || self.messages.iter().any(is_of_tool)
     }
 
     pub(super) fn to_variables(&self) -> Result<Map<String, Value>, Error> {
@@ -83,7 +115,8 @@ impl<'a> Chat<'a> {
         let mut variables = self.variables.clone();
         variables.insert("messages".into(), serde_json::json!(self.messages));
         variables.insert("tools".into(), serde_json::json!(tools));
-        variables.insert("add_generation_prompt".into(), self.add_generation_prompt.into());
+        let opens_turn = self.add_generation_prompt && !self.continue_final_message;
+        variables.insert("add_generation_prompt".into(), opens_turn.into());
         Ok(variables)
     }
 }

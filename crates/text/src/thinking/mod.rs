@@ -75,6 +75,15 @@ impl Thinking {
         }
     }
 
+    /// How a reply starts that goes on from `text`, the start of the assistant's turn.
+    pub fn within(template: Option<&str>, text: &str) -> Self {
+        let style = template.and_then(Style::of_template).filter(|style| {
+            let [open, close] = style.tags();
+            text.rsplit_once(open).is_some_and(|(_, thought)| !thought.contains(close))
+        });
+        style.map_or(Self::Never, Self::Begun)
+    }
+
     /// The style of a thought, if there can be one.
     pub fn style(self) -> Option<Style> {
         match self {
@@ -83,23 +92,28 @@ impl Thinking {
         }
     }
 
-    /// For a grammar in llguidance's Lark: an expression for all that precedes the answer, and the
-    /// rules that it needs. A thought is any text up to the first closing tag.
+    /// For a grammar in llguidance's Lark: an expression for the thought, and the rules that it
+    /// needs. A thought is any text up to the first closing tag.
     pub fn grammar(self) -> (String, String) {
         let Some(style) = self.style() else { return Default::default() };
         let [open, close] = style.tags();
-        let (after_thought, before_answer) = match style {
-            Style::Harmony => (r#""<|start|>assistant""#, r#" "<|channel|>final<|message|>""#),
-            _ => (r"/\n{1,2}/?", ""),
+        let after_thought = match style {
+            Style::Harmony => r#""<|start|>assistant""#,
+            _ => r"/\n{1,2}/?",
         };
         let expression = match self {
-            Self::Begun(_) => format!("thought{before_answer}"),
-            _ => format!(r#"("{open}" thought)?{before_answer}"#),
+            Self::Begun(_) => "thought".to_owned(),
+            _ => format!(r#"("{open}" thought)?"#),
         };
         let rules = format!(
             "thought: text_and_think_end {after_thought}\n\
              text_and_think_end[lazy]: /(.|\\n)*/ \"{close}\"\n"
         );
         (expression, rules)
+    }
+
+    /// For such a grammar: what comes between the thought and an answer.
+    pub fn before_answer(self) -> &'static str {
+        if self.style() == Some(Style::Harmony) { r#""<|channel|>final<|message|>""# } else { "" }
     }
 }

@@ -197,6 +197,11 @@ impl Tokenizer {
         self.encode_with_controls(text, Vec::new())
     }
 
+    /// As [`Self::encode`], but the names of control tokens are those tokens.
+    pub fn encode_special(&self, text: &str) -> Result<Vec<u32>, Error> {
+        self.encode_with_controls(text, self.find_controls(text))
+    }
+
     /// The ids of a format's own parts, with a user's text between each two. Only the format's
     /// parts can name control tokens.
     pub fn encode_between(&self, parts: &[&str], texts: &[&str]) -> Result<Vec<u32>, Error> {
@@ -214,8 +219,13 @@ impl Tokenizer {
 
     /// The text of these ids, without control tokens or the space that `encode` put first.
     pub fn decode(&self, ids: &[u32]) -> String {
-        let visible = ids.iter().filter(|&&id| !self.is_special(id));
-        let bytes: Vec<u8> = visible.flat_map(|&id| self.token_bytes(id)).copied().collect();
+        let visible: Vec<_> = ids.iter().copied().filter(|&id| !self.is_special(id)).collect();
+        self.decode_special(&visible)
+    }
+
+    /// As [`Self::decode`], but with the names of control tokens.
+    pub fn decode_special(&self, ids: &[u32]) -> String {
+        let bytes: Vec<u8> = ids.iter().flat_map(|&id| self.token_bytes(id)).copied().collect();
         let text = match bytes.strip_prefix(b" ") {
             Some(rest) if self.pipeline.adds_space() => rest,
             _ => &bytes,

@@ -12,4 +12,5 @@ mod stream;
 mod support;
 mod thinking;
 mod tokenizer;
+mod tools;
 mod vocabulary;

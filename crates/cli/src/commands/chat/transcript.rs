@@ -84,7 +84,7 @@ impl Transcript {
     fn prompt(&self, settings: &ReplySettings, turns: &[Turn], message: &str) -> Prompt {
         if settings.model.chat_template().is_none() {
             let earlier = turns.iter().flat_map(|turn| [&turn.message, &turn.reply, "\n"]);
-            return Prompt::Text(earlier.chain([message]).collect());
+            return settings.raw_prompt(earlier.chain([message]).collect());
         }
         let mut messages = self.messages(turns);
         messages.push(Message::user(message));

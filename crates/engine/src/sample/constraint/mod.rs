@@ -1,29 +1,20 @@
 //! Output that must match a schema or a grammar, through llguidance.
 
+mod compiler;
+mod faults;
 mod forced;
 mod numbers;
 mod refusal;
+mod schema;
 mod source;
 
-use std::sync::{Arc, Mutex};
-use std::thread;
-
-use llguidance::api::TopLevelGrammar;
-use llguidance::toktrie::{SimpleVob, TokEnv, TokRxInfo, TokTrie, TokenizerEnv};
-use llguidance::{Matcher, ParserFactory};
-use serde_json::json;
-use trefoil_load::Checkpoint;
+use llguidance::Matcher;
+use llguidance::toktrie::{SimpleVob, TokTrie, TokenizerEnv};
 use trefoil_text::Tokenizer;
 
+pub(crate) use self::compiler::Compiler;
 use self::refusal::refused;
-use crate::types::sync::lock;
-use crate::types::{Constraint, Error, Result};
-
-/// The whitespace allowed between JSON tokens. Without a limit, a model can pad forever.
-const JSON_WHITESPACE: &str = r"[\x20\x0A]{1,16}";
-
-/// Constraints that need more stack take turns, so that many at once cannot exhaust memory.
-const SMALL_STACK: usize = 32 << 20;
+use crate::types::Result;
 
 /// How many of a reply's last tokens show how it spaces its JSON.
 const STYLE_TOKENS: usize = 128;
@@ -45,71 +36,6 @@ impl TokenizerEnv for Vocabulary {
     }
 }
 
-/// Compiles constraints for one model's vocabulary.
-pub(crate) struct Compiler {
-    factory: ParserFactory,
-    turn: Mutex<()>,
-}
-
-impl Compiler {
-    pub(crate) fn new(model: &Checkpoint, stops: &[u32]) -> Result<Self> {
-        let tokenizer = &model.text.tokenizer;
-        let &first_stop =
-            stops.first().ok_or_else(|| refused("the model has no token that ends a reply"))?;
-        let spell = |id| {
-            let is_control = tokenizer.is_hidden(id) || stops.contains(&id);
-            [
-                is_control.then_some(TokTrie::SPECIAL_TOKEN_MARKER).as_slice(),
-                tokenizer.token_bytes(id),
-            ]
-            .concat()
-        };
-        let size = model.vocabulary as u32;
-        let words: Vec<_> = (0..size).map(spell).collect();
-        // llguidance asserts its limits on a vocabulary, such as the length of a token.
-        let trie =
-            std::panic::catch_unwind(|| TokTrie::from(&TokRxInfo::new(size, first_stop), &words))
-                .map_err(|_| {
-                refused("the model's vocabulary is beyond the limits of the grammar engine")
-            })?;
-        let environment: TokEnv = Arc::new(Vocabulary(trie.with_eos_tokens(stops)));
-        let mut factory = ParserFactory::new_simple(&environment).map_err(refused)?;
-        factory.quiet();
-        Ok(Self { factory, turn: Mutex::new(()) })
-    }
-
-    pub(crate) fn compile(&self, constraint: &Constraint) -> Result<Constrainer> {
-        let stack = source::check(constraint)?;
-        let _turn = (stack > SMALL_STACK).then(|| lock(&self.turn));
-        let builder = thread::Builder::new().name("trefoil-grammar".to_owned()).stack_size(stack);
-        thread::scope(|scope| {
-            let compiling = builder.spawn_scoped(scope, || self.compile_here(constraint));
-            compiling.map_err(Error::System)?.join().unwrap_or(Err(Error::Internal))
-        })
-    }
-
-    fn compile_here(&self, constraint: &Constraint) -> Result<Constrainer> {
-        let grammar = match constraint.clone() {
-            Constraint::JsonSchema(mut schema) => {
-                if let Some(keywords) = schema.as_object_mut() {
-                    keywords.insert(
-                        "x-guidance".to_owned(),
-                        json!({ "whitespace_pattern": JSON_WHITESPACE }),
-                    );
-                }
-                TopLevelGrammar::from_json_schema(schema)
-            }
-            Constraint::Lark(grammar) => TopLevelGrammar::from_lark(grammar),
-        };
-        let mut matcher = Matcher::new(self.factory.create_parser(grammar));
-        // A warning means that part of the schema would not be enforced.
-        match matcher.get_error().or_else(|| matcher.grammar_warnings().pop()) {
-            Some(problem) => Err(refused(problem)),
-            None => Ok(Constrainer { matcher, scout: None }),
-        }
-    }
-}
-
 /// Follows one reply through its grammar.
 pub(crate) struct Constrainer {
     matcher: Matcher,
@@ -117,7 +43,17 @@ pub(crate) struct Constrainer {
     scout: Option<Matcher>,
 }
 
+impl Clone for Constrainer {
+    fn clone(&self) -> Self {
+        Self::new(self.matcher.deep_clone())
+    }
+}
+
 impl Constrainer {
+    fn new(matcher: Matcher) -> Self {
+        Self { matcher, scout: None }
+    }
+
     /// The tokens that may come next, and are not `suppressed`.
     pub(crate) fn mask(&mut self, suppressed: &[u32]) -> Result<SimpleVob> {
         let mut mask = self.matcher.compute_mask_or_eos().map_err(refused)?;

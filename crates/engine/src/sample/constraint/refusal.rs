@@ -4,8 +4,12 @@ use trefoil_text::one_line;
 
 use crate::types::Error;
 
-/// Keeps the line that says what is wrong, of a message that goes on to draw the grammar.
 pub(super) fn refused(cause: impl std::fmt::Display) -> Error {
+    Error::Constraint(first_line(cause))
+}
+
+/// The line that says what is wrong, of a message that goes on to draw the grammar.
+pub(super) fn first_line(cause: impl std::fmt::Display) -> String {
     let cause = cause.to_string();
     let line = match cause.lines().next().unwrap_or_default() {
         "NoExtensionBias" => "no text of this model's tokens fits it",
@@ -15,5 +19,5 @@ pub(super) fn refused(cause: impl std::fmt::Display) -> Error {
         }
         first => first,
     };
-    Error::Constraint(one_line(line))
+    one_line(line)
 }

@@ -1,9 +1,11 @@
-//! What is checked and measured of a constraint before llguidance sees it.
+//! What is measured, tidied and checked of a constraint before llguidance sees it.
+
+use std::ops::Range;
 
 use serde_json::{Deserializer, Value};
 
-use super::numbers;
 use super::refusal::refused;
+use super::{numbers, schema};
 use crate::types::{Constraint, Result};
 
 /// llguidance recurses for each link in a chain of rules or `$ref`s, so the stack that it needs
@@ -12,24 +14,16 @@ const BASE_STACK: usize = 8 << 20;
 const STACK_PER_JSON_BYTE: usize = 1 << 10;
 const STACK_PER_LARK_BYTE: usize = 8 << 10;
 
-/// Refuses what llguidance would get wrong, and returns the stack that compiling the rest may take.
-pub(super) fn check(constraint: &Constraint) -> Result<usize> {
-    let mut json_bytes = 0;
-    let mut lark_bytes = 0;
-    match constraint {
-        Constraint::JsonSchema(schema) => {
-            json_bytes = check_length(&schema.to_string())?;
-            numbers::check(schema)?;
-        }
+/// The stack that compiling may take. A constraint that is too long is refused.
+pub(super) fn stack_for(constraint: &Constraint) -> Result<usize> {
+    let (json_bytes, lark_bytes) = match constraint {
+        Constraint::JsonSchema(schema) => (check_length(&schema.to_string())?, 0),
         Constraint::Lark(grammar) => {
-            lark_bytes = check_length(grammar)?;
-            for (schema, bytes) in schemas_in(grammar) {
-                json_bytes += bytes;
-                lark_bytes -= bytes;
-                numbers::check(&schema)?;
-            }
+            let bytes = check_length(grammar)?;
+            let json_bytes = schemas_in(grammar).map(|(_, range)| range.len()).sum();
+            (json_bytes, bytes - json_bytes)
         }
-    }
+    };
     let for_lark = lark_bytes.saturating_mul(STACK_PER_LARK_BYTE);
     Ok(for_lark.saturating_add(BASE_STACK + json_bytes * STACK_PER_JSON_BYTE))
 }
@@ -41,16 +35,49 @@ fn check_length(source: &str) -> Result<usize> {
     }
 }
 
-/// The schemas that a grammar holds, each with its length. One that does not parse is left for
+/// With each schema in the form that llguidance takes. One that it would get wrong is refused.
+pub(super) fn tidied(constraint: &Constraint) -> Result<Constraint> {
+    let tidy = |mut schema: Value| {
+        schema::tidy(&mut schema);
+        numbers::check(&schema).map_err(refused).map(|()| schema)
+    };
+    match constraint {
+        Constraint::JsonSchema(schema) => tidy(schema.clone()).map(Constraint::JsonSchema),
+        Constraint::Lark(grammar) => {
+            let mut tidied = String::new();
+            let mut start = 0;
+            for (schema, range) in schemas_in(grammar) {
+                let tidy = tidy(schema.clone())?;
+                // Left as it is spelled, since `%json` may also be in one of the grammar's strings.
+                if tidy != schema {
+                    tidied += &format!("{} {tidy}", &grammar[start..range.start]);
+                    start = range.end;
+                }
+            }
+            Ok(Constraint::Lark(tidied + &grammar[start..]))
+        }
+    }
+}
+
+pub(super) fn schemas(constraint: &Constraint) -> Vec<Value> {
+    match constraint {
+        Constraint::JsonSchema(schema) => vec![schema.clone()],
+        Constraint::Lark(grammar) => schemas_in(grammar).map(|(schema, _)| schema).collect(),
+    }
+}
+
+/// The schemas that a grammar holds, each with its place. One that does not parse is left for
 /// llguidance to refuse.
-fn schemas_in(mut grammar: &str) -> impl Iterator<Item = (Value, usize)> {
+fn schemas_in(grammar: &str) -> impl Iterator<Item = (Value, Range<usize>)> {
+    let mut start = 0;
     std::iter::from_fn(move || {
         loop {
-            grammar = grammar.split_once("%json")?.1;
-            let mut values = Deserializer::from_str(grammar).into_iter();
+            start += grammar[start..].find("%json")? + "%json".len();
+            let mut values = Deserializer::from_str(&grammar[start..]).into_iter();
             if let Some(Ok(schema)) = values.next() {
-                grammar = &grammar[values.byte_offset()..];
-                return Some((schema, values.byte_offset()));
+                let range = start..start + values.byte_offset();
+                start = range.end;
+                return Some((schema, range));
             }
         }
     })

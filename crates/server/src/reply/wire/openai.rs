@@ -1,19 +1,21 @@
-//! OpenAI's response objects. A whole reply is written as one large update.
+//! The objects of `/v1/chat/completions` and `/v1/completions`. A whole reply is written as one
+//! large update.
 
-use std::hash::{BuildHasher, RandomState};
-use std::time::SystemTime;
-
+use axum::response::sse::Event;
 use serde::Serialize;
 use serde_json::{Value, json};
-use trefoil::FinishReason;
+use trefoil::{FinishReason, Part};
 
-use super::logprobs::Scores;
-use super::parser::Part;
-use super::plan::{Endpoint, Style};
-use super::run::Update;
+use super::{Writer, unique_id, unix_time};
+use crate::reply::logprobs::{ScoredToken, Scores};
+use crate::reply::plan::{Api, Plan};
+use crate::reply::run::Update;
 
-pub(super) struct Writer {
-    style: Style,
+pub(super) struct Completions {
+    is_chat: bool,
+    streams: bool,
+    streams_usage: bool,
+    has_logprobs: bool,
     id: String,
     created: u64,
     model: String,
@@ -29,7 +31,7 @@ pub(super) struct Writer {
 struct Written {
     role: bool,
     calls: usize,
-    characters: usize,
+    characters: isize,
 }
 
 #[derive(Serialize)]
@@ -40,29 +42,42 @@ struct Object {
 }
 
 #[derive(Serialize)]
-pub(super) struct Choice {
+struct Choice {
     #[serde(flatten)]
     fields: Value,
     logprobs: Option<Scores>,
 }
 
-pub(crate) fn unix_time() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs())
+impl Writer for Completions {
+    fn whole(&mut self, choices: Vec<Update>) -> String {
+        let choices = choices.into_iter().map(|total| self.choice(total)).collect();
+        self.object(choices, true)
+    }
+
+    fn events(&mut self, update: Update) -> Vec<Event> {
+        let choices = [self.opening(update.index), Some(self.choice(update))].into_iter().flatten();
+        choices.map(|choice| Event::default().data(self.object(vec![choice], false))).collect()
+    }
+
+    fn last_events(&mut self) -> Vec<Event> {
+        let usage = self.streams_usage.then(|| self.object(Vec::new(), true));
+        usage.into_iter().chain(["[DONE]".to_owned()]).map(|it| Event::default().data(it)).collect()
+    }
 }
 
-fn unique_id(prefix: &str) -> String {
-    format!("{prefix}{:016x}", RandomState::new().hash_one(()))
-}
-
-impl Writer {
-    pub(super) fn new(style: Style, model: &str, n: usize, choices: usize) -> Self {
+impl Completions {
+    pub(super) fn new(plan: &Plan, model: &str, streams_usage: bool) -> Self {
+        let is_chat = matches!(plan.api, Api::Chat { .. });
         Self {
-            style,
-            id: unique_id(if style.endpoint == Endpoint::Chat { "chatcmpl-" } else { "cmpl-" }),
+            is_chat,
+            streams: plan.streams,
+            streams_usage,
+            has_logprobs: plan.has_logprobs,
+            id: unique_id(if is_chat { "chatcmpl-" } else { "cmpl-" }),
             created: unix_time(),
             model: model.to_owned(),
-            n,
-            choices: vec![Written::default(); choices],
+            n: plan.n,
+            choices: vec![Written::default(); plan.requests.len() * plan.n],
             prompt_tokens: 0,
             cached_tokens: 0,
             completion_tokens: 0,
@@ -70,11 +85,11 @@ impl Writer {
     }
 
     /// The JSON of a response or a chunk.
-    pub(super) fn object(&self, choices: Vec<Choice>, with_usage: bool) -> String {
-        let kind = match self.style.endpoint {
-            Endpoint::Chat if self.style.streams => "chat.completion.chunk",
-            Endpoint::Chat => "chat.completion",
-            Endpoint::Completion => "text_completion",
+    fn object(&self, choices: Vec<Choice>, with_usage: bool) -> String {
+        let kind = match self.is_chat {
+            true if self.streams => "chat.completion.chunk",
+            true => "chat.completion",
+            false => "text_completion",
         };
         let mut fields =
             json!({ "id": self.id, "object": kind, "created": self.created, "model": self.model });
@@ -85,7 +100,7 @@ impl Writer {
                 "total_tokens": self.prompt_tokens + self.completion_tokens,
                 "prompt_tokens_details": { "cached_tokens": self.cached_tokens },
             });
-        } else if self.style.streams_usage {
+        } else if self.streams_usage {
             fields["usage"] = Value::Null;
         }
         serde_json::to_string(&Object { fields, choices }).expect("every key is a string")
@@ -93,27 +108,29 @@ impl Writer {
 
     /// The choice that opens a streamed chat reply, if `index` has had none. The `openai` package
     /// counts the log-probabilities of a first chunk twice, so this one carries nothing else.
-    pub(super) fn opening(&mut self, index: usize) -> Option<Choice> {
+    fn opening(&mut self, index: usize) -> Option<Choice> {
         let is_first = !std::mem::replace(&mut self.choices[index].role, true);
-        (is_first && self.style.endpoint == Endpoint::Chat).then(|| {
+        (is_first && self.is_chat).then(|| {
             let delta = json!({ "role": "assistant", "content": "" });
             let fields = json!({ "index": index, "delta": delta, "finish_reason": null });
             Choice { fields, logprobs: None }
         })
     }
 
-    pub(super) fn choice(&mut self, update: Update) -> Choice {
-        let Update { index, parts, tokens, ending } = update;
-        let style = self.style;
+    fn choice(&mut self, update: Update) -> Choice {
+        let Update { index, usage, echo, mut echoed_tokens, parts, tokens, ending } = update;
         let written = &mut self.choices[index];
-        let mut message = message(parts, written, style.streams);
-        let (key, body, logprobs) = match style.endpoint {
-            Endpoint::Completion => {
-                let text = message.get_mut("content").map_or(json!(""), Value::take);
-                ("text", text, Scores::of_completion(tokens, &mut written.characters))
-            }
-            Endpoint::Chat if style.streams => ("delta", message, Scores::of_chat(tokens)),
-            Endpoint::Chat => ("message", message, Scores::of_chat(tokens)),
+        let mut message = message(parts, written, self.streams);
+        let (key, body, logprobs) = if self.is_chat {
+            (if self.streams { "delta" } else { "message" }, message, Scores::of_chat(tokens))
+        } else {
+            let mut text = echo.unwrap_or_default();
+            // The prompt's tokens may start with what its text lacks, such as BOS.
+            let spelled: isize = echoed_tokens.iter().map(ScoredToken::characters).sum();
+            written.characters += text.chars().count() as isize - spelled;
+            text += message["content"].take().as_str().unwrap_or_default();
+            echoed_tokens.extend(tokens);
+            ("text", text.into(), Scores::of_completion(echoed_tokens, &mut written.characters))
         };
         let reason = ending.as_ref().map(|ending| match ending.reason {
             FinishReason::Stop if written.calls > 0 => "tool_calls",
@@ -122,17 +139,14 @@ impl Writer {
         });
         let mut fields = json!({ "index": index, key: body, "finish_reason": reason });
         if let Some(ending) = ending {
-            self.completion_tokens += ending.usage.generated_tokens;
+            self.completion_tokens += usage.generated_tokens;
             if index % self.n == 0 {
-                self.prompt_tokens += ending.usage.prompt_tokens;
-                self.cached_tokens += ending.usage.cached_tokens;
+                self.prompt_tokens += usage.prompt_tokens;
+                self.cached_tokens += usage.cached_tokens;
             }
-            fields["trefoil"] = ending.details;
-            if let Some(receipt) = ending.receipt {
-                fields["receipt"] = receipt;
-            }
+            ending.add_to(&mut fields);
         }
-        Choice { fields, logprobs: style.has_logprobs.then_some(logprobs) }
+        Choice { fields, logprobs: self.has_logprobs.then_some(logprobs) }
     }
 }
 
@@ -144,11 +158,11 @@ fn message(parts: Vec<Part>, written: &mut Written, is_delta: bool) -> Value {
     for part in parts {
         match part {
             Part::Thought(more) => thought.push_str(&more),
-            Part::Text(more) => text.push_str(&more),
+            Part::Answer(more) => text.push_str(&more),
             Part::Call(call) => {
                 let arguments = Value::Object(call.arguments).to_string();
                 let mut call = json!({
-                    "id": unique_id("call_"), "type": "function",
+                    "id": call.id, "type": "function",
                     "function": { "name": call.name, "arguments": arguments },
                 });
                 if is_delta {
@@ -157,6 +171,7 @@ fn message(parts: Vec<Part>, written: &mut Written, is_delta: bool) -> Value {
                 written.calls += 1;
                 calls.push(call);
             }
+            _ => {}
         }
     }
     let mut message = match is_delta {

@@ -40,7 +40,7 @@ pub(crate) fn model(template: &str, script: &[(&str, i32)], others: &[&str]) -> 
     keys.set("general.architecture", "llama");
     for (key, value) in [
         ("block_count", 1),
-        ("context_length", 512),
+        ("context_length", 4096),
         ("embedding_length", WIDTH as u32),
         ("feed_forward_length", WIDTH as u32),
         ("attention.head_count", 2),

@@ -1,0 +1,258 @@
+//! The grammar of a reply that must be a call, or JSON, or whose calls must fit their schemas. It is
+//! written in llguidance's dialect of Lark.
+
+use std::fmt::Write;
+
+use serde_json::{Value, json};
+
+use super::literal::GEMMA_QUOTE;
+use super::members::{Kind, Member, members};
+use super::{CallForm, Tool};
+use crate::{Style, Thinking, Tokenizer};
+
+/// In one reply. A small model may otherwise call for ever.
+const MAX_CALLS: usize = 16;
+const MISTRAL_ID: &str = "/[A-Za-z0-9]{9}/";
+
+/// What a reply may consist of.
+#[derive(Clone, Copy, Debug)]
+pub struct ReplyGrammar<'a> {
+    /// How it starts.
+    pub thinking: Thinking,
+    /// The schema of an answer. Without one, an answer is free text.
+    pub schema: Option<&'a Value>,
+    /// How it writes calls.
+    pub form: CallForm,
+    /// What it may call.
+    pub tools: &'a [Tool],
+    /// It gives no answer.
+    pub must_call: bool,
+    /// It makes at most one call.
+    pub one_call: bool,
+}
+
+impl ReplyGrammar<'_> {
+    /// The grammar's source, for a model with this tokenizer.
+    pub fn write(&self, tokenizer: &Tokenizer) -> String {
+        let mut lark = Lark { tokenizer, rules: String::new(), count: 0 };
+        let is_harmony = self.thinking.style() == Some(Style::Harmony);
+        let (thought, thought_rules) = match self.thinking {
+            // Free text has room for a thought already.
+            Thinking::Possible(_) if self.is_free_text() && !is_harmony => Default::default(),
+            thinking => thinking.grammar(),
+        };
+        let mut choices = Vec::new();
+        if !self.must_call {
+            let answer = self.schema.map_or("TEXT".to_owned(), |schema| lark.json(schema));
+            choices.push(format!("{} {answer}", self.thinking.before_answer()));
+        }
+        if !self.tools.is_empty() {
+            choices.push(self.calls(&mut lark));
+        }
+        let choices = choices.join(" | ");
+        format!("start: {thought} ({choices})\n{thought_rules}TEXT: /(.|\\n)*/\n{}", lark.rules)
+    }
+
+    fn is_free_text(&self) -> bool {
+        !self.must_call && self.schema.is_none()
+    }
+
+    /// The calls, and any text before them.
+    fn calls(&self, lark: &mut Lark) -> String {
+        let tag = self.form.openings()[0];
+        let (start, between, end) = match self.form {
+            CallForm::Json | CallForm::Xml => ("", "\n<tool_call>", ""),
+            CallForm::Mistral | CallForm::Gemma4 => ("", tag, ""),
+            CallForm::MistralList => (r#"" "? "[""#, ", ", "]"),
+            CallForm::Lfm2 => (r#""[""#, ", ", "]<|tool_call_end|>"),
+            CallForm::Harmony | CallForm::Llama3 => ("", "", ""),
+        };
+        let opening = match self.form {
+            CallForm::Harmony => lark.literal("<|channel|>commentary to=functions."),
+            CallForm::Llama3 => format!("({})?", lark.literal(tag)),
+            _ if self.is_free_text() => lark.text_until(tag),
+            _ => lark.literal(tag),
+        };
+        let each: Vec<_> = self.tools.iter().map(|tool| self.call(tool, lark)).collect();
+        let call = lark.rule("", &each.join(" | "));
+        let more = match self.one_call || between.is_empty() {
+            true => String::new(),
+            false => format!("({} {call}){{0,{}}}", lark.literal(between), MAX_CALLS - 1),
+        };
+        format!("{opening} {start} {call} {more} {}", lark.literal(end))
+    }
+
+    /// One call, after its opening tag.
+    fn call(&self, tool: &Tool, lark: &mut Lark) -> String {
+        let Tool { name, parameters, .. } = tool;
+        let quoted = json!(name);
+        let in_own_form = self.arguments_in_own_form(parameters, lark);
+        let (before, after) = match (self.form, &in_own_form) {
+            (CallForm::Xml, Some(_)) => (
+                lark.literal(&format!("\n<function={name}>\n")),
+                lark.literal("</function>\n</tool_call>"),
+            ),
+            (CallForm::Json | CallForm::Xml, _) => (
+                lark.literal(&format!("\n{{\"name\": {quoted}, \"arguments\": ")),
+                lark.literal("}\n</tool_call>"),
+            ),
+            (CallForm::Mistral, _) => {
+                let [name, id, arguments] =
+                    [name, "[CALL_ID]", "[ARGS]"].map(|it| lark.literal(it));
+                (format!("{name} ({id} {MISTRAL_ID})? {arguments}"), String::new())
+            }
+            (CallForm::MistralList, _) => (
+                lark.literal(&format!("{{\"name\": {quoted}, \"arguments\": ")),
+                format!(r#"(", \"id\": \"" {MISTRAL_ID} "\"")? "}}""#),
+            ),
+            (CallForm::Gemma4, Some(_)) => {
+                (lark.literal(&format!("call:{name}{{")), lark.literal("}<tool_call|>"))
+            }
+            (CallForm::Gemma4, None) => {
+                (lark.literal(&format!("call:{name}")), lark.literal("<tool_call|>"))
+            }
+            (CallForm::Lfm2, Some(_)) => (lark.literal(&format!("{name}(")), lark.literal(")")),
+            (CallForm::Lfm2, None) => (lark.literal(&format!("{name}(**")), lark.literal(")")),
+            (CallForm::Harmony, _) => {
+                (lark.literal(&format!("{name} <|constrain|>json<|message|>")), String::new())
+            }
+            (CallForm::Llama3, _) => (self.llama3_start(name, lark), lark.literal("}")),
+        };
+        let arguments = in_own_form.unwrap_or_else(|| lark.json(parameters));
+        format!("{before} {arguments} {after}")
+    }
+
+    /// No tag sets this form apart from an answer, and the lexer cannot go back once it has chosen.
+    fn llama3_start(&self, name: &str, lark: &mut Lark) -> String {
+        if self.is_free_text() {
+            let name = regex_syntax::escape(name).replace('/', "\\/");
+            let start = format!(
+                r#"/\s*\{{\s*("type":\s*"function",\s*)?"name":\s*"{name}",\s*"(parameters|arguments)":/"#
+            );
+            return lark.rule("[lazy]", &start) + r#" " "?"#;
+        }
+        // Cut as JSON's own grammar cuts it, so that both readings last until they differ.
+        let name = json!(name).to_string();
+        ["{", "\"name\"", ": ", &name, ", ", "\"parameters\"", ": "]
+            .map(|it| lark.literal(it))
+            .join(" ")
+    }
+
+    /// `None` where the arguments are one JSON object: in most forms, and for an intricate schema.
+    fn arguments_in_own_form(&self, parameters: &Value, lark: &mut Lark) -> Option<String> {
+        let (separator, member): (_, fn(&Member, &mut Lark) -> String) = match self.form {
+            CallForm::Xml => ("", xml_member),
+            CallForm::Gemma4 => (",", gemma4_member),
+            CallForm::Lfm2 => (", ", python_member),
+            _ => return None,
+        };
+        let mut members = members(parameters)?;
+        match self.form {
+            CallForm::Xml if members.iter().any(|member| member.kind.is_none()) => return None,
+            // Its template sorts them.
+            CallForm::Gemma4 => members.sort_by_key(|member| member.name.to_lowercase()),
+            _ => {}
+        }
+        // From the last member back: the list from each on, and the same after an earlier member.
+        let separator = lark.literal(separator);
+        let mut list = "\"\"".to_owned();
+        let mut rest = String::new();
+        for it in members.iter().rev() {
+            let own = member(it, lark);
+            let own = lark.rule("", &own);
+            let (or_later, optional) =
+                if it.is_required { (String::new(), "") } else { (format!(" | {list}"), "?") };
+            list = lark.rule("", &format!("{own} {rest}{or_later}"));
+            rest = lark.rule("", &format!("({separator} {own}){optional} {rest}"));
+        }
+        Some(list)
+    }
+}
+
+fn xml_member(member: &Member, lark: &mut Lark) -> String {
+    let end = lark.literal("\n</parameter>");
+    let value = match &member.kind {
+        Some(Kind::Text { .. }) => lark.text_until("</parameter>"),
+        Some(Kind::Choice { texts, or_null }) => {
+            let texts = texts.iter().copied().chain(or_null.then_some("null"));
+            lark.one_of(texts.map(|text| format!("{text}\n</parameter>")))
+        }
+        _ => format!("{} {end}", lark.json(&member.schema)),
+    };
+    format!("{} {value} \"\\n\"", lark.literal(&format!("<parameter={}>\n", member.name)))
+}
+
+fn gemma4_member(member: &Member, lark: &mut Lark) -> String {
+    let (value, or_null) = match &member.kind {
+        Some(Kind::Text { or_null }) => {
+            (format!("{} {}", lark.literal(GEMMA_QUOTE), lark.text_until(GEMMA_QUOTE)), *or_null)
+        }
+        Some(Kind::Choice { texts, or_null }) => {
+            (lark.one_of(texts.iter().map(|it| [GEMMA_QUOTE, it, GEMMA_QUOTE].concat())), *or_null)
+        }
+        _ => (lark.json(&member.schema), false),
+    };
+    let null = if or_null { r#" | "null""# } else { "" };
+    format!("{} ({value}{null})", lark.literal(&format!("{}:", member.name)))
+}
+
+fn python_member(member: &Member, lark: &mut Lark) -> String {
+    format!("{} {}", lark.literal(&format!("{}=", member.name)), lark.json(&member.schema))
+}
+
+/// Collects rules. Each method returns an expression.
+struct Lark<'a> {
+    tokenizer: &'a Tokenizer,
+    rules: String,
+    count: usize,
+}
+
+impl Lark<'_> {
+    fn rule(&mut self, attributes: &str, body: &str) -> String {
+        self.count += 1;
+        let _ = writeln!(self.rules, "r{}{attributes}: {body}", self.count);
+        format!("r{}", self.count)
+    }
+
+    /// JSON that fits `schema`, spaced as models were taught to write their calls.
+    fn json(&mut self, schema: &Value) -> String {
+        let mut schema = schema.clone();
+        if let Some(keywords) = schema.as_object_mut() {
+            let style = json!({
+                "whitespace_flexible": false, "item_separator": ", ", "key_separator": ": ",
+            });
+            keywords.insert("x-guidance".to_owned(), style);
+        }
+        self.rule("", &format!("%json {schema}"))
+    }
+
+    /// Exactly this text. A grammar knows a hidden control token only by its id.
+    fn literal(&self, text: &str) -> String {
+        let quoted =
+            |text: &str| if text.is_empty() { String::new() } else { json!(text).to_string() };
+        let mut expression = String::new();
+        let mut start = 0;
+        for control in self.tokenizer.find_controls(text) {
+            if self.tokenizer.is_hidden(control.id) {
+                let before = quoted(&text[start..control.range.start]);
+                let _ = write!(expression, "{before} <[{}]> ", control.id);
+                start = control.range.end;
+            }
+        }
+        expression + &quoted(&text[start..])
+    }
+
+    fn one_of(&self, texts: impl Iterator<Item = String>) -> String {
+        format!("({})", texts.map(|text| self.literal(&text)).collect::<Vec<_>>().join(" | "))
+    }
+
+    /// Any text up to the first `tag`, and that: as its token, or spelled out.
+    fn text_until(&mut self, tag: &str) -> String {
+        let spelled = json!(tag).to_string();
+        let lazy = self.rule("[lazy]", &format!("TEXT {spelled}"));
+        match self.literal(tag) {
+            token if token == spelled => lazy,
+            token => format!("({lazy} | TEXT? {token})"),
+        }
+    }
+}

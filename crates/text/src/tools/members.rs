@@ -1,0 +1,93 @@
+//! A tool's arguments one by one, for the grammars of forms that are not JSON.
+
+use serde_json::{Map, Value};
+
+use super::is_of_name;
+use super::types::{allows_type_of, branches, listed_values};
+
+/// Keywords that say nothing of a value.
+const ANNOTATIONS: [&str; 6] =
+    ["title", "description", "default", "examples", "$schema", "$comment"];
+const DEFINITIONS: [&str; 2] = ["$defs", "definitions"];
+/// Each argument that refers to definitions gets a copy of them, up to this in all.
+const MAX_COPIED_BYTES: usize = 64 << 10;
+
+pub(super) struct Member<'a> {
+    pub(super) name: &'a str,
+    pub(super) is_required: bool,
+    /// Its schema, with the definitions that it may refer to.
+    pub(super) schema: Value,
+    /// `None` if it may be a string under a rule, such as a pattern, that only JSON's grammar knows.
+    pub(super) kind: Option<Kind<'a>>,
+}
+
+pub(super) enum Kind<'a> {
+    /// Never a string.
+    Json,
+    /// Any string.
+    Text { or_null: bool },
+    /// One of these strings.
+    Choice { texts: Vec<&'a str>, or_null: bool },
+}
+
+/// `None` if the schema says more than what each argument is, and which are required.
+pub(super) fn members(parameters: &Value) -> Option<Vec<Member<'_>>> {
+    let known = ["type", "properties", "required", "additionalProperties", "$defs", "definitions"];
+    let properties = parameters["properties"].as_object().into_iter().flatten();
+    let required = parameters["required"].as_array().map_or(&[][..], Vec::as_slice);
+    let is_listed = |name: &Value| name.as_str().and_then(|it| parameters["properties"].get(it));
+    let takes_any =
+        properties.clone().next().is_none() && parameters["additionalProperties"] != false;
+    let source = parameters.to_string();
+    let references = source.matches("\"$ref\":").count();
+    let to_definitions =
+        DEFINITIONS.map(|it| source.matches(&format!("\"$ref\":\"#/{it}/")).count());
+    let is_simple = has_only(parameters, &known)
+        && !takes_any
+        && required.iter().all(|name| is_listed(name).is_some())
+        && references == to_definitions.iter().sum::<usize>()
+        && references.saturating_mul(source.len()) <= MAX_COPIED_BYTES;
+    let members = is_simple.then_some(properties)?.map(|(name, schema)| {
+        let mut own = schema.as_object().cloned().or((schema == true).then(Map::new))?;
+        if schema.to_string().contains("\"$ref\":") {
+            let definitions = DEFINITIONS.iter().filter_map(|&it| Some((it, parameters.get(it)?)));
+            own.extend(definitions.map(|(key, all)| (key.to_owned(), all.clone())));
+        }
+        (!name.is_empty() && name.chars().all(is_of_name)).then(|| Member {
+            name,
+            is_required: required.iter().any(|it| it == name),
+            schema: own.into(),
+            kind: kind(schema, parameters),
+        })
+    });
+    members.collect()
+}
+
+fn has_only(schema: &Value, known: &[&str]) -> bool {
+    let mut keywords = schema.as_object().into_iter().flat_map(Map::keys).map(String::as_str);
+    keywords.all(|keyword| known.contains(&keyword) || ANNOTATIONS.contains(&keyword))
+}
+
+fn kind<'a>(schema: &'a Value, root: &'a Value) -> Option<Kind<'a>> {
+    let branches = branches(schema, root)?;
+    let allows = |example: Value| branches.iter().any(|it| allows_type_of(it, &example));
+    if !allows("".into()) {
+        return Some(Kind::Json);
+    }
+    let others = [true.into(), 0.into(), Value::Array(Vec::new()), Map::new().into()];
+    let is_plain = has_only(schema, &["type", "enum", "const", "anyOf", "$ref"])
+        && branches.iter().all(|branch| has_only(branch, &["type", "enum", "const"]));
+    if !is_plain || others.into_iter().any(allows) {
+        return None;
+    }
+    let or_null = allows(Value::Null);
+    let strings = branches.iter().filter(|branch| allows_type_of(branch, &"".into()));
+    let listed: Option<Vec<_>> = strings.map(|branch| listed_values(branch)).collect();
+    Some(match listed {
+        Some(listed) => Kind::Choice {
+            texts: listed.into_iter().flatten().flat_map(Value::as_str).collect(),
+            or_null,
+        },
+        None => Kind::Text { or_null },
+    })
+}
