@@ -102,6 +102,7 @@ fn guarded_routes() -> Vec<(&'static str, MethodRouter<Arc<App>>)> {
         ("POST /infill", generate(api::infill::read)),
         ("POST /tokenize", tokenize(api::tokenize::tokenize)),
         ("POST /detokenize", tokenize(api::tokenize::detokenize)),
+        ("POST /markdown", post(markdown)),
         ("GET /v1/models", get(models)),
         ("GET /v1/models/{*name}", get(model)),
         ("GET /metrics", get(metrics)),
@@ -213,6 +214,10 @@ async fn answer<T: ToString>(
     work: impl FnOnce(&Lease) -> ApiResult<T> + Send + 'static,
 ) -> ApiResult<Response> {
     blocking(move || work(&lease).map(json_response)).await
+}
+
+async fn markdown(State(app): Shared, request: Request) -> ApiResult<Response> {
+    Ok(json_response(app.read(request, page::markdown::steps).await?.0))
 }
 
 async fn models(State(app): Shared) -> Response {

@@ -1,5 +1,7 @@
 //! The chat page.
 
+pub(crate) mod markdown;
+
 use axum::Router;
 use axum::http::header;
 use axum::routing::get;
