@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use libfuzzer_sys::Corpus;
 use trefoil::receipt::{Level, Verifier};
-use trefoil::{Error, Isa, Message, Model, ModelOptions, Prompt, Request, TernaryKernel};
+use trefoil::{EmbedRequest, Error, Isa, Message, Model, ModelOptions, Prompt, Request, RerankRequest, TernaryKernel};
 use trefoil_convert::{Conversion, Target};
 use trefoil_load::{LoadOptions, Source};
 
@@ -86,7 +86,7 @@ fn load_and_run(rng: &mut Rng, source: &Source) {
     if let Some(logits) = outcome(model.sequence().prefill(&ids).map(<[f32]>::to_vec)) {
         assert!(logits.iter().all(|logit| logit.is_finite()));
     }
-    let Some(receipt) = reply(rng, &model) else { return };
+    let Some(receipt) = reply(rng, &model).or_else(|| retrieve(&model)) else { return };
     let mut second = options(rng);
     second.kernel = kernel;
     let other = if one_in(rng, 4) { load(second).unwrap() } else { model };
@@ -111,6 +111,16 @@ fn reply(rng: &mut Rng, model: &Model) -> Option<String> {
     request.logprobs = one_in(rng, 4).then_some(2);
     let finish = outcome(outcome(model.generate(request))?.finish())?;
     Some(finish.receipt()?.to_json())
+}
+
+/// The same, for an embedder or a reranker.
+fn retrieve(model: &Model) -> Option<String> {
+    let mut texts = EmbedRequest::new(["the hat"]);
+    let mut pairs = RerankRequest::new("the", ["hat"]);
+    texts.receipt = true;
+    pairs.receipt = true;
+    let embedded = outcome(model.embed(texts)).and_then(|it| it.receipt());
+    Some(embedded.or_else(|| outcome(model.rerank(pairs))?.receipt())?.to_json())
 }
 
 fn convert(source: &Source, target: Target, loads: bool) {

@@ -62,6 +62,7 @@ fn seed(rng: &mut Rng) -> Option<Vec<u8>> {
     let grammar = "start: word+ \".\"\nword: /[a-e]{1,3}/ | \"the\"";
     let constraints = [Constraint::JsonSchema(schema), Constraint::Lark(grammar.to_owned())];
     request.constraint = one_in(rng, 3).then(|| pick(rng, &constraints));
+    request.prompt_logprobs = one_in(rng, 8).then_some(1);
     request.receipt = true;
 
     let receipt = MODEL.generate(request).unwrap().finish().unwrap().receipt()?;

@@ -15,15 +15,15 @@ use crate::terminal::{note, progress_bar};
 pub(crate) fn resolve(name: Result<ModelName, HubError>, purpose: Purpose) -> Result<PathBuf> {
     let name = name.map_err(classify)?;
     let mut view = View::default();
-    hub(purpose)?.resolve(&name, |progress| view.show(progress)).map_err(classify)
+    hub(purpose, false)?.resolve(&name, |progress| view.show(progress)).map_err(classify)
 }
 
 /// The path of the model's newest version, or of the cached one if the hub is switched off.
-pub(crate) fn pull(name: &str, purpose: Purpose) -> Result<PathBuf> {
+pub(crate) fn pull(name: &str, purpose: Purpose, verifies: bool) -> Result<PathBuf> {
     let name = name.parse().map_err(classify)?;
     let mut view = View::default();
-    match hub(purpose)?.pull(&name, |progress| view.show(progress)) {
-        Err(HubError::Offline(_)) => {
+    match hub(purpose, verifies)?.pull(&name, |progress| view.show(progress)) {
+        Err(HubError::Offline(_)) if !verifies => {
             let path = resolve(Ok(name), purpose)?;
             note("HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set, so this is the cached version.");
             Ok(path)
@@ -32,13 +32,14 @@ pub(crate) fn pull(name: &str, purpose: Purpose) -> Result<PathBuf> {
     }
 }
 
-fn hub(purpose: Purpose) -> Result<Hub> {
+fn hub(purpose: Purpose, verifies: bool) -> Result<Hub> {
     let mut settings = Settings::from_env().map_err(classify)?;
     settings.unsupported = match purpose {
         Purpose::Run => Unsupported::Refuse,
         Purpose::Keep => Unsupported::Warn,
         Purpose::Tokenize => Unsupported::Ignore,
     };
+    settings.verifies = verifies;
     Hub::new(settings).map_err(classify)
 }
 
@@ -67,6 +68,8 @@ impl View {
             Progress::Downloading { file, total, .. } => {
                 format!("Downloading {file} ({})", DecimalBytes(total))
             }
+            Progress::Verifying { file, .. } => format!("Verifying {file}"),
+            Progress::Damaged { file } => format!("The cached {file} is damaged"),
             Progress::Waiting { file } => format!("Waiting for another download of {file}"),
             Progress::Retrying { cause, .. } => format!("Retrying: {cause}"),
             Progress::UsingCache { cause } => format!("Using the cached copy: {cause}"),
@@ -76,7 +79,9 @@ impl View {
             note(&state);
             self.state = state;
         }
-        if let Progress::Downloading { done, total, .. } = progress {
+        if let Progress::Downloading { done, total, .. } | Progress::Verifying { done, total, .. } =
+            progress
+        {
             let counts = "{decimal_bytes}, {decimal_bytes_per_sec}, {eta} left";
             self.bar.get_or_insert_with(|| progress_bar("", total, counts)).set_position(done);
         }

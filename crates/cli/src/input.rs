@@ -39,7 +39,11 @@ pub(crate) fn exact_text(path: &Path) -> Result<String> {
 
 /// A text without what editors add.
 pub(crate) fn clean_text(path: &Path) -> Result<String> {
-    Ok(read_clean_text(claim(path)?, MAX_INPUT_BYTES)?)
+    clean_text_within(path, MAX_INPUT_BYTES)
+}
+
+pub(crate) fn clean_text_within(path: &Path, max_bytes: u64) -> Result<String> {
+    Ok(read_clean_text(claim(path)?, max_bytes)?)
 }
 
 /// Token ids, separated by white space or commas, in any brackets.

@@ -56,6 +56,6 @@ fn main() -> ExitCode {
 }
 
 fn run() -> anyhow::Result<()> {
-    process::catch_signals()?;
+    process::prepare()?;
     flags::parse::<Cli>()?.map_or(Ok(()), |cli| cli.command.run(Cli::command))
 }

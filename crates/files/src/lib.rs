@@ -1,6 +1,6 @@
 //! The one way in which Trefoil touches users' files.
 //!
-//! - [`map()`] lends a model file's bytes without copying them.
+//! - [`map()`] lends a model file's bytes without copying them. A [`Stamp`] tells when they have changed.
 //! - [`read_text`] and [`read_clean_text`] read text, whichever editor saved it. [`Lines`] streams it.
 //! - [`AtomicFile`] and [`write_atomic`] write a file whole or not at all.
 //!
@@ -15,6 +15,7 @@ mod error;
 mod lines;
 mod map;
 mod paths;
+mod stamp;
 mod text;
 
 pub use atomic::{AtomicFile, write_atomic};
@@ -23,4 +24,5 @@ pub use error::{DecodeError, FileError};
 pub use lines::Lines;
 pub use map::map;
 pub use paths::{expand_home, same_file};
+pub use stamp::Stamp;
 pub use text::{clean_text, decode_text, read_clean_text, read_text};

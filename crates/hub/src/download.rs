@@ -72,6 +72,20 @@ impl<'a> Download<'a> {
         fs::rename(&path, blob).map_err(HubError::writing(blob))
     }
 
+    /// Whether the file at `path` is there, and has not the listed hash.
+    pub(crate) fn is_damaged(&self, path: &Path, to: &mut Reporter<'_>) -> Result<bool, HubError> {
+        let Ok(out) = File::open(path) else { return Ok(false) };
+        let RemoteFile { path: file, size: total, hash, .. } = self.file;
+        if out.metadata().is_ok_and(|about| about.len() != *total) {
+            return Ok(true);
+        }
+        let mut cached = Partial::of(out, path.to_owned(), self.file);
+        while cached.reread()? {
+            to.report(Progress::Verifying { file, done: cached.len, total: *total })?;
+        }
+        Ok(cached.hash() != *hash)
+    }
+
     fn fill(
         &self,
         partial: &mut Partial<'_>,
@@ -147,7 +161,11 @@ impl<'a> Partial<'a> {
         create_parent(&path)?;
         let out = File::options().read(true).write(true).create(true).truncate(false).open(&path);
         let out = out.map_err(HubError::writing(&path))?;
-        Ok(Self { file, path, out, len: 0, hasher: Hasher::new(file) })
+        Ok(Self::of(out, path, file))
+    }
+
+    fn of(out: File, path: PathBuf, file: &'a RemoteFile) -> Self {
+        Self { file, path, out, len: 0, hasher: Hasher::new(file) }
     }
 
     /// Takes in more of what an earlier run left. Returns whether there was any.

@@ -28,6 +28,10 @@ pub enum Progress<'a> {
     /// `done` of the file's `total` bytes are on disk. The count runs quickly through what an
     /// earlier run left, and starts again if the server cannot resume.
     Downloading { file: &'a str, done: u64, total: u64 },
+    /// `done` of a cached file's `total` bytes have been hashed.
+    Verifying { file: &'a str, done: u64, total: u64 },
+    /// A cached file is not what the hub lists, and is about to be replaced.
+    Damaged { file: &'a str },
     /// Another process is downloading this file.
     Waiting { file: &'a str },
     /// The next attempt comes after `left`.

@@ -160,6 +160,10 @@ impl Resolution<'_> {
     fn install(&mut self, listing: &Listing) -> Result<PathBuf, HubError> {
         let chosen = self.choose(listing)?;
         let commit = &listing.commit;
+        if self.hub.settings.verifies {
+            let mut files = chosen.describing.iter().chain(&chosen.large);
+            files.try_for_each(|file| self.discard_if_damaged(commit, file))?;
+        }
         for file in &chosen.describing {
             self.install_file(commit, file)?;
         }
@@ -216,6 +220,24 @@ impl Resolution<'_> {
         let name = format!("{repo}:{}", parts[0].path);
         let outline = Outline::new(headers).map_err(LoadError::from);
         Ok(outline.and_then(|outline| check_outline(&outline, Path::new(&name))).err())
+    }
+
+    fn discard_if_damaged(&mut self, commit: &str, file: &RemoteFile) -> Result<(), HubError> {
+        let download = Download::new(&self.hub.client, &self.name.repo, commit, file);
+        download.check_hash(&mut self.reporter)?;
+        let _lock = self.cache.lock(file, &mut self.reporter)?;
+        let blob = self.cache.blob(file);
+        let entry = self.cache.snapshot(commit, &file.path);
+        // Where links are not to be had, the snapshot has a file of its own.
+        let copy = Some(entry)
+            .filter(|entry| !trefoil_files::same_file(entry, &blob) || !entry.is_symlink());
+        for path in [blob].into_iter().chain(copy) {
+            if download.is_damaged(&path, &mut self.reporter)? {
+                self.reporter.report(Progress::Damaged { file: &file.path })?;
+                std::fs::remove_file(&path).map_err(HubError::writing(&path))?;
+            }
+        }
+        Ok(())
     }
 
     fn install_file(&mut self, commit: &str, file: &RemoteFile) -> Result<(), HubError> {

@@ -41,6 +41,8 @@ pub struct Settings {
     pub retry_delay: Duration,
     /// What to do about a model that cannot run.
     pub unsupported: Unsupported,
+    /// Whether a pull hashes the files that are cached, and downloads again those that are damaged.
+    pub verifies: bool,
     /// Whether the user has forbidden sending a token.
     pub(crate) withholds_token: bool,
     pub(crate) proxies: Proxies,
@@ -57,6 +59,7 @@ impl Settings {
             timeout: Duration::from_secs(30),
             retry_delay: Duration::from_millis(500),
             unsupported: Unsupported::Refuse,
+            verifies: false,
             withholds_token: false,
             proxies: Proxies::default(),
         }

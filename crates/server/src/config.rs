@@ -1,6 +1,7 @@
 //! What a server is told before it starts.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,15 +32,23 @@ pub struct Config {
     pub request_timeout: Duration,
     /// The time for a client to send its headers, to send its body, or to read some of a reply.
     pub client_timeout: Duration,
-    /// Takes a line for each request. It must not block.
-    pub log: Option<Arc<dyn Fn(String) + Send + Sync>>,
+    /// A folder for the receipt of every reply. It is made if need be.
+    pub receipts: Option<PathBuf>,
+    /// Where failures are told that no client hears of.
+    pub log: Option<Log>,
+    /// Whether that also gets a line for each request.
+    pub logs_requests: bool,
 }
+
+/// Takes a line. It must not block.
+pub type Log = Arc<dyn Fn(String) + Send + Sync>;
 
 /// The bytes within which idle models are unloaded to make room for another.
 #[derive(Clone, Copy)]
 pub enum Memory {
     /// What the system had free at the start; a later figure would count mapped weights as free.
-    /// Caches count at their current size, and no model is refused.
+    /// Caches count at their current size, and no model is refused. Where they would outgrow this,
+    /// remembered prefixes give way, and then new replies.
     Available(usize),
     /// The user's limit. Caches count as large as they may grow, and a model beyond it is refused.
     Budget(usize),
@@ -66,7 +75,9 @@ impl Default for Config {
             idle_timeout: Some(Duration::from_secs(900)),
             request_timeout: Duration::from_secs(600),
             client_timeout: Duration::from_secs(30),
+            receipts: None,
             log: None,
+            logs_requests: true,
         }
     }
 }

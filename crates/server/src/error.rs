@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -13,6 +14,8 @@ use serde_json::{Value, json};
 pub enum Error {
     #[error("cannot listen on {address}: {cause}; choose another --host or --port")]
     Listen { address: SocketAddr, cause: io::Error },
+    #[error("--receipts: cannot make the folder {}: {cause}", folder.display())]
+    Receipts { folder: PathBuf, cause: io::Error },
     #[error("there is no model to serve")]
     NoModel,
     #[error("two models are named {0:?}; give each its own name with --alias")]
@@ -116,6 +119,13 @@ impl ApiError {
             E::Text(_) | E::EmptyPrompt | E::UnknownToken { .. } => ("invalid_value", param),
             E::WrongTask { .. } => ("wrong_task", "model"),
             E::Interrupted(_) => return Self::timed_out(),
+            E::System(_) => return Self::unavailable("no_memory", error.to_string()),
+            E::FileChanged(_) => {
+                return Self::unavailable(
+                    "model_changed",
+                    "the model's file has changed; try again",
+                );
+            }
             E::Constraint(_) => ("invalid_schema", param),
             E::Invalid { name, .. } => ("invalid_value", *name),
             _ => return Self::internal(error),

@@ -16,6 +16,7 @@
 #![forbid(unsafe_code)]
 
 mod api;
+mod archive;
 mod config;
 mod error;
 mod guard;
@@ -27,6 +28,6 @@ mod pool;
 mod reply;
 mod routes;
 
-pub use config::{Config, Memory, ServedModel};
+pub use config::{Config, Log, Memory, ServedModel};
 pub use error::Error;
 pub use listen::{Server, Stopper};

@@ -86,7 +86,9 @@ impl LogLine {
 
 impl Drop for LogLine {
     fn drop(&mut self) {
-        let Some(log) = &self.config.log else { return };
+        let Some(log) = self.config.log.as_ref().filter(|_| self.config.logs_requests) else {
+            return;
+        };
         let Outcome { response, model, usage, endings } = std::mem::take(&mut *self.outcome());
         // nginx's status for a client that left before there was a response.
         let mut line = format!("{} {}", self.request, response.as_deref().unwrap_or("499"));

@@ -19,6 +19,7 @@ pub(crate) struct Metrics {
     between_tokens: Histograms,
     loads: Family<Labels, Counter>,
     refusals: Family<Labels, Counter>,
+    receipts: Family<Labels, Counter>,
     endings: Family<Labels, Counter>,
     prompt_tokens: Family<Labels, Counter>,
     cached_tokens: Family<Labels, Counter>,
@@ -50,6 +51,11 @@ impl Metrics {
             between_tokens: add_seconds(registry, "time_between_tokens", "Within a reply"),
             loads: add(registry, "model_loads", "Times that the model was loaded"),
             refusals: add(registry, "queue_refusals", "Requests that met a full queue"),
+            receipts: add(
+                registry,
+                "receipts",
+                "Receipts for the folder, by whether they were written",
+            ),
             endings: add(registry, "replies", "Replies, by how they ended"),
             prompt_tokens: add(registry, "prompt_tokens", "Tokens of prompts"),
             cached_tokens: add(registry, "cached_tokens", "Prompt tokens found in the cache"),
@@ -92,6 +98,11 @@ impl ModelMetrics {
 
     pub(crate) fn count_refusal(&self) {
         self.all.refusals.get_or_create(&self.model).inc();
+    }
+
+    pub(crate) fn count_receipt(&self, was_written: bool) {
+        let outcome = if was_written { "written" } else { "lost" };
+        self.all.receipts.get_or_create(&self.labelled("outcome", outcome)).inc();
     }
 
     pub(crate) fn count_endings(&self, reason: &str, replies: usize) {

@@ -18,6 +18,7 @@ use trefoil::Canceller;
 use crate::api::retrieval::Retrieval;
 use crate::api::tokenize::Tokenizing;
 use crate::api::{self, Ask, BodyReader, Object};
+use crate::archive::Archive;
 use crate::error::{ApiError, ApiResult, blocking, json_response};
 use crate::log::{self, LogLine};
 use crate::metrics::Metrics;
@@ -37,6 +38,9 @@ pub(crate) struct App {
 
 impl App {
     pub(crate) fn new(config: Config, models: Vec<ServedModel>) -> Result<Self, Error> {
+        if let Some(folder) = config.receipts.clone() {
+            std::fs::create_dir_all(&folder).map_err(|cause| Error::Receipts { folder, cause })?;
+        }
         let mut registry = Registry::with_prefix("trefoil");
         let pool = Arc::new(Pool::new(&config, models, &Metrics::register(&mut registry))?);
         let bodies = BodyReader::new(config.client_timeout);
@@ -195,7 +199,8 @@ async fn retrieve(
     let lease = app.lease(ask.model.as_deref(), 1, &log).await?;
     let guard = CancelOnDrop(ask.canceller());
     deadline.inspect(|&deadline| guard.0.cancel_at(deadline));
-    answer(lease, |lease| ask.run(&lease.model, lease.entry.name())).await
+    let archive = Archive::of(&app.config, &lease.entry);
+    answer(lease, |lease| ask.run(&lease.model, lease.entry.name(), archive)).await
 }
 
 async fn tokenize(

@@ -37,6 +37,9 @@ pub enum Error {
     /// The chat template raised an error, failed or exceeded a limit on this conversation.
     #[error("the chat template failed: {0}")]
     Render(String),
+    /// The system had no memory for the thread on which a template runs.
+    #[error("{0}")]
+    NoThread(String),
 }
 
 impl Error {

@@ -35,4 +35,4 @@ pub use stream::StreamDecoder;
 pub use terminal::escape_controls;
 pub use thinking::{Said, Style, Thinking, ThoughtSplitter};
 pub use tokenizer::{AddedToken, Amendments, END_OF_TURN, Tokenizer, Vocabulary};
-pub use tools::{CallForm, ReplyGrammar, Tool, ToolCall};
+pub use tools::{CallForm, FORMATS, ReplyGrammar, Tool, ToolCall};

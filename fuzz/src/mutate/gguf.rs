@@ -21,9 +21,14 @@ static WORDS: LazyLock<Vec<&str>> =
 
 /// The file's bytes, unless the writer refuses it.
 pub fn write(draft: &Draft) -> Option<Vec<u8>> {
-    let mut file = vec![0; MAX_FILE_BYTES];
+    write_within(draft, MAX_FILE_BYTES)
+}
+
+/// The same, with another limit on its size.
+pub fn write_within(draft: &Draft, max_bytes: usize) -> Option<Vec<u8>> {
+    let mut file = vec![0; max_bytes];
     let spare = draft.write(&mut file[..]).ok()?.len();
-    file.truncate(MAX_FILE_BYTES - spare);
+    file.truncate(max_bytes - spare);
     Some(file)
 }
 
@@ -46,7 +51,8 @@ fn add_key(rng: &mut Rng, metadata: &mut Metadata) {
     metadata.set(format!("{prefix}{key}"), any(rng));
 }
 
-fn edit_key(rng: &mut Rng, metadata: &mut Metadata) -> Option<()> {
+/// Changes or removes one key.
+pub fn edit_key(rng: &mut Rng, metadata: &mut Metadata) -> Option<()> {
     let (key, old) = match metadata.value("tokenizer.chat_template") {
         Some(template) if one_in(rng, 3) => ("tokenizer.chat_template", template),
         _ => rng.choice(metadata.iter())?,
@@ -112,17 +118,22 @@ fn edit_tensor(rng: &mut Rng, draft: &mut Draft) -> Option<()> {
             };
             draft.tensors.push(weights::tensor(rng, &name, TensorType::F32, &[len])?);
         }
-        3..6 => {
-            let types = [(); 8].map(|()| pick(rng, &TensorType::ALL));
-            *tensor = types.into_iter().find_map(|ty| weights::tensor(rng, &name, ty, &shape))?;
-            record_tilings(rng, draft);
-        }
+        3..6 => retype(rng, draft, at)?,
         _ => {
             let mut data = tensor.data.to_vec();
             poison(rng, &mut data);
             tensor.data = data.into();
         }
     }
+    Some(())
+}
+
+/// Makes the tensor at this index a random one of another type.
+pub fn retype(rng: &mut Rng, draft: &mut Draft, at: usize) -> Option<()> {
+    let tensor = &mut draft.tensors[at];
+    let types = [(); 8].map(|()| pick(rng, &TensorType::ALL));
+    *tensor = types.into_iter().find_map(|ty| weights::tensor(rng, &tensor.name, ty, &tensor.shape))?;
+    record_tilings(rng, draft);
     Some(())
 }
 

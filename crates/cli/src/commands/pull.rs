@@ -22,6 +22,9 @@ pub(crate) struct Args {
     /// Fail before downloading the weights of a model that Trefoil cannot run
     #[arg(long)]
     if_supported: bool,
+    /// Hash the files that are cached, and download again any that is damaged
+    #[arg(long)]
+    verify: bool,
 }
 
 pub(super) fn run(args: Args) -> Result<()> {
@@ -30,7 +33,9 @@ pub(super) fn run(args: Args) -> Result<()> {
     {
         use crate::source::Purpose;
         let purpose = if args.if_supported { Purpose::Run } else { Purpose::Keep };
-        crate::terminal::print_line(crate::download::pull(&name, purpose)?.to_string_lossy())
+        crate::terminal::print_line(
+            crate::download::pull(&name, purpose, args.verify)?.to_string_lossy(),
+        )
     }
     #[cfg(not(feature = "hub"))]
     anyhow::bail!("{name}: this build cannot download; build it with the feature `hub`")

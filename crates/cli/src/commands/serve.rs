@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use clap::builder::NonEmptyStringValueParser;
 use trefoil::Template;
 use trefoil_files::FileError;
-use trefoil_server::{Config, Memory, ServedModel, Server};
+use trefoil_server::{Config, Log, Memory, ServedModel, Server};
 
 use crate::error::usage;
 use crate::flags::{RunFlags, count, path, up_to};
@@ -28,6 +28,7 @@ Examples:
 
 const MAX_PARALLEL: usize = 1024;
 const MAX_WAITING_LINES: usize = 1024;
+const LOG_PATIENCE: Duration = Duration::from_millis(200);
 const KEY_VARIABLE: &str = "TREFOIL_API_KEY";
 
 /// Serve OpenAI's and Anthropic's APIs, and a chat page
@@ -46,6 +47,13 @@ pub(crate) struct Args {
     /// models, or once for each --model in order
     #[arg(long, value_name = "NAME|FILE", default_value = "auto", value_parser = path())]
     template: Vec<PathBuf>,
+    /// The day that a chat template is told, so that a seeded chat does not depend on it [default:
+    /// today]
+    #[arg(long, value_name = "YYYY-MM-DD")]
+    date: Option<String>,
+    /// Write every reply's receipt into this folder; receipts hold prompts and replies
+    #[arg(long, value_name = "DIR", value_parser = path())]
+    receipts: Option<PathBuf>,
     /// The address to listen on
     #[arg(long, default_value_t = Config::default().address.ip(), value_parser = host)]
     host: IpAddr,
@@ -128,7 +136,8 @@ fn megabytes(text: &str) -> Result<usize, &'static str> {
 }
 
 pub(super) fn run(args: Args) -> Result<()> {
-    let config = args.config()?;
+    let (log, flush_log) = start_log()?;
+    let config = args.config(log)?;
     if config.api_key.is_none() && !config.is_on_loopback() {
         note("warning: anyone who can reach this --host can use the server; set --api-key");
     }
@@ -139,7 +148,9 @@ pub(super) fn run(args: Args) -> Result<()> {
     let stopper = server.stopper();
     on_sigterm(move || stopper.stop());
     note(format!("Listening on http://{}", server.address()));
-    server.run(|| note(format!("Ready, with {}", names.join(", ")))).map_err(|error| match error {
+    let outcome = server.run(|| note(format!("Ready, with {}", names.join(", "))));
+    flush_log();
+    outcome.map_err(|error| match error {
         // Bare, so that a flag that caused it is named.
         trefoil_server::Error::Load(cause) => cause.into(),
         other => other.into(),
@@ -147,8 +158,9 @@ pub(super) fn run(args: Args) -> Result<()> {
 }
 
 impl Args {
-    fn config(&self) -> Result<Config> {
+    fn config(&self, log: Log) -> Result<Config> {
         let mut options = self.run.options()?;
+        options.date.clone_from(&self.date);
         options.parallel = self.parallel;
         options.cache_bytes = self.cache_memory;
         Ok(Config {
@@ -163,7 +175,9 @@ impl Args {
             idle_timeout: (self.idle_timeout > 0).then(|| Duration::from_secs(self.idle_timeout)),
             request_timeout: Duration::from_secs(self.request_timeout.into()),
             client_timeout: Duration::from_secs(self.client_timeout.into()),
-            log: (!self.quiet).then(start_log).transpose()?,
+            receipts: self.receipts.clone(),
+            log: Some(log),
+            logs_requests: !self.quiet,
         })
     }
 
@@ -237,11 +251,18 @@ fn serve(((name, source), template): ((String, ModelSource), Template)) -> Serve
 }
 
 /// Lines go to stderr from a thread of their own. If nobody reads that, they are dropped, and the
-/// server goes on.
-fn start_log() -> Result<Arc<dyn Fn(String) + Send + Sync>> {
-    let (sender, lines) = mpsc::sync_channel(MAX_WAITING_LINES);
-    thread::Builder::new()
-        .name("trefoil-log".to_owned())
-        .spawn(|| lines.into_iter().for_each(note))?;
-    Ok(Arc::new(move |line| _ = sender.try_send(line)))
+/// server goes on. Also returns what waits, briefly, for the last of them.
+fn start_log() -> Result<(Log, impl FnOnce())> {
+    let (sender, lines) = mpsc::sync_channel::<Option<String>>(MAX_WAITING_LINES);
+    let (is_writing, has_ended) = mpsc::channel::<()>();
+    thread::Builder::new().name("trefoil-log".to_owned()).spawn(move || {
+        let _is_writing = is_writing;
+        lines.into_iter().map_while(|line| line).for_each(note);
+    })?;
+    let last = sender.clone();
+    let flush = move || {
+        let _ = last.try_send(None);
+        let _ = has_ended.recv_timeout(LOG_PATIENCE);
+    };
+    Ok((Arc::new(move |line| _ = sender.try_send(Some(line))), flush))
 }

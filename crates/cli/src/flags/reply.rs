@@ -43,6 +43,10 @@ pub(crate) struct ReplyFlags {
     /// Take the names of special tokens in the prompt as those tokens; needs --template raw
     #[arg(long)]
     parse_special: bool,
+    /// The day that a chat template is told, so that a seeded chat does not depend on it [default:
+    /// today]
+    #[arg(long, value_name = "YYYY-MM-DD")]
+    date: Option<String>,
     /// Whether a reasoning model thinks before it answers [default: its template's choice]
     #[arg(long)]
     thinking: Option<Switch>,
@@ -96,6 +100,7 @@ impl ReplyFlags {
         self.sampling.over(Sampling::default())?;
         let mut options = self.run.options()?;
         options.template = input::template(&self.template).context("--template")?;
+        options.date.clone_from(&self.date);
         if self.system.is_some() && options.template == Template::Raw {
             return Err(usage("--system needs a chat template, which --template raw turns off"));
         }

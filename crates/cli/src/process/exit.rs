@@ -16,13 +16,14 @@ const USAGE: u8 = 2;
 pub(super) const INTERRUPTED: u8 = 130;
 
 /// The library's names for the settings that flags give.
-const FLAGS: [(&str, &str); 9] = [
+const FLAGS: [(&str, &str); 10] = [
     ("temperature", "--temperature"),
     ("top_p", "--top-p"),
     ("min_p", "--min-p"),
     ("repeat_penalty", "--repeat-penalty"),
     ("context", "--ctx"),
     ("threads", "--threads"),
+    ("date", "--date"),
     ("kernel", "--kernel"),
     ("dimensions", "--dimensions"),
     ("sequences", "--parallel"),

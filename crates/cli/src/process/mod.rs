@@ -1,5 +1,7 @@
 //! How the process ends: by itself, with an error, or on a signal.
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod address_space;
 mod exit;
 pub(crate) mod interrupt;
 #[cfg(unix)]
@@ -15,8 +17,10 @@ pub(crate) use self::signals::on_sigterm;
 #[cfg(not(unix))]
 pub(crate) fn on_sigterm(_action: impl Fn() + Send + Sync + 'static) {}
 
-/// Makes Ctrl-C, `kill` and a model file that shrinks end the process in good order.
-pub(crate) fn catch_signals() -> Result<()> {
+/// Comes before all else. Makes Ctrl-C, `kill` and a model file that shrinks end the process in good order.
+pub(crate) fn prepare() -> Result<()> {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    address_space::spare();
     #[cfg(unix)]
     let caught = signals::catch();
     #[cfg(not(unix))]

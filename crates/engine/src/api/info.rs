@@ -6,7 +6,6 @@ use serde::Serialize;
 use trefoil_load::TensorSummary;
 use trefoil_model::Mixer;
 
-use crate::forward::head::Screen;
 use crate::forward::pooling::rows_pooled;
 use crate::loaded::LoadedModel;
 use crate::types::{Shape, Task};
@@ -90,7 +89,7 @@ impl LoadedModel {
         for weight in projections.chain(own).chain(pooled).chain(head) {
             ids.extend(kernels.for_matrix(weight).products().map(|product| product.id));
         }
-        if self.may_screen(1) && Screen::bytes_for(model.weights.head()).is_some() {
+        if self.may_screen(1) {
             ids.extend([kernels.screen.id, kernels.refine.id]);
         }
         if self.budget.down_columns.is_some() {

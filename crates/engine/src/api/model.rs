@@ -170,6 +170,12 @@ impl Model {
         self.loaded.sha256.get()
     }
 
+    /// [`Error::FileChanged`], if one of its files has been written over in place, as `cp` does.
+    /// Every request then fails so, and the model must be loaded again.
+    pub fn check_files(&self) -> Result<()> {
+        self.loaded.check_files()
+    }
+
     /// The load now, and the work done so far.
     pub fn stats(&self) -> Stats {
         self.scheduler.queue.stats()
@@ -209,7 +215,8 @@ impl ModelOptions {
     /// Loads a GGUF file, a Hugging Face model folder or, with the `hub` feature, a hub name such as
     /// `owner/repo` or `owner/repo:Q4_K_M`.
     ///
-    /// Files are mapped, not copied: they may be replaced while the model lives, but not rewritten.
+    /// Files are mapped, not copied: they may be replaced while the model lives. See
+    /// [`Model::check_files`] for one that is rewritten.
     pub fn load(&self, model: impl AsRef<Path>) -> Result<Model> {
         Model::new(&Source::Path(super::source::resolve(model.as_ref())?), self)
     }

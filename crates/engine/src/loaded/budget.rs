@@ -4,6 +4,7 @@ use trefoil_kernels::attention::PAGE;
 use trefoil_load::Checkpoint;
 
 use super::pooling;
+use crate::exec::memory::Room;
 use crate::forward::DownColumns;
 use crate::forward::head::Screen;
 use crate::state::StateLayout;
@@ -21,17 +22,19 @@ pub(crate) struct Budget {
     pub(crate) weights: usize,
     /// The bytes for all caches together: at least one full context.
     pub(crate) caches: usize,
+    /// Whether those include the head's screen.
+    pub(crate) has_screen: bool,
     /// The part of `weights` for [`DownColumns`], which get only what the caches leave.
     pub(crate) down_columns: Option<usize>,
 }
 
 impl Budget {
-    /// `available` is what there was before the model was loaded.
+    /// `room` is what there was before the model was loaded.
     pub(crate) fn new(
         model: &Checkpoint,
         layout: &StateLayout,
         options: &ModelOptions,
-        available: usize,
+        mut room: Room,
     ) -> Result<Self> {
         let trained = model.spec.context;
         let generates = model.spec.generates;
@@ -44,22 +47,30 @@ impl Budget {
             return Err(Error::invalid("context", problem));
         }
         let files: usize = model.files.iter().map(|(_, bytes)| bytes.len()).sum();
-        let screen =
-            Screen::bytes_for(model.weights.head()).filter(|_| generates && !options.exact_head);
+        room.lower(room.unmapped.saturating_add(files), "ulimit -d");
+        let fitting_context = |bytes| {
+            let pages =
+                (1..=trained.div_ceil(PAGE)).take_while(|pages| bytes_for(pages * PAGE) <= bytes);
+            pages.count() * PAGE
+        };
+        // The screen only makes decoding faster, so it is never the reason for a refusal.
+        let least = (files + model.repacked_bytes)
+            .saturating_add(bytes_for(options.context.unwrap_or(1).next_multiple_of(PAGE)));
+        let screen = Screen::bytes_for(model.weights.head()).filter(|&bytes| {
+            generates && !options.exact_head && bytes <= room.bytes.saturating_sub(least)
+        });
         let weights = files + model.repacked_bytes + screen.unwrap_or(0);
 
-        let left = available.saturating_sub(weights);
+        let left = room.bytes.saturating_sub(weights);
         let for_caches = options.cache_bytes.map_or(left, |bytes| bytes.min(left));
-        let fitting_context = (1..=trained.div_ceil(PAGE))
-            .take_while(|pages| bytes_for(pages * PAGE) <= for_caches)
-            .count()
-            * PAGE;
+        let fitting_context = fitting_context(for_caches);
         let context = options.context.unwrap_or(trained.min(fitting_context.max(PAGE)));
         let one_context = bytes_for(context);
         if context > fitting_context {
             let needed = weights.saturating_add(one_context);
-            let available = available.min(weights + for_caches);
-            return Err(Error::OutOfMemory { needed, available, context, fitting_context });
+            room.lower(weights + for_caches, "--cache-memory");
+            let Room { bytes: available, limit, .. } = room;
+            return Err(Error::OutOfMemory { needed, available, context, fitting_context, limit });
         }
         let was_lowered = options.context.is_none() && context < trained;
         if was_lowered {
@@ -78,6 +89,14 @@ impl Budget {
             generates && options.skip_zeros && bytes <= left.saturating_sub(caches)
         });
         let weights = weights + down_columns.unwrap_or(0);
-        Ok(Self { context, was_lowered, one_context, weights, caches, down_columns })
+        Ok(Self {
+            context,
+            was_lowered,
+            one_context,
+            weights,
+            caches,
+            has_screen: screen.is_some(),
+            down_columns,
+        })
     }
 }

@@ -9,7 +9,9 @@ mod reply;
 mod tests;
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::time::SystemTime;
 
+use trefoil_files::Stamp;
 use trefoil_kernels::{InputFormat, Isa, Kernels, SMALL_BATCH_TOKENS};
 use trefoil_load::{Checkpoint, LoadOptions, Source};
 use trefoil_model::{Linear, Weights};
@@ -18,10 +20,10 @@ use trefoil_threads::ThreadPool;
 
 use self::budget::Budget;
 pub(crate) use self::pooling::{Framed, MAX_TEXTS_IN_PASS};
-pub(crate) use self::repack::{changes_bits, repack};
+pub(crate) use self::repack::{Layouts, changes_bits, repack};
 pub(crate) use self::reply::ReplyPlan;
 use crate::exec::Executor;
-use crate::exec::memory::available_memory;
+use crate::exec::memory::{self, Room};
 use crate::exec::turns::Turns;
 use crate::forward::batch::BatchEntry;
 use crate::forward::head::{self, Head, Screen};
@@ -50,12 +52,14 @@ pub(crate) struct LoadedModel {
     /// The weights as the file has them, if the `kernel` option changed the logits. A
     /// receipt that was made without that option replays with these.
     pub(crate) stored_weights: Option<Weights>,
+    pub(crate) stored_layouts: Layouts,
+    stamps: Vec<Stamp>,
     state_layout: StateLayout,
     pub(crate) turns: Arc<Turns>,
     /// Built after the first token, which would otherwise wait for it.
     screen: OnceLock<Option<Screen>>,
     /// Likewise, if the model has zeros to skip and the budget has room.
-    down_columns: OnceLock<DownColumns>,
+    down_columns: OnceLock<Option<DownColumns>>,
     compiler: Mutex<Option<Arc<Compiler>>>,
     /// Compiled on first use: a model whose template is broken can still continue text.
     template: OnceLock<ChatTemplate>,
@@ -74,7 +78,14 @@ impl LoadedModel {
         }
         let mut pool = ThreadPool::new(threads).map_err(Error::System)?;
 
-        let available = available_memory().unwrap_or(usize::MAX);
+        if let Some(date) = options.date.as_ref().filter(|date| !ChatTemplate::is_date(date)) {
+            return Err(Error::invalid(
+                "date",
+                format!("must be a day such as 2026-01-31, not {date:?}"),
+            ));
+        }
+        let room = memory::room().unwrap_or(Room::new(usize::MAX));
+        let started = SystemTime::now();
         let files = LoadOptions {
             tokenizer: options.tokenizer.clone(),
             kernel_config: options.kernel_config.clone(),
@@ -82,6 +93,7 @@ impl LoadedModel {
         let mut checkpoint = trefoil_load::load_with(&mut pool, source, &files)
             .map_err(|error| Error::Load(error.into()))?;
         let weights = &mut checkpoint.weights;
+        let stored_layouts = Layouts::of(&checkpoint.spec, weights, &kernels);
         let stored_weights = (options.kernel != TernaryKernel::Auto && changes_bits(weights))
             .then(|| weights.clone());
         checkpoint.repacked_bytes += repack(&mut pool, weights, options.kernel)?;
@@ -90,11 +102,13 @@ impl LoadedModel {
         }
         let longest_pass = options.batch.get().max(SMALL_BATCH_TOKENS);
         let state_layout = StateLayout::new(&checkpoint.spec, longest_pass);
-        let budget = Budget::new(&checkpoint, &state_layout, options, available)?;
+        let budget = Budget::new(&checkpoint, &state_layout, options, room)?;
         if let Some(long) = checkpoint.spec.long_rope() {
             checkpoint.spec.choose_long_rope(budget.context > long.original_context);
         }
 
+        let mapped = checkpoint.files.iter().filter(|_| matches!(source, Source::Path(_)));
+        let stamps = mapped.filter_map(|(path, _)| Stamp::new(path, started)).collect();
         let name = match source {
             Source::Path(path) => path.display().to_string(),
             Source::Bytes { name, .. } => name.clone(),
@@ -103,6 +117,8 @@ impl LoadedModel {
         Ok(Self {
             sha256: Fingerprint::new(&checkpoint),
             tasks: Task::all_of(&checkpoint.spec),
+            stamps,
+            stored_layouts,
             checkpoint,
             name,
             options: options.clone(),
@@ -141,12 +157,14 @@ impl LoadedModel {
         abandoned: &dyn Fn() -> bool,
     ) -> Result<Outcome> {
         let Checkpoint { spec, weights, .. } = &self.checkpoint;
-        let outcome =
-            forward(spec, weights, self.down_columns.get(), executor, entries, abandoned)?;
-        if outcome == Outcome::Done {
-            head::score(self.head(), executor, entries)?;
-        }
-        Ok(outcome)
+        let down_columns = self.down_columns.get().and_then(Option::as_ref);
+        self.reading_weights(|| {
+            let outcome = forward(spec, weights, down_columns, executor, entries, abandoned)?;
+            if outcome == Outcome::Done {
+                head::score(self.head(), executor, entries)?;
+            }
+            Ok(outcome)
+        })
     }
 
     pub(crate) fn head(&self) -> Head<'_> {
@@ -156,9 +174,7 @@ impl LoadedModel {
 
     /// Whether the screen may serve a search for the best `count` tokens.
     pub(crate) fn may_screen(&self, count: usize) -> bool {
-        self.checkpoint.spec.generates
-            && !self.options.exact_head
-            && Screen::helps(self.checkpoint.weights.head(), count)
+        self.budget.has_screen && Screen::helps(self.checkpoint.weights.head(), count)
     }
 
     /// The head's screen, which the first call builds. `None` if it would not pay.
@@ -167,16 +183,39 @@ impl LoadedModel {
         get_or_try_init(&self.screen, build).map(Option::as_ref)
     }
 
-    /// Builds the copies that make decoding faster, if they are not there yet.
+    /// Builds the copies that make decoding faster, if they are not there yet. It does without one
+    /// for which the system has no memory.
     pub(crate) fn prepare_to_decode(&self, executor: &mut Executor, screens: bool) -> Result<()> {
+        self.check_files()?;
         if screens {
-            self.build_screen(executor)?;
+            match self.build_screen(executor) {
+                Err(Error::System(cause)) => {
+                    _ = self.screen.set(without("the head's screen", &cause))
+                }
+                built => _ = built?,
+            }
         }
         if self.budget.down_columns.is_some() {
-            let build = || DownColumns::build(&self.checkpoint.weights, &mut executor.pool);
+            let build = || match DownColumns::build(&self.checkpoint.weights, &mut executor.pool) {
+                Err(Error::System(cause)) => Ok(without("the copy for skipping zeros", &cause)),
+                built => built.map(Some),
+            };
             get_or_try_init(&self.down_columns, build)?;
         }
         Ok(())
+    }
+
+    /// Fails if the mapped weights may no longer be those that were loaded.
+    pub(crate) fn check_files(&self) -> Result<()> {
+        let stale = self.stamps.iter().find(|stamp| stamp.is_stale());
+        stale.map_or(Ok(()), |stamp| Err(Error::FileChanged(stamp.path().to_owned())))
+    }
+
+    /// Does work that reads the weights. If they changed meanwhile, its result is of no model.
+    pub(crate) fn reading_weights<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.check_files()?;
+        let result = work();
+        self.check_files().and(result)
     }
 
     pub(crate) fn new_state(&self) -> SequenceState {
@@ -227,6 +266,11 @@ impl LoadedModel {
         let new = Compiler::new(&self.checkpoint, &self.checkpoint.text.stop_tokens)?;
         Ok(Arc::clone(compiler.insert(Arc::new(new))))
     }
+}
+
+fn without<T>(copy: &str, cause: &std::io::Error) -> Option<T> {
+    tracing::warn!(%cause, "decoding goes on without {copy}");
+    None
 }
 
 fn check_quantized(weights: &Weights) -> Result<()> {

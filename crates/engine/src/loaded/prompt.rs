@@ -67,7 +67,10 @@ impl LoadedModel {
             Some(_) => &self.tool_template,
             None => &self.template,
         };
-        get_or_try_init(compiled, || self.checkpoint.text.compile(source).map_err(Error::text))
+        get_or_try_init(compiled, || {
+            let template = self.checkpoint.text.compile(source).map_err(Error::text)?;
+            Ok(template.with_date(self.options.date.as_deref()))
+        })
     }
 
     fn encode_chat(&self, conversation: &Conversation) -> Result<Vec<u32>> {
@@ -81,7 +84,7 @@ impl LoadedModel {
             tools: &conversation.tools,
             variables: conversation.variables.clone(),
             continue_final_message: conversation.continue_final_message,
-            adapt_tools: conversation.reply.is_some(),
+            adapts: conversation.reply.is_some(),
             ..Chat::new(&conversation.messages)
         };
         self.check_may_fit(last.map_or(0, |last| last.content.len()))?;

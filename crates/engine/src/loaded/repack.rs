@@ -1,10 +1,32 @@
 //! Repacking ternary weights for the kernels that the user chose.
 
-use trefoil_kernels::{InputFormat, Layout, Matrix, ternary};
-use trefoil_model::{Weight, Weights};
+use std::collections::BTreeSet;
+
+use trefoil_kernels::{InputFormat, Kernels, Layout, Matrix, ternary};
+use trefoil_model::{ModelSpec, Weight, Weights};
 
 use crate::exec::Pool;
 use crate::types::{Error, Result, TernaryKernel};
+
+/// The layouts of the matrices that are multiplied, as kernels' ids name them.
+pub(crate) struct Layouts {
+    /// Those that a repack replaces.
+    pub(crate) projections: BTreeSet<&'static str>,
+    pub(crate) others: BTreeSet<&'static str>,
+}
+
+impl Layouts {
+    pub(crate) fn of(spec: &ModelSpec, weights: &Weights, kernels: &Kernels) -> Self {
+        let layout = |weight: &Weight| kernels.for_matrix(weight).products().map(|it| it.id.layout);
+        let own = weights.own_embeddings.iter().map(|own| &own.projection.weight);
+        let pooled = weights.pooled.values().map(|linear| &linear.weight);
+        let others = own.chain(pooled).chain(spec.generates.then(|| weights.head()));
+        Self {
+            projections: weights.projections().flat_map(|(_, weight)| layout(weight)).collect(),
+            others: others.flat_map(layout).collect(),
+        }
+    }
+}
 
 /// Whether a repack would change these weights' logits. I2_S, TL1 and TL2 all round activations
 /// with one scale a token; a block type, such as TQ2_0, rounds and sums them block by block.

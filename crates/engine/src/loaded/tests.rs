@@ -149,7 +149,8 @@ fn only_models_that_ask_for_it_share_threads_and_the_last_one_frees_them() {
 fn the_copy_of_down_gets_only_memory_that_the_caches_leave() {
     let loaded = load(format!("{FIXTURES}/relu2-i2_s.gguf"));
     let budget = |available| {
-        Budget::new(&loaded.checkpoint, &loaded.state_layout, &loaded.options, available).unwrap()
+        Budget::new(&loaded.checkpoint, &loaded.state_layout, &loaded.options, Room::new(available))
+            .unwrap()
     };
     // Four layers of 768 columns, each 256 trits.
     let copy = 4 * 768 * 256 / 4;
@@ -160,4 +161,25 @@ fn the_copy_of_down_gets_only_memory_that_the_caches_leave() {
     assert!(budget(least).down_columns.is_none());
     assert_eq!(budget(least).weights, loaded.budget.weights - copy);
     assert!(load(format!("{FIXTURES}/silu-i2_s.gguf")).budget.down_columns.is_none());
+}
+
+#[test]
+fn the_screen_gives_way_to_a_context_and_a_refusal_names_its_limit() {
+    let mut loaded = load(format!("{FIXTURES}/relu2-i2_s.gguf"));
+    loaded.options.context = Some(512);
+    loaded.options.skip_zeros = false;
+    let budget = |loaded: &LoadedModel, room| {
+        Budget::new(&loaded.checkpoint, &loaded.state_layout, &loaded.options, room)
+    };
+    let roomy = budget(&loaded, Room::new(usize::MAX)).unwrap();
+    let tight = budget(&loaded, Room::new(roomy.weights + roomy.one_context - 1)).unwrap();
+    assert!(roomy.has_screen && !tight.has_screen);
+
+    let refusal = |loaded: &LoadedModel, room| budget(loaded, room).err().unwrap().to_string();
+    assert!(
+        refusal(&loaded, Room { unmapped: 1, ..Room::new(usize::MAX) }).contains("under ulimit -d")
+    );
+    assert!(!refusal(&loaded, Room::new(1)).contains("under"));
+    loaded.options.cache_bytes = Some(1);
+    assert!(refusal(&loaded, Room::new(usize::MAX)).contains("under --cache-memory"));
 }

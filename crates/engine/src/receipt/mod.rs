@@ -14,15 +14,19 @@
 
 mod failure;
 mod format_1;
+mod model;
 mod names;
 mod pooled;
 mod replay;
+mod report;
 #[cfg(test)]
 mod tests;
+mod values;
 mod verify;
 mod work;
 
 pub use self::failure::Failure;
-pub use self::verify::{Level, Report, Verifier};
+pub use self::report::{Level, Report, Verified};
+pub use self::verify::Verifier;
 
 pub use crate::types::receipt::{ARITHMETIC_VERSION, Receipt};

@@ -14,17 +14,19 @@ const QUANTIZED: [&str; 29] = [
     "iq4_xs_", "iq3_s_", "iq3_xxs_", "iq2_s_", "iq2_xs_", "iq2_xxs_", "iq1_m_", "iq1_s_", "mxfp4_",
 ];
 const FLOAT: [&str; 3] = ["f32_", "f16_", "bf16_"];
-const CUDA: [&str; 6] = ["gemm_", "wmma_", "cuda_", "i2s_gpu_", "tl1_gpu_", "tl2_gpu_"];
+const CUDA: [&str; 8] =
+    ["gemm_", "wmma_", "cublas_", "cutlass_", "cuda_", "i2s_gpu_", "tl1_gpu_", "tl2_gpu_"];
+const CUDA_IDS: [&str; 2] = ["i2s_quantize", "i2s_dequantize"];
 
 /// Words that disqualify an id, with what they admit to.
-const DISQUALIFYING: [(&str, &str); 4] = [
-    ("mock", "is a mock"),
+const DISQUALIFYING: [(&str, &str); 3] = [
     ("fallback_", "is a fallback"),
     ("dequant", "expands the weights to floats"),
     ("fp32_", "computes in FP32"),
 ];
 
-pub(super) fn check(receipt: &Value, allow_float: bool) -> Result<(), Failure> {
+/// Returns the id of a kernel on float weights, if no quantized one ran.
+pub(super) fn check(receipt: &Value) -> Result<Option<&str>, Failure> {
     let text = |field| receipt[field].as_str().unwrap_or_default();
     let shown = |field| {
         receipt
@@ -64,10 +66,11 @@ pub(super) fn check(receipt: &Value, allow_float: bool) -> Result<(), Failure> {
             "id {index} has {} bytes, over the limit of {MAX_ID_BYTES}",
             id.len()
         );
+        require!(!id.to_ascii_lowercase().contains("mock"), "kernel_id", "{id:?} is a mock");
     }
 
     match text("backend") {
-        "cpu" => check_cpu(&ids, allow_float),
+        "cpu" => check_cpu(&ids),
         backend => {
             require!(
                 backend == "cuda",
@@ -75,14 +78,14 @@ pub(super) fn check(receipt: &Value, allow_float: bool) -> Result<(), Failure> {
                 "it is {}, not \"cpu\" or \"cuda\"",
                 shown("backend")
             );
-            let on_gpu = ids.iter().any(|id| starts_with_any(id, &CUDA));
+            let on_gpu = ids.iter().any(|id| is_for_gpu(id));
             require!(
                 on_gpu,
                 "cuda_kernel",
                 "the backend is \"cuda\", but no id starts with any of {CUDA:?}; the first is {:?}",
                 ids[0]
             );
-            Ok(())
+            Ok(None)
         }
     }
 }
@@ -91,18 +94,27 @@ fn starts_with_any(id: &str, prefixes: &[&str]) -> bool {
     prefixes.iter().any(|prefix| id.starts_with(prefix))
 }
 
-fn check_cpu(ids: &[&str], allow_float: bool) -> Result<(), Failure> {
-    let fault =
-        |id: &str| DISQUALIFYING.iter().find(|(word, _)| id.contains(word)).map(|(_, fault)| fault);
+/// The weight layout with which an id starts, if it is one of ours.
+pub(super) fn layout_of(id: &str) -> Option<&'static str> {
+    QUANTIZED.iter().chain(&FLOAT).find(|prefix| id.starts_with(*prefix))?.strip_suffix('_')
+}
+
+fn is_for_gpu(id: &str) -> bool {
+    starts_with_any(id, &CUDA) || CUDA_IDS.contains(&id)
+}
+
+fn check_cpu<'a>(ids: &[&'a str]) -> Result<Option<&'a str>, Failure> {
+    let fault = |id: &str| {
+        let admitted = DISQUALIFYING.iter().find(|(word, _)| id.contains(word));
+        admitted.map(|(_, fault)| *fault).or(is_for_gpu(id).then_some("is for a GPU"))
+    };
     let honest =
         |layouts| ids.iter().find(|id| starts_with_any(id, layouts) && fault(id).is_none());
-    if honest(&QUANTIZED).is_some() || (allow_float && honest(&FLOAT).is_some()) {
-        return Ok(());
+    if honest(&QUANTIZED).is_some() {
+        return Ok(None);
     }
     let reason = match (honest(&FLOAT), ids.iter().find_map(|id| Some((id, fault(id)?)))) {
-        (Some(id), _) => {
-            format!("{id:?} ran on float weights, which passes only with --allow-float")
-        }
+        (Some(id), _) => return Ok(Some(id)),
         (None, Some((id, fault))) => format!("{id:?} {fault}"),
         (None, None) => {
             format!("{:?} does not start with a quantized layout, such as \"i2s_\"", ids[0])

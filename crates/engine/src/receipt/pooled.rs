@@ -7,7 +7,9 @@ use std::slice;
 use trefoil_model::Pooling;
 
 use super::failure::{Failure, Stop, require};
-use super::replay::{check_model, spec, weights};
+use super::model;
+use super::replay::{spec, weights};
+use super::report::Verified;
 use super::work::{ATTENTION, Count, Layers, PRODUCTS, check_kernels, count, seen, total};
 use crate::forward::pooling::{forward_and_pool, output, rows_pooled};
 use crate::loaded::LoadedModel;
@@ -118,10 +120,12 @@ fn attention_macs(cost: &LayerCost, rows: &Range<usize>, len: usize) -> Count {
 }
 
 /// Runs each input alone: its batch changed no bit.
-pub(super) fn replay(receipt: &PooledDocument, loaded: &LoadedModel) -> Result<(), Stop> {
-    check_model(&receipt.model, loaded)?;
+pub(super) fn replay(receipt: &PooledDocument, loaded: &LoadedModel) -> Result<Verified, Stop> {
+    model::check_identity(&receipt.model, loaded)?;
     loaded.check_task(receipt.task).map_err(Failure::of("task"))?;
-    let weights = weights(Some(receipt.options), &receipt.kernels, loaded)?;
+    model::check_repairs(&receipt.model, receipt.format_version, loaded)?;
+    model::check_kernels(&receipt.kernels, receipt.options.kernel, receipt.format_version, loaded)?;
+    let weights = weights(receipt.options.kernel, loaded)?;
     let spec = spec(Some(receipt.options), receipt.format_version, loaded)?;
     let claimed = (&*receipt.pooling, receipt.pooled_cost);
     let found = (rows_pooled(&spec).name(), Products::after_pooling(&weights));
@@ -153,5 +157,8 @@ pub(super) fn replay(receipt: &PooledDocument, loaded: &LoadedModel) -> Result<(
             "input {index} has {claimed:?}, but its ids give {found:?}"
         );
     }
-    Ok(())
+    let mut verified = Verified::new(&loaded.name, loaded.sha256.get(), receipt.task);
+    let text = |ids: &Vec<u32>| loaded.checkpoint.text.tokenizer.decode_special(ids);
+    verified.inputs = receipt.input_ids.iter().map(text).collect();
+    Ok(verified)
 }

@@ -9,6 +9,8 @@ use trefoil_model::{ModelSpec, Weights};
 
 use super::failure::{Failure, Stop, require};
 use super::format_1;
+use super::model::{self, Difference};
+use super::report::{Report, Verified};
 use crate::exec::Executor;
 use crate::exec::counts::OpCounts;
 use crate::forward::batch::{BatchEntry, batches};
@@ -19,16 +21,58 @@ use crate::sample::Sampler;
 use crate::sample::constraint::Compiler;
 use crate::schedule::TextStream;
 use crate::types::fingerprint::StateDigest;
-use crate::types::receipt::{Document, LayerRun, ModelRecord, Options};
+use crate::types::receipt::{Document, Options};
 use crate::types::{FinishReason, Result, Task, TernaryKernel};
 
-/// Returns the indices of the tokens that only the screened head reproduces.
-pub(super) fn check(receipt: &Document, loaded: &LoadedModel) -> Result<Vec<usize>, Stop> {
-    check_model(&receipt.model, loaded)?;
+/// Adds what it has shown to `report`.
+pub(super) fn check(
+    receipt: &Document,
+    loaded: &LoadedModel,
+    report: &mut Report,
+) -> Result<(), Stop> {
+    model::check_identity(&receipt.model, loaded)?;
     loaded.check_task(Task::Generate).map_err(Failure::of("task"))?;
-    check_stop_tokens(receipt, &loaded.checkpoint.text)?;
+    let mut differences = model::check_tokens(receipt, loaded)?;
+    differences.extend(model::check_repairs(&receipt.model, receipt.format_version, loaded)?);
+    let kernel = match receipt.options {
+        Some(options) => options.kernel,
+        None => format_1::kernel(&receipt.kernels, stored_weights(loaded)),
+    };
+    model::check_kernels(&receipt.kernels, kernel, receipt.format_version, loaded)?;
+    let misses = draw_again(receipt, loaded, weights(kernel, loaded)?.as_ref())?;
+
+    let mut verified = Verified::new(&loaded.name, loaded.sha256.get(), Task::Generate);
+    verified.prompt = Some(loaded.checkpoint.text.tokenizer.decode_special(&receipt.prompt_ids));
+    verified.reply = Some(check_ending(receipt, &loaded.checkpoint.text)?);
+    verified.finish_reason = Some(receipt.finish_reason);
+    verified.add_settings(receipt);
+    for (field, claimed, decoded) in [
+        ("prompt_text", &receipt.prompt_text, &verified.prompt),
+        ("generated_text", &receipt.generated_text, &verified.reply),
+    ] {
+        require!(
+            claimed.is_none() || claimed == decoded,
+            "text",
+            "{field} is not the text of its tokens, which is {:?}",
+            decoded.as_deref().unwrap_or_default()
+        );
+    }
+    report.screen_misses = misses;
+    report.verified = Some(verified);
+    for Difference { field, note } in differences {
+        report.unchecked.push(field.to_owned());
+        report.notes.push(trefoil_text::one_line(&note));
+    }
+    Ok(())
+}
+
+/// Returns the indices of the tokens that only the screened head reproduces.
+fn draw_again(
+    receipt: &Document,
+    loaded: &LoadedModel,
+    weights: &Weights,
+) -> Result<Vec<usize>, Stop> {
     let sampler = sampler(receipt, loaded)?;
-    let weights = weights(receipt.options, &receipt.kernels, loaded)?;
     let spec = &spec(receipt.options, receipt.format_version, loaded)?;
     let prompt_len = receipt.prompt_ids.len();
     let ids = [&receipt.prompt_ids[..], &receipt.sampled()].concat();
@@ -40,7 +84,7 @@ pub(super) fn check(receipt: &Document, loaded: &LoadedModel) -> Result<Vec<usiz
     for (span, logit_rows) in batches(ids.len() - 1, prompt_len - 1, loaded.options.batch.get()) {
         let executor = &mut *loaded.executor();
         replay.entry.plan(&ids[span.clone()], logit_rows);
-        forward(spec, &weights, None, executor, slice::from_mut(&mut replay.entry), &|| false)?;
+        forward(spec, weights, None, executor, slice::from_mut(&mut replay.entry), &|| false)?;
         replay.entry.commit_all();
         replay.score(executor, None)?;
         for (row, position) in (span.end + 1 - logit_rows..=span.end).enumerate() {
@@ -72,7 +116,6 @@ pub(super) fn check(receipt: &Document, loaded: &LoadedModel) -> Result<Vec<usiz
         "the receipt has {:?}, but this prompt and these tokens give {digest:?}",
         receipt.state_digest
     );
-    check_ending(receipt, &loaded.checkpoint.text)?;
     Ok(misses)
 }
 
@@ -113,49 +156,6 @@ impl Replay<'_> {
     }
 }
 
-pub(super) fn check_model(recorded: &ModelRecord, loaded: &LoadedModel) -> Result<(), Failure> {
-    let model = &loaded.checkpoint;
-    let found = loaded.sha256.get();
-    let files: Vec<_> = model.files.iter().map(|(path, _)| path).collect();
-    require!(
-        found == recorded.sha256,
-        "model_sha256",
-        "the receipt's model is {:?}, but {found:?} is the hash of {files:?}",
-        recorded.sha256
-    );
-    let found = (model.spec.architecture, loaded.shape());
-    let claimed = (recorded.architecture.as_str(), recorded.shape);
-    require!(
-        claimed == found,
-        "model_shape",
-        "the receipt has {claimed:?}, but the model has {found:?}"
-    );
-    let found = LayerRun::all_of(&model.spec);
-    require!(
-        recorded.layers == found,
-        "model_shape",
-        "the receipt's layers do not cost what the model's do, which is {found:?}"
-    );
-    Ok(())
-}
-
-/// A replay obeys the receipt's stop tokens, since a later release may find more for the same
-/// model, or fewer. But every release stops at EOS, and none at an ordinary word.
-fn check_stop_tokens(receipt: &Document, text: &Text) -> Result<(), Failure> {
-    let may_stop = |id: &u32| text.stop_tokens.contains(id) || text.tokenizer.is_special(*id);
-    let is_known = |id: &u32| (*id as usize) < receipt.model.shape.vocabulary;
-    let odd = receipt.stop_tokens.iter().find(|id| !(is_known(id) && may_stop(id)));
-    require!(odd.is_none(), "ending", "{} is no token that this model stops at", odd.unwrap_or(&0));
-    let lost = text.eos.filter(|eos| !receipt.stop_tokens.contains(eos));
-    require!(
-        lost.is_none(),
-        "ending",
-        "its stop tokens lack the model's EOS, {}",
-        lost.unwrap_or(0)
-    );
-    Ok(())
-}
-
 fn sampler(receipt: &Document, loaded: &LoadedModel) -> Result<Sampler, Failure> {
     let invalid = Failure::of("sampling");
     receipt.sampling.check().map_err(&invalid)?;
@@ -169,15 +169,8 @@ fn sampler(receipt: &Document, loaded: &LoadedModel) -> Result<Sampler, Failure>
                 .compile(constraint, &|| None),
         }
     });
-    // Release 0.1.0 suppressed none.
-    let suppressed = &receipt.suppressed_tokens;
-    require!(
-        suppressed.is_empty() || *suppressed == loaded.checkpoint.text.suppressed_tokens,
-        "sampling",
-        "its suppressed tokens are not the model's"
-    );
     Ok(Sampler::new(&receipt.sampling, seed, constrainer.transpose().map_err(&invalid)?)
-        .suppressing(suppressed))
+        .suppressing(&receipt.suppressed_tokens))
 }
 
 /// The model's spec, with the RoPE that the receipt's run had.
@@ -200,20 +193,18 @@ pub(super) fn spec(
     Ok(spec)
 }
 
-/// Weights that give the bits of the receipt's options, whichever the model was loaded with.
-pub(super) fn weights<'a>(
-    options: Option<Options>,
-    kernels: &[String],
-    loaded: &'a LoadedModel,
-) -> Result<Cow<'a, Weights>, Failure> {
+fn stored_weights(loaded: &LoadedModel) -> &Weights {
+    loaded.stored_weights.as_ref().unwrap_or(&loaded.checkpoint.weights)
+}
+
+/// Weights that give the bits of this option, whichever the model was loaded with.
+pub(super) fn weights(
+    kernel: TernaryKernel,
+    loaded: &LoadedModel,
+) -> Result<Cow<'_, Weights>, Failure> {
     let in_use = &loaded.checkpoint.weights;
-    let stored = loaded.stored_weights.as_ref().unwrap_or(in_use);
-    let kernel = match options {
-        Some(options) => options.kernel,
-        None => format_1::kernel(kernels, stored),
-    };
     if kernel == TernaryKernel::Auto {
-        return Ok(Cow::Borrowed(stored));
+        return Ok(Cow::Borrowed(stored_weights(loaded)));
     }
     let mut weights = Cow::Borrowed(in_use);
     if changes_bits(in_use) {
@@ -224,15 +215,19 @@ pub(super) fn weights<'a>(
 }
 
 /// The reply must have stopped where its stop tokens and stop strings say, and nowhere else.
-fn check_ending(receipt: &Document, text: &Text) -> Result<(), Failure> {
+/// Returns its text.
+fn check_ending(receipt: &Document, text: &Text) -> Result<String, Failure> {
     let mut stream = TextStream::new(&receipt.stop_strings, None);
     let sampled = receipt.sampled();
     let found = sampled.iter().position(|id| {
+        if receipt.stop_tokens.contains(id) {
+            return true;
+        }
         // In format 1, no stop string saw a control token.
         if receipt.format_version > 1 || !text.tokenizer.is_special(*id) {
             stream.push(&text.tokenizer, *id);
         }
-        receipt.stop_tokens.contains(id) || stream.stop_string().is_some()
+        stream.stop_string().is_some()
     });
     let claimed = (receipt.finish_reason == FinishReason::Stop).then(|| sampled.len() - 1);
     let shown = |index: Option<usize>| {
@@ -245,5 +240,6 @@ fn check_ending(receipt: &Document, text: &Text) -> Result<(), Failure> {
         shown(claimed),
         shown(found)
     );
-    Ok(())
+    stream.finish(&text.tokenizer);
+    Ok(stream.into_reply().0)
 }

@@ -1,56 +1,16 @@
 //! Checking a receipt, one level after another.
 
-use std::fmt;
-
-use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use trefoil_text::one_line;
 
 use super::failure::{Failure, Stop, require};
+use super::report::{Level, Report};
+use super::values::{self, Common};
 use super::{format_1, names, pooled, replay, work};
 use crate::api::Model;
 use crate::loaded::LoadedModel;
 use crate::types::Result;
 use crate::types::receipt::{ARITHMETIC_VERSION, Build, Document, FORMAT_VERSION, PooledDocument};
-
-/// How much of a receipt has been checked. Each level includes those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Level {
-    /// It names a real quantized kernel. Anyone can type that.
-    Names,
-    /// Its counts are what the layers that it states and the tokens require. That catches a mock or a
-    /// skipped layer, but not a forger.
-    Work,
-    /// This model, given that prompt and those settings, gives those tokens and hidden states.
-    Replay,
-}
-
-impl fmt::Display for Level {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Names => "names",
-            Self::Work => "work",
-            Self::Replay => "replay",
-        })
-    }
-}
-
-/// The result of a check.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Report {
-    /// The highest level that held.
-    pub level: Option<Level>,
-    /// The rule that the next level found broken, if any.
-    pub failure: Option<Failure>,
-    /// Why the next level was not tried, if it was not.
-    pub skipped: Option<String>,
-    /// The tokens, by index in the reply, where the head's screen hid the full head's choice. The
-    /// replay reproduced each with the screen, so they are misses, not forgeries.
-    pub screen_misses: Vec<usize>,
-}
 
 /// Checks receipts: ours at every level, and other engines' by schema 1.0.0's rules.
 #[derive(Clone, Copy, Debug, Default)]
@@ -76,8 +36,11 @@ impl<'a> Verifier<'a> {
     /// Checks a receipt's JSON as far as it can. A bad receipt is a [`Report::failure`]; an error
     /// means that this machine could not do the replay.
     pub fn verify(&self, json: &str) -> Result<Report> {
+        self.model.map_or(Ok(()), Model::check_files)?;
         let mut report = Report::default();
-        match self.climb(json, &mut report) {
+        let outcome = self.climb(json, &mut report);
+        self.model.map_or(Ok(()), Model::check_files)?;
+        match outcome {
             Ok(()) => {}
             Err(Stop::Broken(Failure { rule, message })) => {
                 report.failure = Some(Failure { rule, message: one_line(&message) })
@@ -96,9 +59,24 @@ impl<'a> Verifier<'a> {
                 if error.is_eof() { "cut off" } else { "not JSON" }
             ),
         })?;
-        names::check(&value, self.allow_float)?;
-        report.level = Some(Level::Names);
+        let float_kernel = names::check(&value)?.filter(|_| !self.allow_float);
+        let Some(id) = float_kernel else { return self.climb_from_names(&value, report) };
+        // Its owner should learn whether the floats are all that stands in the way.
+        let verifier = Verifier { allow_float: true, model: None };
+        let message = match verifier.climb_from_names(&value, &mut Report::default()) {
+            Err(Stop::Broken(other)) => {
+                format!("{id:?} ran on float weights, which needs --allow-float; besides, {other}")
+            }
+            _ => format!(
+                "nothing is wrong with this run, as far as can be told without a replay. Its model has \
+                 float weights ({id:?}), which pass only with --allow-float"
+            ),
+        };
+        Err(Failure { rule: "quantized_kernel", message }.into())
+    }
 
+    fn climb_from_names(&self, value: &Value, report: &mut Report) -> Result<(), Stop> {
+        report.level = Some(Level::Names);
         if ["format_version", "work", "state_digest"].iter().all(|field| value.get(field).is_none())
         {
             return Err(Stop::Skipped("names only: the receipt has no counts of work".to_owned()));
@@ -110,22 +88,29 @@ impl<'a> Verifier<'a> {
                 "its format, version {version}, is newer than this release's {FORMAT_VERSION}"
             )));
         }
-        if value.get("task").is_some() {
-            let document: PooledDocument =
-                serde_path_to_error::deserialize(&value).map_err(Failure::of("fields"))?;
-            pooled::check_work(&document)?;
+        let read = if value.get("task").is_some() {
+            let it: PooledDocument =
+                serde_path_to_error::deserialize(value).map_err(Failure::of("fields"))?;
+            pooled::check_work(&it)?;
+            let versions = [it.format_version, it.arithmetic_version];
+            let PooledDocument { timestamp, backend, model, cpu, .. } = &it;
+            values::check_common(Common { timestamp, backend, model, cpu, versions })?;
             report.level = Some(Level::Work);
-            pooled::replay(
-                &document,
-                self.model_for(document.arithmetic_version, &document.build)?,
-            )?;
+            report.verified =
+                Some(pooled::replay(&it, self.model_for(it.arithmetic_version, &it.build)?)?);
+            json!(it)
         } else {
-            let document = read_fields(&value)?;
-            work::check(&document)?;
+            let it = read_fields(value)?;
+            work::check(&it)?;
+            let versions = [it.format_version, it.arithmetic_version];
+            let Document { timestamp, backend, model, cpu, .. } = &it;
+            values::check_common(Common { timestamp, backend, model, cpu, versions })?;
+            values::check_reply(&it)?;
             report.level = Some(Level::Work);
-            let loaded = self.model_for(document.arithmetic_version, &document.build)?;
-            report.screen_misses = replay::check(&document, loaded)?;
-        }
+            replay::check(&it, self.model_for(it.arithmetic_version, &it.build)?, report)?;
+            json!(it)
+        };
+        report.list_unchecked(value, &read);
         report.level = Some(Level::Replay);
         Ok(())
     }
@@ -149,11 +134,20 @@ impl<'a> Verifier<'a> {
 fn read_fields(value: &Value) -> Result<Document, Failure> {
     let mut document: Document =
         serde_path_to_error::deserialize(value).map_err(Failure::of("fields"))?;
-    if document.format_version < 2 {
+    let is_new = document.format_version >= 2;
+    for (field, is_there) in [
+        ("options", document.options.is_some()),
+        ("model.layers", !document.model.layers.is_empty()),
+        ("prompt_text", document.prompt_text.is_some()),
+        ("generated_text", document.generated_text.is_some()),
+    ] {
+        require!(is_there || !is_new, "fields", "missing field `{field}`");
+        require!(is_new || !is_there, "fields", "format 1 has no field `{field}`");
+    }
+    if !is_new {
+        let has_later = !document.suppressed_tokens.is_empty() || document.rows.scored_prompt;
+        require!(!has_later, "fields", "format 1 neither suppresses tokens nor scores a prompt");
         document.model.layers = format_1::layers(&document.model.shape);
-        document.options = None;
-    } else {
-        require!(document.options.is_some(), "fields", "missing field `options`");
     }
     Ok(document)
 }

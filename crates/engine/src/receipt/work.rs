@@ -146,7 +146,11 @@ fn positions(receipt: &Document) -> Count {
 
 /// The rows whose logits were wanted. Only those go through the rest of the last layer.
 fn scored_rows(receipt: &Document) -> Count {
-    count(receipt.sampled().len()) + count(receipt.rows.drafted_in_vain.rows)
+    positions(receipt) - first_scored(receipt) + count(receipt.rows.drafted_in_vain.rows)
+}
+
+fn first_scored(receipt: &Document) -> Count {
+    count(if receipt.rows.scored_prompt { 0 } else { receipt.prompt_ids.len() - 1 })
 }
 
 fn check_rows(receipt: &Document) -> Result<(), Failure> {
@@ -324,7 +328,7 @@ fn check_macs(receipt: &Document, layers: &Layers) -> Result<(), Failure> {
         (seen(first..end, window) + by_drafts[&window]) * count(macs)
     };
     let needed = layers.inner_sum(|cost| attention_from(count(rows.cached), cost))
-        + layers.outer_sum(|cost| attention_from(count(receipt.prompt_ids.len() - 1), cost));
+        + layers.outer_sum(|cost| attention_from(first_scored(receipt), cost));
     compare("attention", ATTENTION, needed)
 }
 

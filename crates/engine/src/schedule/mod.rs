@@ -2,6 +2,7 @@
 
 mod draft;
 mod job;
+mod ledger;
 mod pooler;
 mod prefix;
 mod prepared;

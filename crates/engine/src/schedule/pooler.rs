@@ -183,7 +183,9 @@ impl Pooler {
         let is_unwanted =
             |job: &PoolingJob| job.error.is_some() || job.canceller.interruption(None).is_some();
         let abandoned = || owners.iter().all(|&owner| is_unwanted(&self.jobs[owner]));
-        let vectors = forward_and_pool(&model.spec, &model.weights, executor, entries, &abandoned)?;
+        let vectors = loaded.reading_weights(|| {
+            forward_and_pool(&model.spec, &model.weights, executor, entries, &abandoned)
+        })?;
         let shared = &mut lock(shared);
         for ((&owner, entry), vector) in owners.iter().zip(entries).zip(vectors) {
             let job = &mut self.jobs[owner];

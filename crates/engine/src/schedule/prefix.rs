@@ -40,9 +40,14 @@ impl PrefixCache {
         self.0.iter().map(SequenceState::bytes).sum()
     }
 
+    /// Says whether there was one.
+    pub(super) fn drop_oldest(&mut self) -> bool {
+        self.0.pop_front().is_some()
+    }
+
     pub(super) fn shrink_to(&mut self, bytes: usize) {
         while self.bytes() > bytes {
-            self.0.pop_front();
+            self.drop_oldest();
         }
     }
 }

@@ -64,9 +64,6 @@ fn check(loaded: &LoadedModel, request: &Request) -> Result<()> {
     if request.stop.iter().any(String::is_empty) {
         return Err(Error::invalid("stop", "must not hold an empty string"));
     }
-    if request.prompt_logprobs.is_some() && request.receipt {
-        return Err(Error::invalid("receipt", "cannot cover the prompt's log-probabilities"));
-    }
     Ok(())
 }
 

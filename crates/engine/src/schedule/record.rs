@@ -135,6 +135,7 @@ impl Record {
             rows: Rows {
                 computed: counts.rows,
                 cached: finish.usage.cached_tokens as u64,
+                scored_prompt: request.prompt_logprobs.is_some(),
                 drafted_in_vain: self.rejected,
             },
             head_rows: HeadRows {
@@ -147,6 +148,8 @@ impl Record {
             stop_token: self.stop_token,
             token_ids: finish.token_ids.clone(),
             prompt_ids: finish.prompt_ids.clone(),
+            generated_text: Some(finish.text.clone()),
+            prompt_text: Some(model.text.tokenizer.decode_special(&finish.prompt_ids)),
         };
         Pending { document: AnyDocument::Reply(Box::new(document)), sha256: loaded.sha256.clone() }
     }

@@ -2,6 +2,7 @@
 //! prompts that are still being read. Texts to embed or rerank get passes of their own, in between.
 
 use std::collections::VecDeque;
+use std::io;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
@@ -9,11 +10,11 @@ use std::sync::{Arc, Mutex};
 use trefoil_kernels::attention::PAGE;
 
 use super::job::Job;
+use super::ledger::Account;
 use super::pooler::Pooler;
-use super::prefix::PrefixCache;
 use super::queue::{Arrival, Queue, SharedStats};
 use super::room::may_grow;
-use crate::exec::{Executor, for_each_sequence};
+use crate::exec::{Executor, for_each_sequence, memory};
 use crate::forward::Outcome;
 use crate::forward::batch::{BatchEntry, first_logit_rows};
 use crate::loaded::LoadedModel;
@@ -37,7 +38,7 @@ pub(super) struct Scheduler {
     /// The running jobs, and at the same indices their entries.
     jobs: Vec<Job>,
     entries: Vec<BatchEntry>,
-    prefixes: PrefixCache,
+    account: Arc<Account>,
     pooler: Pooler,
 }
 
@@ -47,13 +48,13 @@ impl Scheduler {
         let capacity = loaded.options.max_waiting.saturating_add(loaded.options.parallel.get());
         let queue = Queue { jobs, shared: Arc::default(), capacity };
         let scheduler = Self {
+            account: Account::open(loaded.options.share_memory, loaded.budget.weights),
             loaded,
             arrivals,
             shared: Arc::clone(&queue.shared),
             waiting: VecDeque::new(),
             jobs: Vec::new(),
             entries: Vec::new(),
-            prefixes: PrefixCache::default(),
             pooler: Pooler::default(),
         };
         (scheduler, queue)
@@ -129,8 +130,9 @@ impl Scheduler {
         while let Some(index) = self.jobs.iter().position(|job| job.ending.is_some()) {
             let job = self.jobs.remove(index);
             let state = self.entries.remove(index).state;
-            self.prefixes.insert(state.clone());
+            self.account.prefixes().insert(state.clone());
             self.evict();
+            while !memory::has_headroom() && self.account.drop_prefix() {}
             self.publish_stats(1);
             job.close(&self.loaded, Some(&state));
         }
@@ -147,16 +149,25 @@ impl Scheduler {
         lens.map(|len| self.loaded.state_bytes(len)).sum()
     }
 
-    /// Keeps the remembered prefixes within what running jobs leave of the budget.
+    /// Keeps the remembered prefixes within what running jobs leave of the budget, and of any that
+    /// the model shares.
     fn evict(&mut self) {
-        self.prefixes.shrink_to(self.loaded.budget.caches.saturating_sub(self.running_bytes()));
+        let running = self.running_bytes();
+        self.account.prefixes().shrink_to(self.loaded.budget.caches.saturating_sub(running));
+        if !self.account.settle(running)
+            && let Some(youngest) = self.jobs.last_mut()
+        {
+            let cause =
+                io::Error::new(io::ErrorKind::OutOfMemory, "other models' replies hold the memory");
+            youngest.ending.get_or_insert(Err(Error::System(cause)));
+        }
     }
 
     fn publish_stats(&self, closed_jobs: usize) {
         let mut shared = lock(&self.shared);
         shared.open -= closed_jobs;
         shared.stats.running = self.jobs.len() + self.pooler.len();
-        shared.stats.cache_bytes = self.running_bytes() + self.prefixes.bytes();
+        shared.stats.cache_bytes = self.running_bytes() + self.account.prefixes().bytes();
     }
 
     /// Lets the running jobs that have used their room have more, while memory lasts.
@@ -197,8 +208,9 @@ impl Scheduler {
         let prompt = job.reusable_prompt();
         let lent = job.lent_state.as_ref().map(|state| lock(state).clone());
         let running = self.entries.iter().map(|entry| &entry.state);
-        self.prefixes.touch(prompt);
-        let known = running.chain(self.prefixes.iter()).chain(&lent);
+        let mut prefixes = self.account.prefixes();
+        prefixes.touch(prompt);
+        let known = running.chain(prefixes.iter()).chain(&lent);
 
         let shared_len =
             known.clone().map(|state| common_prefix(state.ids(), prompt)).max().unwrap_or(0);
@@ -244,7 +256,7 @@ impl Scheduler {
         let may_draft = self.jobs.len() <= MAX_DRAFTING_JOBS;
         // Prompts share the prefill tokens evenly, so that a long one holds up no short one.
         for (job, entry) in self.jobs.iter_mut().zip(&mut self.entries).rev() {
-            if !job.has_room() {
+            if !job.has_room() || job.ending.is_some() {
                 entry.plan(&[], 0);
             } else if job.is_decoding() {
                 job.plan_decode(&self.loaded, entry, may_draft);
@@ -259,7 +271,8 @@ impl Scheduler {
     pub(super) fn compute(&mut self) {
         let loaded = Arc::clone(&self.loaded);
         let executor = &mut *loaded.executor();
-        if self.pass(executor, 0..self.jobs.len()).is_err() {
+        if let Err(error) = self.pass(executor, 0..self.jobs.len()) {
+            while matches!(error, Error::System(_)) && self.account.drop_prefix() {}
             // Alone, each job gets what it would have got without the others: tokens, or its error.
             for index in 0..self.jobs.len() {
                 if let Err(error) = self.pass(executor, index..index + 1) {
@@ -286,7 +299,11 @@ impl Scheduler {
         let (results, pool) = executor.results();
         for_each_sequence(pool, &mut parts, |((job, entry), first_row), pool| {
             let len = job.ids.len();
-            job.advance(loaded, results, pool, entry, *first_row);
+            let advance =
+                AssertUnwindSafe(|| job.advance(loaded, results, pool, entry, *first_row));
+            if catch_unwind(advance).is_err() {
+                job.ending = Some(Err(Error::Internal));
+            }
             let mut shared = lock(&self.shared);
             shared.counts.add(&entry.counts);
             shared.stats.generated_tokens += (job.ids.len() - len) as u64;

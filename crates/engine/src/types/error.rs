@@ -49,9 +49,10 @@ pub enum Error {
     },
     /// The weights and one full cache would not fit.
     #[error(
-        "the model needs {} MB with a context of {context} tokens, but {} MB are available; {}",
+        "the model needs {} MB with a context of {context} tokens, but {} MB are available{}; {}",
         needed.div_ceil(1_000_000),
         available / 1_000_000,
+        limit.map(|limit| format!(" under {limit}")).unwrap_or_default(),
         memory_advice(*fitting_context)
     )]
     #[non_exhaustive]
@@ -64,6 +65,8 @@ pub enum Error {
         context: usize,
         /// The longest context that would fit, or 0.
         fitting_context: usize,
+        /// The setting that allows no more, if it is not the machine's memory.
+        limit: Option<&'static str>,
     },
     /// The prompt does not fit the context. It is never cut to fit.
     #[error(
@@ -147,6 +150,12 @@ pub enum Error {
     /// [`crate::Finish`] instead.
     #[error("the request ended early: {}", .0.name())]
     Interrupted(FinishReason),
+    /// One of the model's files was written over in place. See [`crate::Model::check_files`].
+    #[error(
+        "{} was written over while in use; load it again, and replace a model by renaming (mv), not by cp",
+        .0.display()
+    )]
+    FileChanged(std::path::PathBuf),
 }
 
 impl Error {
@@ -159,7 +168,10 @@ impl Error {
     }
 
     pub(crate) fn text(cause: trefoil_text::Error) -> Self {
-        Self::Text(cause.into())
+        match cause {
+            trefoil_text::Error::NoThread(why) => Self::System(std::io::Error::other(why)),
+            other => Self::Text(other.into()),
+        }
     }
 }
 

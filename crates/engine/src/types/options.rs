@@ -70,6 +70,10 @@ pub struct ModelOptions {
     /// Takes turns on one set of threads with the other models that have this, and as many threads.
     /// Busy models then do not fight over the cores.
     pub share_threads: bool,
+    /// Keeps the weights and caches of all models that have this same number within that many
+    /// bytes. Remembered prefixes give way first, and then a reply that grows beside another
+    /// model's ends with [`crate::Error::System`].
+    pub share_memory: Option<usize>,
     /// The most tokens in a sequence. By default the model's own limit, lowered to fit memory.
     pub context: Option<usize>,
     /// By default, the fastest that the CPU runs.
@@ -94,6 +98,9 @@ pub struct ModelOptions {
     pub strict: bool,
     /// The chat template.
     pub template: Template,
+    /// The day that the template's `strftime_now` gives, as `YYYY-MM-DD`. By default today, on which
+    /// even a seeded chat then depends.
+    pub date: Option<String>,
     /// A `tokenizer.json` to use instead of the model's own.
     pub tokenizer: Option<PathBuf>,
     /// bitnet.cpp's `kernel_config.ini`, which gives the tiling of a TL1 or TL2 file.
@@ -105,6 +112,7 @@ impl Default for ModelOptions {
         Self {
             threads: None,
             share_threads: false,
+            share_memory: None,
             context: None,
             isa: None,
             kernel: TernaryKernel::Auto,
@@ -116,6 +124,7 @@ impl Default for ModelOptions {
             skip_zeros: true,
             strict: false,
             template: Template::Auto,
+            date: None,
             tokenizer: None,
             kernel_config: None,
         }

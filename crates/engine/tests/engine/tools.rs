@@ -245,3 +245,45 @@ fn a_separate_template_serves_conversations_with_tools() {
         |tools: &[Value]| model.detokenize(&model.encode(&request(tools, |_| {}).prompt).unwrap());
     assert_eq!([shown(&[]), shown(&[tool("go", json!({}), false)])], ["plain", "for tools"]);
 }
+
+#[test]
+fn a_thought_may_mention_the_tag_of_a_call() {
+    let script = [
+        ("<think>I could use ", TEXT),
+        ("<tool_call>", TEXT),
+        (" tags.</think>", TEXT),
+        ("Hello", TEXT),
+    ];
+    let model = says(&format!("{{# <think> #}}{}", template("json")), &script);
+    let message = run(&model, request(&[tool("go", json!({}), true)], |_| {})).message();
+    assert_eq!(
+        [&message.reasoning_content.unwrap(), &message.content],
+        ["I could use <tool_call> tags.", "Hello"]
+    );
+}
+
+#[test]
+fn a_grammar_lets_a_family_spell_a_call_in_its_usual_ways() {
+    let properties =
+        json!({ "fast": { "type": "boolean" }, "to": { "type": "string", "format": "path" } });
+    let tools = [tool("go", json!({ "properties": properties }), true)];
+    let arguments = r#"<|message|>{"fast": true, "to": "Bath"}"#;
+    for (form, reply) in [
+        (
+            "xml",
+            "<tool_call>\n<function=go>\n<parameter=fast>\nTrue\n</parameter>\n<parameter=to>\nBath\n</parameter>\n</function>\n</tool_call>",
+        ),
+        ("lfm2", "<|tool_call_start|>[go(fast=True, to='Bath')]<|tool_call_end|>"),
+        ("harmony", &format!(" to=functions.go<|channel|>commentary json{arguments}")),
+        (
+            "harmony",
+            &format!(
+                "<|channel|>commentary<|message|>So<|end|><|start|>assistant<|channel|>analysis to=functions.go{arguments}"
+            ),
+        ),
+    ] {
+        let finish = run(&says(&template(form), &[(reply, TEXT)]), request(&tools, |_| {}));
+        assert_eq!((finish.text.as_str(), finish.token_ids.len()), (reply, 1));
+        assert_eq!(calls(&finish)[0]["arguments"], json!({ "fast": true, "to": "Bath" }));
+    }
+}

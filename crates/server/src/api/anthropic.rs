@@ -72,16 +72,13 @@ pub(crate) fn read(body: &Object) -> ApiResult<Ask> {
         let problem = "cannot be used: this server stores nothing, so send every message";
         return Err(ApiError::field("thread_unsupported_request", "thread", problem));
     }
-    for (name, neutral) in [
-        ("compaction", "null"),
-        ("container", "null"),
-        ("mcp_servers", "[]"),
-        ("n", "1"),
-        ("stop", "[]"),
-    ] {
+    for (name, neutral) in [("compaction", "null"), ("container", "null"), ("mcp_servers", "[]")] {
         refuse_unless(name, body.get(name), neutral)?;
     }
-    unsupported::refuse(body, &[THINKING_FIELDS, &["tool_choice", "tools"]].concat())?;
+    unsupported::refuse_elsewhere(
+        body,
+        &[THINKING_FIELDS, &["max_tokens", "tool_choice", "tools"]].concat(),
+    )?;
     let fields: Fields = json::read(body)?;
     let turns = json::each("messages", fields.messages, pieces)?;
     let system = Some(optional_text("system", fields.system)?);
@@ -154,7 +151,7 @@ fn piece(block: Block, role: &str) -> ApiResult<Message> {
                 .map(conversation::caller)
         }
         "tool_result" => {
-            let result = optional_text("content", block.content)?;
+            let result = conversation::result("content", block.content)?;
             // No template has a place for the flag.
             let result = if block.is_error { format!("Error: {result}") } else { result };
             Ok(Message::tool(required("tool_use_id", block.tool_use_id)?, result))

@@ -1,5 +1,6 @@
 //! A checked request for replies, and how it becomes the engine's requests.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use serde::Deserialize;
@@ -10,6 +11,7 @@ use super::conversation;
 use super::json::{self, Object, check_range};
 use super::sampling::Overrides;
 use crate::Config;
+use crate::archive::Archive;
 use crate::error::{ApiError, ApiResult};
 use crate::pool::Lease;
 use crate::reply::{Api, Cutoff, Echo, Plan};
@@ -121,7 +123,12 @@ impl Ask {
     }
 
     /// May tokenize, and so block.
-    pub(crate) fn plan(self, lease: &Lease, config: &Config, arrived: Instant) -> ApiResult<Plan> {
+    pub(crate) fn plan(
+        self,
+        lease: &Lease,
+        config: &Arc<Config>,
+        arrived: Instant,
+    ) -> ApiResult<Plan> {
         let model = &*lease.model;
         model.check_task(Task::Generate).map_err(|error| ApiError::from_engine(&error, "model"))?;
         let vocabulary = lease.entry.vocabulary();
@@ -131,7 +138,7 @@ impl Ask {
         request.max_tokens = self.max_tokens;
         request.stop = self.stop;
         request.logprobs = self.logprobs;
-        request.receipt = self.receipt;
+        request.receipt = self.receipt || config.receipts.is_some();
         request.deadline = arrived.checked_add(config.request_timeout);
 
         let mut plan = Plan {
@@ -141,6 +148,9 @@ impl Ask {
             cutoff: self.cutoff,
             streams: self.streams,
             has_logprobs: self.logprobs.is_some(),
+            shows_receipts: self.receipt,
+            archive: Archive::of(config, &lease.entry),
+            id: self.api.new_id(),
             api: self.api,
         };
         match self.input {

@@ -21,6 +21,7 @@ struct TemplateFields {
 #[derive(Deserialize)]
 struct TextPart {
     r#type: String,
+    #[serde(alias = "refusal")]
     text: Option<String>,
 }
 
@@ -82,7 +83,7 @@ pub(super) fn role<'a>(given: &'a str, allowed: &[&str]) -> ApiResult<&'a str> {
 /// The text of the field `name`: a string, or a list of parts that are all text.
 pub(super) fn text(name: &str, content: Value) -> ApiResult<String> {
     let text_of = |part: TextPart| match part.r#type.as_str() {
-        "text" | "input_text" | "output_text" | "reasoning_text" | "summary_text" => {
+        "text" | "input_text" | "output_text" | "reasoning_text" | "summary_text" | "refusal" => {
             part.text.ok_or_else(|| ApiError::missing("text"))
         }
         other => Err(not_text(other)),
@@ -97,6 +98,18 @@ pub(super) fn text(name: &str, content: Value) -> ApiResult<String> {
 /// The same, where nothing counts as no text.
 pub(super) fn optional_text(name: &str, content: Option<Value>) -> ApiResult<String> {
     content.map_or(Ok(String::new()), |content| text(name, content))
+}
+
+/// A tool's result, which some agents send as the JSON value that it is.
+pub(super) fn result(name: &str, content: Option<Value>) -> ApiResult<String> {
+    let is_parts = |items: &[Value]| items.iter().all(|item| item["type"].is_string());
+    match content {
+        Some(Value::Array(items)) if !is_parts(&items) => Ok(Value::Array(items).to_string()),
+        Some(value @ (Value::Object(_) | Value::Number(_) | Value::Bool(_))) => {
+            Ok(value.to_string())
+        }
+        text => optional_text(name, text),
+    }
 }
 
 pub(super) fn not_text(kind: &str) -> ApiError {
@@ -128,15 +141,14 @@ pub(super) fn call(
     Ok(json!({ "id": id, "type": "function", "function": function }))
 }
 
-/// Joins the messages that are one turn to a template: the pieces of an assistant's, and system
-/// messages in a row, of which many templates take only one.
+/// Joins the pieces of each of the assistant's turns.
 pub(super) fn into_turns(pieces: impl IntoIterator<Item = Message>) -> Vec<Message> {
     let append = |text: &mut String, more: &str| {
         text.extend([if text.is_empty() || more.is_empty() { "" } else { "\n\n" }, more]);
     };
     let mut turns = Vec::<Message>::new();
     for piece in pieces {
-        let joins = matches!(piece.role.as_str(), "system" | "assistant");
+        let joins = piece.role == "assistant";
         let Some(turn) = turns.last_mut().filter(|turn| joins && turn.role == piece.role) else {
             turns.push(piece);
             continue;

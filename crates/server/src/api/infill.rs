@@ -32,6 +32,8 @@ struct Fields {
     #[serde(default)]
     n_indent: usize,
     t_max_predict_ms: Option<i64>,
+    #[serde(default)]
+    response_fields: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -42,7 +44,10 @@ struct File {
 }
 
 pub(crate) fn read(body: &Object) -> ApiResult<Ask> {
-    unsupported::refuse(body, &["n_indent", "n_predict", "samplers", "t_max_predict_ms"])?;
+    unsupported::refuse_elsewhere(
+        body,
+        &["max_tokens", "stop", "n_indent", "n_predict", "samplers", "t_max_predict_ms"],
+    )?;
     let fields: Fields = json::read(body)?;
     if let Some(unknown) = fields.samplers.iter().find(|it| !SAMPLERS.contains(&it.as_str())) {
         return Err(ApiError::unsupported(
@@ -55,7 +60,7 @@ pub(crate) fn read(body: &Object) -> ApiResult<Ask> {
         json::each("input_extra", fields.input_extra, |it: File| Ok((it.filename, it.text)))?;
     let input =
         Input::Prompts { prompts: vec![Prompt::Infill(infill)], schema: None, echoes: false };
-    let mut ask = Ask::new(body, Api::Infill, input)?;
+    let mut ask = Ask::new(body, Api::Infill { fields: fields.response_fields }, input)?;
     ask.set_max_tokens("max_tokens", fields.max_tokens)?;
     ask.set_max_tokens("n_predict", fields.n_predict)?;
     ask.set_stops("stop", fields.stop)?;

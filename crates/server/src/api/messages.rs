@@ -26,6 +26,8 @@ struct MessageFields {
     tool_call_id: Option<String>,
     name: Option<String>,
     reasoning_content: Option<String>,
+    /// vLLM's name for that.
+    reasoning: Option<Value>,
     audio: Option<Value>,
     function_call: Option<Value>,
 }
@@ -71,10 +73,12 @@ fn message(fields: MessageFields, in_arguments: &mut ItemCount) -> ApiResult<Mes
             conversation::call(call.id, name, arguments, in_arguments)
         })
     })?;
-    let mut message = Message::new(role, conversation::optional_text("content", fields.content)?);
+    let text = if role == "tool" { conversation::result } else { conversation::optional_text };
+    let mut message = Message::new(role, text("content", fields.content)?);
     message.tool_calls = Some(calls).filter(|calls| !calls.is_empty());
     message.tool_call_id = fields.tool_call_id;
     message.name = fields.name;
-    message.reasoning_content = fields.reasoning_content;
+    message.reasoning_content =
+        fields.reasoning_content.or_else(|| Some(fields.reasoning?.as_str()?.to_owned()));
     Ok(message)
 }

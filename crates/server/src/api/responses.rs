@@ -103,16 +103,12 @@ fn refuse_unsupported(body: &Object) -> ApiResult<()> {
     {
         return Err(ApiError::unsupported(name, NOT_STORED));
     }
-    for (name, neutral) in [
-        ("background", "false"),
-        ("context_management", "[]"),
-        ("moderation", "null"),
-        ("n", "1"),
-        ("stop", "[]"),
-    ] {
+    for (name, neutral) in
+        [("background", "false"), ("context_management", "[]"), ("moderation", "null")]
+    {
         refuse_unless(name, body.get(name), neutral)?;
     }
-    unsupported::refuse(
+    unsupported::refuse_elsewhere(
         body,
         &[THINKING_FIELDS, &["tool_choice", "tools", "top_logprobs"]].concat(),
     )
@@ -148,7 +144,7 @@ fn message(item: Item, in_arguments: &mut ItemCount) -> ApiResult<Message> {
         }
         "function_call_output" => Ok(Message::tool(
             required("call_id", item.call_id)?,
-            optional_text("output", item.output)?,
+            conversation::result("output", item.output)?,
         )),
         "item_reference" => Err(ApiError::unsupported("id", NOT_STORED)),
         other => Err(conversation::not_text(other)),

@@ -9,7 +9,9 @@ use trefoil::{Canceller, EmbedRequest, Error, Model, Prompt, Ranked, Receipt, Re
 use super::json::{self, Object, check_range};
 use super::prompts::Prompts;
 use super::tokenize::check_size;
+use crate::archive::Archive;
 use crate::error::{ApiError, ApiResult};
+use crate::reply::unique_id;
 
 /// The most inputs or documents in a request, as at OpenAI.
 const MAX_INPUTS: usize = 2048;
@@ -148,6 +150,7 @@ pub(crate) fn rerank(body: &Object) -> ApiResult<Retrieval> {
 /// widen it.
 #[derive(Serialize)]
 struct Answer<'a> {
+    id: String,
     object: &'static str,
     model: &'a str,
     #[serde(flatten)]
@@ -197,7 +200,18 @@ impl Retrieval {
     }
 
     /// Blocks until it has the answer's JSON. `name` is what the server calls the model.
-    pub(crate) fn run(self, model: &Model, name: &str) -> ApiResult<String> {
+    pub(crate) fn run(
+        mut self,
+        model: &Model,
+        name: &str,
+        archive: Option<Archive>,
+    ) -> ApiResult<String> {
+        let (wants_receipt, prefix) = match &mut self.work {
+            Work::Embed { request, .. } => (&mut request.receipt, "embeddings-"),
+            Work::Rerank { request, .. } => (&mut request.receipt, "rerank-"),
+        };
+        let shows_receipt = *wants_receipt;
+        *wants_receipt |= archive.is_some();
         let (list, tokens, receipt, truncated) = match self.work {
             Work::Embed { request, as_base64 } => {
                 let found = model.embed(request).map_err(|error| refusal(error, "input"))?;
@@ -225,8 +239,11 @@ impl Retrieval {
                 (List::Results(results), found.tokens, found.receipt(), found.truncated)
             }
         };
+        let id = unique_id(prefix);
+        archive.iter().zip(&receipt).for_each(|(archive, receipt)| archive.keep(&id, receipt));
+        let receipt = receipt.filter(|_| shows_receipt);
         let usage = json!({ "prompt_tokens": tokens, "total_tokens": tokens });
-        let answer = Answer { object: "list", model: name, list, usage, truncated, receipt };
+        let answer = Answer { id, object: "list", model: name, list, usage, truncated, receipt };
         serde_json::to_string(&answer).map_err(ApiError::internal)
     }
 }

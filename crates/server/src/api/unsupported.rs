@@ -87,6 +87,23 @@ pub(super) const CONVERSATION_FIELDS: &[&str] = &[
 /// Those that the other chat APIs take too.
 pub(super) const THINKING_FIELDS: &[&str] = &["chat_template_kwargs", "enable_thinking"];
 
+/// Fields of OpenAI's completions, which a client may send to another API by mistake.
+const OF_COMPLETIONS: [(&str, &str); 6] = [
+    ("logprobs", "false"),
+    ("max_completion_tokens", "null"),
+    ("max_tokens", "null"),
+    ("n", "1"),
+    ("response_format", "null"),
+    ("stop", "[]"),
+];
+
+/// [`refuse`], for an API that is not one of OpenAI's completions.
+pub(super) fn refuse_elsewhere(body: &Object, supported: &[&str]) -> ApiResult<()> {
+    let mut foreign = OF_COMPLETIONS.iter().filter(|(name, _)| !supported.contains(name));
+    foreign.try_for_each(|(name, neutral)| refuse_unless(name, body.get(*name), neutral))?;
+    refuse(body, supported)
+}
+
 /// Refuses the listed fields, except those that this route acts on.
 pub(super) fn refuse(body: &Object, supported: &[&str]) -> ApiResult<()> {
     let mut unsupported = UNSUPPORTED.iter().filter(|(name, _)| !supported.contains(name));

@@ -94,8 +94,10 @@ impl Entry {
         self.state().resident.is_some()
     }
 
+    /// `None` also if its file has been written over since it was loaded.
     pub(super) fn model(&self) -> Option<Arc<Model>> {
-        self.state().resident.as_ref().map(|resident| Arc::clone(&resident.model))
+        let model = self.state().resident.as_ref().map(|resident| Arc::clone(&resident.model));
+        model.filter(|model| model.check_files().is_ok())
     }
 
     pub(super) fn idle_since(&self) -> Option<Instant> {
@@ -149,9 +151,13 @@ impl Entry {
     /// Does nothing if the model is in use. Blocks until its threads have ended.
     pub(super) fn unload(&self) {
         let taken = self.state().resident.take_if(|resident| resident.is_idle());
-        if let Some(mut resident) = taken {
-            resident.count(&self.metrics);
-        }
+        taken.into_iter().for_each(|mut resident| _ = resident.count(&self.metrics));
+    }
+
+    /// Unloads it even if it is in use. Its leases keep it alive until they end.
+    pub(super) fn let_go(&self) {
+        let taken = self.state().resident.take();
+        taken.into_iter().for_each(|mut resident| _ = resident.count(&self.metrics));
     }
 
     pub(super) fn take_places(&self, replies: usize) -> ApiResult<OwnedSemaphorePermit> {

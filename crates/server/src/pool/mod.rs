@@ -46,6 +46,9 @@ impl Pool {
         }
         let mut options = config.options.clone();
         options.share_threads |= entries.len() > 1;
+        if let (Memory::Available(bytes), 2..) = (config.memory, entries.len()) {
+            options.share_memory = Some(bytes);
+        }
         Ok(Self {
             entries,
             options,
@@ -93,6 +96,7 @@ impl Pool {
     }
 
     fn load(&self, entry: &Entry) -> Result<Arc<Model>, Error> {
+        entry.let_go();
         let mut options = self.options.clone();
         let model = loop {
             let attempt = entry.load(&options);

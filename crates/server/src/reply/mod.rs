@@ -17,7 +17,7 @@ pub(crate) use self::cutoff::Cutoff;
 pub(crate) use self::plan::{Api, Echo, Plan};
 use self::run::{Update, Updates};
 use self::wire::Writer;
-pub(crate) use self::wire::unix_time;
+pub(crate) use self::wire::{unique_id, unix_time};
 use crate::error::{ApiResult, blocking, json_response};
 use crate::log::LogLine;
 use crate::pool::Lease;

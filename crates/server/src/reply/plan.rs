@@ -4,6 +4,8 @@ use serde_json::Value;
 use trefoil::{Model, Prompt, Request};
 
 use super::cutoff::Cutoff;
+use super::wire::unique_id;
+use crate::archive::Archive;
 
 /// An HTTP request, ready for the engine.
 pub(crate) struct Plan {
@@ -16,6 +18,11 @@ pub(crate) struct Plan {
     pub(crate) cutoff: Option<Cutoff>,
     pub(crate) streams: bool,
     pub(crate) has_logprobs: bool,
+    /// Whether the client wants receipts. The archive may want them anyway.
+    pub(crate) shows_receipts: bool,
+    pub(crate) archive: Option<Archive>,
+    /// What the response is called.
+    pub(crate) id: String,
     pub(crate) api: Api,
 }
 
@@ -32,17 +39,31 @@ pub(crate) enum Api {
         repeated: Value,
     },
     Anthropic,
-    Infill,
+    /// `fields` are the only ones wanted, by paths such as `timings/prompt_n`, if there are any.
+    Infill {
+        fields: Vec<String>,
+    },
 }
 
 impl Api {
+    /// A name for one of its responses.
+    pub(crate) fn new_id(&self) -> String {
+        unique_id(match self {
+            Self::Chat { .. } => "chatcmpl-",
+            Self::Completion { .. } => "cmpl-",
+            Self::Responses { .. } => "resp_",
+            Self::Anthropic => "msg_",
+            Self::Infill { .. } => "infill-",
+        })
+    }
+
     /// The field to blame if the engine refuses the prompt.
     pub(crate) fn prompt_field(&self) -> &'static str {
         match self {
             Self::Chat { .. } | Self::Anthropic => "messages",
             Self::Completion { .. } => "prompt",
             Self::Responses { .. } => "input",
-            Self::Infill => "input_prefix",
+            Self::Infill { .. } => "input_prefix",
         }
     }
 

@@ -11,7 +11,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use trefoil::{Error, Event, Finish, FinishReason, Part, Prompt, Request, Timing, Usage};
 
 use super::logprobs::ScoredToken;
-use super::plan::Plan;
+use super::plan::{Api, Plan};
 use crate::error::{ApiError, ApiResult, blocking};
 use crate::log::LogLine;
 use crate::pool::Lease;
@@ -85,9 +85,18 @@ pub(super) fn start(plan: Plan, lease: Lease, log: Arc<LogLine>) -> Updates {
     let mut run = Run { lease, log, unfinished: plan.requests.len() * plan.n, plan, sender };
     tokio::spawn(async move {
         let sender = run.sender.clone();
+        // A reply that its client has seen some of needs its receipt, and so is followed to its end.
+        let canceller = run.plan.archive.as_ref().map(|_| run.plan.requests[0].canceller.clone());
+        let departure = async {
+            sender.closed().await;
+            if let Some(canceller) = canceller {
+                canceller.cancel();
+                std::future::pending().await
+            }
+        };
         let (reason, error) = tokio::select! {
             outcome = run.follow() => ("error", outcome.err()),
-            () = sender.closed() => ("cancelled", None),
+            () = departure => ("cancelled", None),
         };
         if run.unfinished > 0 {
             run.lease.entry.metrics.count_endings(reason, run.unfinished);
@@ -144,11 +153,16 @@ impl Run {
                     update.parts.extend(held.filter(|it| !it.is_empty()).map(Part::Answer));
                     update.usage = finish.usage;
                     self.log.note_usage(finish.usage, index % self.plan.n == 0);
-                    update.ending = Some(self.end(finish).await?);
+                    update.ending = Some(self.end(index, finish).await?);
                 }
                 _ => {}
             }
             if !update.parts.is_empty() || update.ending.is_some() {
+                // This API has a place only for an answer's.
+                let has_answer = update.parts.iter().any(|part| matches!(part, Part::Answer(_)));
+                if matches!(self.plan.api, Api::Responses { .. }) && !has_answer {
+                    update.tokens.clear();
+                }
                 let next = Update { index, usage: update.usage, ..Update::default() };
                 let _ = self.sender.send(Ok(std::mem::replace(update, next)));
             }
@@ -188,7 +202,7 @@ impl Run {
         }
     }
 
-    async fn end(&mut self, finish: Box<Finish>) -> ApiResult<Ending> {
+    async fn end(&mut self, index: usize, finish: Box<Finish>) -> ApiResult<Ending> {
         let is_cut_off = self.plan.cutoff.as_ref().is_some_and(|cutoff| cutoff.is_reached);
         let reason = if is_cut_off { FinishReason::Length } else { finish.reason };
         self.unfinished -= 1;
@@ -198,6 +212,9 @@ impl Run {
         if reason == FinishReason::Deadline && finish.token_ids.is_empty() {
             return Err(ApiError::timed_out());
         }
+        let archive = self.plan.archive.clone();
+        let name = format!("{}-{index}", self.plan.id);
+        let shows_receipt = self.plan.shows_receipts;
         // This can block: a receipt waits for the model's hash, and dropping `finish` may drop the
         // last reference to the model.
         blocking(move || {
@@ -211,7 +228,12 @@ impl Run {
                 "prefill_tokens_per_second": timing.prefill_tokens_per_second,
                 "tokens_per_second": timing.tokens_per_second,
             });
-            let receipt = finish.receipt().map(|it| json!(it));
+            let receipt = finish.receipt();
+            archive
+                .iter()
+                .zip(&receipt)
+                .for_each(|(archive, receipt)| archive.keep(&name, receipt));
+            let receipt = receipt.filter(|_| shows_receipt).map(|it| json!(it));
             Ok(Ending { reason, stop_string: finish.stop_string, timing, details, receipt })
         })
         .await

@@ -152,6 +152,8 @@ fn a_response_has_an_item_for_the_thought_the_answer_and_the_call() {
         assert_eq!(response["usage"]["output_tokens_details"]["reasoning_tokens"], 2);
         assert_eq!((&response["store"], &response["tools"]), (&json!(false), &ask["tools"]));
     }
+    let scored = server.post(RESPONSES, &with(ask.clone(), json!({ "top_logprobs": 1 }))).json();
+    assert_eq!(scored["output"][1]["content"][0]["logprobs"].as_array().unwrap().len(), 2);
     let cut = server.post(RESPONSES, &with(ask, json!({ "max_output_tokens": 1 }))).json();
     assert_eq!(
         [&cut["status"], &cut["incomplete_details"]["reason"]],
@@ -250,6 +252,7 @@ fn each_api_refuses_in_its_own_shape_and_by_its_own_names() {
             "text.format",
             "`items.uniqueItems`",
         ),
+        (json!({ "max_tokens": 5 }), unsupported, "max_tokens", "not supported"),
         (json!({ "input": "word ".repeat(600) }), "context_length_exceeded", "input", "512"),
     ] {
         let message = server.post(RESPONSES, &with(json!({ "input": "Hi" }), more)).refusal(
@@ -296,6 +299,12 @@ fn values_that_clients_send_are_taken() {
         ask["messages"][3]["content"] = Value::Null;
         server.post("/tokenize", &ask).json()
     };
+    let result = |content: Value| {
+        let mut ask = ask.clone();
+        ask["messages"][3]["content"] = content;
+        server.post("/tokenize", &ask).json()
+    };
+    assert_eq!(result(json!({ "a": [1] })), result(json!(r#"{"a":[1]}"#)));
     for broken in [json!("{\"a\": \"Br"), json!("null"), json!("[1]"), Value::Null] {
         assert_eq!(ids(broken), ids(json!("{}")));
     }

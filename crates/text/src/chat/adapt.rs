@@ -110,11 +110,11 @@ pub(super) fn simplified(tool: &Value) -> Value {
     }})
 }
 
-fn content(message: &Value) -> &str {
+pub(super) fn content(message: &Value) -> &str {
     message["content"].as_str().unwrap_or_default()
 }
 
-fn joined(first: &str, between: &str, second: &str) -> String {
+pub(super) fn joined(first: &str, between: &str, second: &str) -> String {
     let between = if first.is_empty() || second.is_empty() { "" } else { between };
     [first, between, second].concat()
 }

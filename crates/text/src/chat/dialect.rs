@@ -2,12 +2,14 @@
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Kwargs;
-use minijinja::{Environment, Error, Value};
+use minijinja::{Environment, Error, State, Value};
 
 use super::limits::{MAX_VALUE_BYTES, refusal};
 use super::printing;
 use super::tojson::tojson;
 
+/// The variable that fixes the date. No template can spell it.
+pub(super) const DATE: &str = "$date";
 /// The longest format for a date. A few characters can ask for hundreds.
 const MAX_DATE_FORMAT_BYTES: usize = 256;
 /// Where Python's `splitlines` cuts.
@@ -81,10 +83,19 @@ fn is_iterable(value: &Value) -> bool {
     !value.is_none() && value.try_iter().is_ok()
 }
 
-fn strftime_now(format: &str) -> Result<String, Error> {
+fn strftime_now(state: &State, format: &str) -> Result<String, Error> {
     if format.len() > MAX_DATE_FORMAT_BYTES {
         return Err(refusal(format!("strftime_now: over {MAX_DATE_FORMAT_BYTES} bytes of format")));
     }
-    jiff::fmt::strtime::format(format, &jiff::ZonedDateTime::now())
+    let now = match state.lookup(DATE).as_ref().and_then(Value::as_str) {
+        Some(date) => start_of(date),
+        None => Ok(jiff::ZonedDateTime::now()),
+    };
+    now.and_then(|now| jiff::fmt::strtime::format(format, &now))
         .map_err(|error| refusal(format!("strftime_now: {error}")))
+}
+
+/// Midnight in UTC, on a date such as `2026-01-31`.
+pub(super) fn start_of(date: &str) -> Result<jiff::ZonedDateTime, jiff::Error> {
+    date.parse::<jiff::civil::Date>()?.to_zoned_datetime(jiff::tz::TimeZone::UTC)
 }

@@ -80,8 +80,9 @@ pub struct Chat<'a> {
     pub add_generation_prompt: bool,
     /// Whether to end with the last message's text instead, for the model to go on from.
     pub continue_final_message: bool,
-    /// Whether to make up for what the template does not know of tools. See [`super::ToolUse`].
-    pub adapt_tools: bool,
+    /// Whether to make up for what the template does not know of tools ([`super::ToolUse`]), and for
+    /// orders of messages that it does not take.
+    pub adapts: bool,
 }
 
 impl<'a> Chat<'a> {
@@ -93,7 +94,7 @@ impl<'a> Chat<'a> {
             variables: Map::new(),
             add_generation_prompt: true,
             continue_final_message: false,
-            adapt_tools: false,
+            adapts: false,
         }
     }
 

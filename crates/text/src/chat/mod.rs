@@ -6,6 +6,7 @@ mod dialect;
 mod limits;
 mod mask;
 mod message;
+mod order;
 mod printing;
 mod sandbox;
 mod tojson;
@@ -20,6 +21,7 @@ use serde_json::{Map, Value};
 pub use self::builtin::{BITNET_TEMPLATE, LLAMA3_TEMPLATE, is_broken_bitnet_template};
 use self::mask::Mask;
 pub use self::message::{Chat, Message};
+use self::order::Orders;
 pub use self::tool_use::ToolUse;
 pub use self::turn::{TurnMarkers, is_tag};
 use crate::error::Error;
@@ -37,17 +39,19 @@ pub struct ChatTemplate {
     eos_token: String,
     named_tokens: BTreeMap<String, String>,
     tool_use: OnceLock<ToolUse>,
+    orders: OnceLock<Orders>,
 }
 
 impl ChatTemplate {
     /// Checks a template. `bos_token` and `eos_token` are those tokens' names, or empty.
     pub fn new(source: &str, bos_token: &str, eos_token: &str) -> Result<Self, Error> {
         Ok(Self {
-            source: sandbox::prepare(source).map_err(Error::InvalidTemplate)?,
+            source: sandbox::prepare(source).map_err(|why| failed(why, Error::InvalidTemplate))?,
             bos_token: bos_token.to_owned(),
             eos_token: eos_token.to_owned(),
             named_tokens: BTreeMap::new(),
             tool_use: OnceLock::new(),
+            orders: OnceLock::new(),
         })
     }
 
@@ -55,6 +59,17 @@ impl ChatTemplate {
     /// variables can replace them.
     pub fn with_named_tokens(self, named_tokens: BTreeMap<String, String>) -> Self {
         Self { named_tokens, ..self }
+    }
+
+    /// Makes `strftime_now` give the start of this day, in UTC. See [`Self::is_date`].
+    pub fn with_date(mut self, date: Option<&str>) -> Self {
+        self.named_tokens.extend(date.map(|date| (dialect::DATE.to_owned(), date.to_owned())));
+        self
+    }
+
+    /// Whether this is a date such as `2026-01-31`.
+    pub fn is_date(text: &str) -> bool {
+        text.len() == "YYYY-MM-DD".len() && dialect::start_of(text).is_ok()
     }
 
     /// The prompt as text, to show or to measure. Use [`Self::encode`] for its ids:
@@ -90,7 +105,13 @@ impl ChatTemplate {
         {
             text.push_str(END_OF_TEXT);
         }
-        if chat.adapt_tools && chat.has_tools() {
+        if chat.adapts
+            && order::is_unusual(chat.messages)
+            && let Value::Array(messages) = &mut variables["messages"]
+        {
+            *messages = self.orders().mend(std::mem::take(messages));
+        }
+        if chat.adapts && chat.has_tools() {
             self.tool_use().adapt(&mut variables);
         }
         variables.insert("bos_token".into(), self.bos_token.as_str().into());
@@ -99,7 +120,7 @@ impl ChatTemplate {
             variables.entry(name).or_insert_with(|| text.as_str().into());
         }
         let render = |variables| sandbox::render(self.source.clone(), variables);
-        let text = match variables["tools"].as_array().filter(|_| chat.adapt_tools) {
+        let text = match variables["tools"].as_array().filter(|_| chat.adapts) {
             // Templates that walk a tool's schema fail on much that is valid in one.
             Some(tools) => render(variables.clone()).or_else(|error| {
                 let mut simpler = variables.clone();
@@ -108,9 +129,14 @@ impl ChatTemplate {
             }),
             None => render(variables),
         };
-        let text = text.map_err(Error::Render)?;
+        let text = text.map_err(|why| failed(why, Error::Render))?;
         if chat.continue_final_message { left_open(&text) } else { Ok(text) }
     }
+}
+
+/// The template's fault, unless the system had no thread for it.
+fn failed(why: String, own_fault: fn(String) -> Error) -> Error {
+    if why.starts_with(sandbox::NO_THREAD) { Error::NoThread(why) } else { own_fault(why) }
 }
 
 /// A rendering up to the end of its final message's text.

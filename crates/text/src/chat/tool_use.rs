@@ -32,11 +32,7 @@ impl ChatTemplate {
     }
 
     fn probe(&self) -> ToolUse {
-        let argument = json!({ "type": "string", "description": "Any text" });
-        let parameters =
-            json!({ "type": "object", "properties": { "text": argument }, "required": ["text"] });
-        let function = json!({ "name": NAME, "description": "A tool", "parameters": parameters });
-        let tools = [json!({ "type": "function", "function": function })];
+        let tools = probe_tools();
         // A template that fails shows nothing.
         let render = |messages: &[Message]| {
             self.render(&Chat { tools: &tools, ..Chat::new(messages) }).unwrap_or_default()
@@ -70,8 +66,16 @@ impl ChatTemplate {
     }
 }
 
+pub(super) fn probe_tools() -> [Value; 1] {
+    let argument = json!({ "type": "string", "description": "Any text" });
+    let parameters =
+        json!({ "type": "object", "properties": { "text": argument }, "required": ["text"] });
+    let function = json!({ "name": NAME, "description": "A tool", "parameters": parameters });
+    [json!({ "type": "function", "function": function })]
+}
+
 /// A question, and then this many calls with their results.
-fn exchange(calls: usize) -> Vec<Message> {
+pub(super) fn exchange(calls: usize) -> Vec<Message> {
     let ids = (0..calls).map(|index| format!("probecal{index}"));
     let function = json!({ "name": NAME, "arguments": { "text": ARGUMENT } });
     let call = |id| json!({ "id": id, "type": "function", "function": function });

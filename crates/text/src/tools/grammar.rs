@@ -13,6 +13,9 @@ use crate::{Style, Thinking, Tokenizer};
 /// In one reply. A small model may otherwise call for ever.
 const MAX_CALLS: usize = 16;
 const MISTRAL_ID: &str = "/[A-Za-z0-9]{9}/";
+/// What follows a tool's name.
+const HARMONY_HEADER_END: &str =
+    r"/(<\|channel\|>commentary)?( json| ?<\|constrain\|> ?json)?<\|message\|>/";
 
 /// What a reply may consist of.
 #[derive(Clone, Copy, Debug)]
@@ -35,12 +38,15 @@ impl ReplyGrammar<'_> {
     /// The grammar's source, for a model with this tokenizer.
     pub fn write(&self, tokenizer: &Tokenizer) -> String {
         let mut lark = Lark { tokenizer, rules: String::new(), count: 0 };
-        let is_harmony = self.thinking.style() == Some(Style::Harmony);
-        let (thought, thought_rules) = match self.thinking {
-            // Free text has room for a thought already.
-            Thinking::Possible(_) if self.is_free_text() && !is_harmony => Default::default(),
-            thinking => thinking.grammar(),
-        };
+        let (mut thought, thought_rules) = self.thinking.grammar();
+        if let Thinking::Possible(style) = self.thinking
+            && self.is_free_text()
+            && style != Style::Harmony
+        {
+            // Free text could go on through the opening tag, and only a lazy rule ends it there.
+            let opening = lark.rule("[lazy]", &format!(r"/\s*/ {}", json!(style.tags()[0])));
+            thought = format!("({opening} thought)?");
+        }
         let mut choices = Vec::new();
         if !self.must_call {
             let answer = self.schema.map_or("TEXT".to_owned(), |schema| lark.json(schema));
@@ -68,7 +74,20 @@ impl ReplyGrammar<'_> {
             CallForm::Harmony | CallForm::Llama3 => ("", "", ""),
         };
         let opening = match self.form {
-            CallForm::Harmony => lark.literal("<|channel|>commentary to=functions."),
+            CallForm::Harmony => {
+                let has_messages =
+                    self.thinking.style() == Some(Style::Harmony) && self.is_free_text();
+                let preamble = if has_messages {
+                    r#"("<|channel|>commentary<|message|>" thought)?"#
+                } else {
+                    ""
+                };
+                let channels = ["<|channel|>commentary", "<|channel|>analysis", ""].into_iter();
+                format!(
+                    "{preamble} {}",
+                    lark.one_of(channels.map(|it| format!("{it} to=functions.")))
+                )
+            }
             CallForm::Llama3 => format!("({})?", lark.literal(tag)),
             _ if self.is_free_text() => lark.text_until(tag),
             _ => lark.literal(tag),
@@ -114,7 +133,7 @@ impl ReplyGrammar<'_> {
             (CallForm::Lfm2, Some(_)) => (lark.literal(&format!("{name}(")), lark.literal(")")),
             (CallForm::Lfm2, None) => (lark.literal(&format!("{name}(**")), lark.literal(")")),
             (CallForm::Harmony, _) => {
-                (lark.literal(&format!("{name} <|constrain|>json<|message|>")), String::new())
+                (format!("{} {HARMONY_HEADER_END}", lark.literal(name)), String::new())
             }
             (CallForm::Llama3, _) => (self.llama3_start(name, lark), lark.literal("}")),
         };
@@ -127,7 +146,7 @@ impl ReplyGrammar<'_> {
         if self.is_free_text() {
             let name = regex_syntax::escape(name).replace('/', "\\/");
             let start = format!(
-                r#"/\s*\{{\s*("type":\s*"function",\s*)?"name":\s*"{name}",\s*"(parameters|arguments)":/"#
+                r#"/\s*\{{\s*("type"\s*:\s*"function"\s*,\s*)?"name"\s*:\s*"{name}"\s*,\s*"(parameters|arguments)"\s*:/"#
             );
             return lark.rule("[lazy]", &start) + r#" " "?"#;
         }
@@ -177,7 +196,7 @@ fn xml_member(member: &Member, lark: &mut Lark) -> String {
             let texts = texts.iter().copied().chain(or_null.then_some("null"));
             lark.one_of(texts.map(|text| format!("{text}\n</parameter>")))
         }
-        _ => format!("{} {end}", lark.json(&member.schema)),
+        _ => format!("{} {end}", json_or_python(member, lark)),
     };
     format!("{} {value} \"\\n\"", lark.literal(&format!("<parameter={}>\n", member.name)))
 }
@@ -197,7 +216,16 @@ fn gemma4_member(member: &Member, lark: &mut Lark) -> String {
 }
 
 fn python_member(member: &Member, lark: &mut Lark) -> String {
-    format!("{} {}", lark.literal(&format!("{}=", member.name)), lark.json(&member.schema))
+    format!("{} {}", lark.literal(&format!("{}=", member.name)), json_or_python(member, lark))
+}
+
+fn json_or_python(member: &Member, lark: &mut Lark) -> String {
+    let python = match &member.kind {
+        Some(Kind::Json { words }) => words.iter().map(|word| format!(" | \"{word}\"")).collect(),
+        Some(Kind::Text { .. }) => r" | /'([^'\\\n]|\\.)*'/".to_owned(),
+        _ => String::new(),
+    };
+    format!("({}{python})", lark.json(&member.schema))
 }
 
 /// Collects rules. Each method returns an expression.

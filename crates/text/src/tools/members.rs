@@ -1,10 +1,13 @@
 //! A tool's arguments one by one, for the grammars of forms that are not JSON.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::is_of_name;
 use super::types::{allows_type_of, branches, listed_values};
 
+/// The formats that a grammar enforces. JSON Schema makes any other a mere annotation.
+pub const FORMATS: [&str; 10] =
+    ["date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid", "uri"];
 /// Keywords that say nothing of a value.
 const ANNOTATIONS: [&str; 6] =
     ["title", "description", "default", "examples", "$schema", "$comment"];
@@ -22,8 +25,8 @@ pub(super) struct Member<'a> {
 }
 
 pub(super) enum Kind<'a> {
-    /// Never a string.
-    Json,
+    /// Never a string. It may be one of these words of Python's, which templates print.
+    Json { words: Vec<&'static str> },
     /// Any string.
     Text { or_null: bool },
     /// One of these strings.
@@ -65,14 +68,20 @@ pub(super) fn members(parameters: &Value) -> Option<Vec<Member<'_>>> {
 
 fn has_only(schema: &Value, known: &[&str]) -> bool {
     let mut keywords = schema.as_object().into_iter().flat_map(Map::keys).map(String::as_str);
-    keywords.all(|keyword| known.contains(&keyword) || ANNOTATIONS.contains(&keyword))
+    let is_idle_format =
+        |keyword| keyword == "format" && !FORMATS.iter().any(|it| schema[keyword] == *it);
+    keywords.all(|it| known.contains(&it) || ANNOTATIONS.contains(&it) || is_idle_format(it))
 }
 
 fn kind<'a>(schema: &'a Value, root: &'a Value) -> Option<Kind<'a>> {
     let branches = branches(schema, root)?;
     let allows = |example: Value| branches.iter().any(|it| allows_type_of(it, &example));
     if !allows("".into()) {
-        return Some(Kind::Json);
+        let is_bare = has_only(schema, &["type", "anyOf"])
+            && branches.iter().all(|it| has_only(it, &["type"]));
+        let words = [("True", json!(true)), ("False", json!(false)), ("None", Value::Null)];
+        let words = words.into_iter().filter(|(_, value)| is_bare && allows(value.clone()));
+        return Some(Kind::Json { words: words.map(|(word, _)| word).collect() });
     }
     let others = [true.into(), 0.into(), Value::Array(Vec::new()), Map::new().into()];
     let is_plain = has_only(schema, &["type", "enum", "const", "anyOf", "$ref"])

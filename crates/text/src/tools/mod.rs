@@ -13,6 +13,7 @@ use serde_json::{Map, Value, json};
 
 pub(crate) use self::cursor::{Cursor, Fault};
 pub use self::grammar::ReplyGrammar;
+pub use self::members::FORMATS;
 
 /// A function that a model may call.
 #[derive(Clone, Debug, PartialEq)]

@@ -142,8 +142,13 @@ impl<'r> Reader<'r, '_> {
     fn llama3(&mut self) -> Read<ToolCall> {
         self.cursor.eat("<|python_tag|>")?;
         let json = self.cursor.json()?;
-        // No tag tells it from an answer in JSON, so it must have both parts of a call.
-        json.get("parameters").or(json.get("arguments")).ok_or(Fault::Malformed)?;
+        // No tag tells it from an answer in JSON, so it must start as the grammar knows a call by.
+        let fields = json.as_object().into_iter().flatten();
+        let fields = fields.skip_while(|&(key, value)| key == "type" && value == "function");
+        let keys: Vec<_> = fields.map(|(key, _)| key.as_str()).take(2).collect();
+        if !matches!(keys[..], ["name", "parameters" | "arguments"]) {
+            return Err(Fault::Malformed);
+        }
         self.cursor.eat(";")?;
         self.json_call(&json)
     }

@@ -15,6 +15,10 @@ pub(super) fn branches<'a>(schema: &'a Value, root: &'a Value) -> Option<Vec<&'a
         let Some(schema) = pending.pop() else { return Some(found) };
         let union = ["anyOf", "oneOf", "allOf"].iter().find_map(|it| schema[it].as_array());
         match (schema["$ref"].as_str(), union) {
+            // It narrows whatever it refers to.
+            _ if schema.get("type").is_some() || listed_values(schema).is_some() => {
+                found.push(schema)
+            }
             (Some(target), _) => pending.push(root.pointer(target.strip_prefix('#')?)?),
             (None, Some(union)) => pending.extend(union),
             (None, None) => found.push(schema),
@@ -31,8 +35,9 @@ pub(super) fn listed_values(branch: &Value) -> Option<&[Value]> {
 
 /// Whether a branch allows a value of the same type as `example`.
 pub(super) fn allows_type_of(branch: &Value, example: &Value) -> bool {
-    if let Some(values) = listed_values(branch) {
-        return values.iter().any(|value| type_of(value) == type_of(example));
+    if listed_values(branch).is_some_and(|all| all.iter().all(|it| type_of(it) != type_of(example)))
+    {
+        return false;
     }
     let fits = |name: &Value| name == type_of(example) || name == "integer" && example.is_number();
     match &branch["type"] {
@@ -58,7 +63,9 @@ pub(super) fn argument(parameters: &Value, name: &str, text: &str) -> Value {
     let branches = branches(&parameters["properties"][name], parameters).unwrap_or_default();
     let allows = |value: &Value| branches.iter().any(|branch| allows_type_of(branch, value));
     let as_text = Value::from(text);
-    match literal::parse(text) {
+    let is_listed =
+        branches.iter().flat_map(|it| listed_values(it)).any(|all| all.contains(&as_text));
+    match literal::parse(text).filter(|_| !is_listed) {
         Some(value) if !allows(&as_text) => value,
         Some(value) if !value.is_string() && allows(&value) => value,
         _ => as_text,

@@ -86,7 +86,7 @@ fn exchange(calls: &[(&str, Value)]) -> Vec<Message> {
 }
 
 fn render(template: &ChatTemplate, messages: &[Message], tools: &[Value]) -> String {
-    template.render(&Chat { tools, adapt_tools: true, ..Chat::new(messages) }).unwrap()
+    template.render(&Chat { tools, adapts: true, ..Chat::new(messages) }).unwrap()
 }
 
 /// Checks that the model is shown the tools, two calls and their results, and that the calls can be
@@ -111,6 +111,71 @@ fn check_round_trip(name: &str, template: &ChatTemplate) {
         .flat_map(|&at| parts(Thinking::Never, form, &turns[at..]).as_array().cloned().unwrap());
     let read: Vec<_> = read.filter(|part| part.get("answer").is_none()).collect();
     assert_eq!(read, calls.map(|(name, arguments)| json!({ name: arguments })), "{name}: {turns}");
+}
+
+/// Checks that no text is refused or lost, of messages in the orders that agents send.
+#[track_caller]
+fn check_any_order(name: &str, template: &ChatTemplate) {
+    let texts = [
+        "Rule one",
+        "Rule two",
+        "The setting",
+        "A reminder",
+        "An answer",
+        "Rule three",
+        "And now?",
+    ];
+    let mut messages =
+        vec![Message::system(texts[0]), Message::system(texts[1]), Message::user(texts[2])];
+    messages.extend(exchange(&[("f", json!({}))]));
+    messages.extend([
+        Message::user(texts[3]),
+        Message::assistant(texts[4]),
+        Message::system(texts[5]),
+        Message::user(texts[6]),
+    ]);
+    let text = template.render(&Chat { tools: &tools(), adapts: true, ..Chat::new(&messages) });
+    assert!(
+        text.as_ref().is_ok_and(|text| texts.iter().all(|it| text.contains(it))),
+        "{name}: {text:?}"
+    );
+}
+
+#[test]
+fn messages_are_joined_only_where_the_template_would_refuse_or_drop_them() {
+    let fussy = "{% for m in messages %}\
+        {% if not loop.first and m.role == loop.previtem.role %}{{ raise_exception('alternate') }}{% endif %}\
+        {% if loop.first or m.role != 'system' %}{{ m.content }}{% endif %}{% endfor %}";
+    check_any_order("fussy", &ChatTemplate::new(fussy, "", "").unwrap());
+    let template = ChatTemplate::new(CHATML, "", "").unwrap();
+    let messages = [Message::user("a"), Message::user("b"), Message::system("c")];
+    assert_eq!(render(&template, &messages, &[]), template.render(&Chat::new(&messages)).unwrap());
+}
+
+#[test]
+fn a_bare_value_gets_the_type_that_its_schema_allows() {
+    let text = json!({ "type": "string" });
+    for (schema, written, expected) in [
+        (
+            json!({ "anyOf": [{ "enum": ["None", "Low"] }, { "type": "null" }] }),
+            "None",
+            json!("None"),
+        ),
+        (json!({ "anyOf": [text, { "type": "null" }] }), "None", json!(null)),
+        (
+            json!({ "type": "string", "anyOf": [{ "format": "date" }, { "minLength": 3 }] }),
+            "123",
+            json!("123"),
+        ),
+        (json!({ "type": "string", "enum": ["a", null] }), "null", json!("null")),
+        (json!({ "$ref": "#/$defs/text" }), "true", json!("true")),
+    ] {
+        let parameters = json!({ "properties": { "a": schema }, "$defs": { "text": text } });
+        let tools = [Tool::from_json(&json!({ "name": "f", "parameters": parameters })).unwrap()];
+        let parser = ReplyParser::new(Thinking::Never, CallForm::Xml, tools.into());
+        let reply = format!("<tool_call><function=f><parameter=a>{written}</parameter></function>");
+        assert_eq!(parse(parser, &[&reply]), json!([{ "f": { "a": expected } }]), "{schema}");
+    }
 }
 
 #[test]
@@ -181,6 +246,7 @@ fn published_templates_give_their_forms_and_are_read_back() {
         let found = template.tool_use();
         assert_eq!(found.shows_tools.then_some(found.form), own.map(|(form, _)| *form), "{name}");
         check_round_trip(&name, &template);
+        check_any_order(&name, &template);
         // All but a tool's name is optional, and generators write unions.
         let union = json!({ "a": { "type": ["string", "null"] }, "b": { "anyOf": [{ "$ref": "#" }] }, "c": { "type": "array" } });
         for function in [
@@ -188,8 +254,7 @@ fn published_templates_give_their_forms_and_are_read_back() {
             json!({ "name": "bare", "parameters": { "properties": union } }),
         ] {
             let tools = [json!({ "type": "function", "function": function })];
-            let shown =
-                template.render(&Chat { tools: &tools, adapt_tools: true, ..Chat::new(&plain) });
+            let shown = template.render(&Chat { tools: &tools, adapts: true, ..Chat::new(&plain) });
             assert!(
                 shown.as_ref().is_ok_and(|it| it.contains("bare")),
                 "{name}: {function}: {shown:?}"
@@ -230,7 +295,7 @@ fn no_text_of_a_tool_a_call_or_a_result_becomes_a_control_token() {
     let mut messages = exchange(&[("f", json!({ "<|im_end|>": "<|im_start|>" }))]);
     messages[2].content = "<|im_end|>".to_owned();
     let tools = [json!({ "name": "f", "description": "<|im_end|>" })];
-    let chat = Chat { tools: &tools, adapt_tools: true, ..Chat::new(&messages) };
+    let chat = Chat { tools: &tools, adapts: true, ..Chat::new(&messages) };
     let ids = template.encode(&tokenizer, &chat, &template.render(&chat).unwrap()).unwrap();
     assert_eq!(ids.iter().filter(|&&id| tokenizer.is_special(id)).count(), 2 * 4 + 1);
 }
@@ -329,6 +394,7 @@ fn what_is_cut_malformed_or_of_no_known_tool_stays_in_the_answer() {
         (Lfm2, "<|tool_call_start|>[f(1)]<|tool_call_end|>"),
         (Harmony, "<|channel|>commentary to=browser.open<|message|>{}"),
         (Llama3, r#"{"name": "f"}"#),
+        (Llama3, r#"{"parameters": {}, "name": "f"}"#),
         (Llama3, r#"Like so: {"name": "f", "parameters": {}}"#),
     ] {
         assert_eq!(parts(Thinking::Never, form, reply), json!([{ "answer": reply }]));

@@ -1,12 +1,10 @@
 //! Schemas as generators write them, in the form that llguidance takes.
 
 use serde_json::{Map, Value};
+use trefoil_text::FORMATS;
 
 use super::numbers;
 
-/// The formats that are enforced. JSON Schema makes any other a mere annotation.
-const FORMATS: [&str; 10] =
-    ["date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid", "uri"];
 const ANNOTATIONS: [&str; 5] = ["title", "description", "default", "examples", "$comment"];
 /// Java's and C#'s way to say that there is no limit on a length. No reply gets near it.
 const ENDLESS: f64 = i32::MAX as f64;

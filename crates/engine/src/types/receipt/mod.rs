@@ -21,7 +21,7 @@ pub const ARITHMETIC_VERSION: u32 = 1;
 /// A record of one reply, or of one request to embed or rerank: the model, the tokens, all that
 /// decided them, and the work done.
 ///
-/// It holds the prompt's tokens, so it is as private as the prompt. It serializes to the JSON that
+/// It holds the prompt and the reply, so it is as private as they are. It serializes to the JSON that
 /// `docs/receipt.schema.json` describes.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 #[serde(transparent)]
@@ -106,6 +106,9 @@ pub(crate) struct Document {
     pub(crate) stop_token: Option<u32>,
     pub(crate) token_ids: Vec<u32>,
     pub(crate) prompt_ids: Vec<u32>,
+    /// Both from format 2 on.
+    pub(crate) generated_text: Option<String>,
+    pub(crate) prompt_text: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -165,6 +168,9 @@ pub(crate) struct Passes {
 pub(crate) struct Rows {
     pub(crate) computed: u64,
     pub(crate) cached: u64,
+    /// Whether the prompt's rows wanted logits too. From format 2 on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) scored_prompt: bool,
     pub(crate) drafted_in_vain: RejectedDrafts,
 }
 

@@ -4,7 +4,7 @@ use axum::response::sse::Event;
 use serde_json::{Value, json};
 use trefoil::{FinishReason, Part, Usage};
 
-use super::{Writer, append, typed_event, unique_id};
+use super::{Writer, append, typed_event};
 use crate::error::ApiError;
 use crate::reply::run::{Ending, Update};
 
@@ -21,9 +21,9 @@ pub(super) struct Messages {
 }
 
 impl Messages {
-    pub(super) fn new(model: &str) -> Self {
+    pub(super) fn new(id: &str, model: &str) -> Self {
         let message = json!({
-            "id": unique_id("msg_"), "type": "message", "role": "assistant", "model": model,
+            "id": id, "type": "message", "role": "assistant", "model": model,
             "content": [], "stop_reason": null, "stop_sequence": null,
         });
         Self { message, blocks: Vec::new(), has_started: false, events: Vec::new() }

@@ -8,6 +8,8 @@ use super::Writer;
 use crate::reply::run::Update;
 
 pub(super) struct Infill {
+    pub(super) fields: Vec<String>,
+    pub(super) id: String,
     pub(super) model: String,
 }
 
@@ -28,6 +30,7 @@ impl Infill {
         let mut object = json!({
             "content": message.content,
             "stop": true,
+            "id": self.id,
             "model": self.model,
             "stop_type": stop_type,
             "stopping_word": ending.stop_string.as_deref().unwrap_or_default(),
@@ -45,7 +48,13 @@ impl Infill {
             },
         });
         ending.add_to(&mut object);
-        object
+        if self.fields.is_empty() {
+            return object;
+        }
+        self.fields
+            .iter()
+            .filter_map(|path| Some((path, object.pointer(&format!("/{path}"))?.clone())))
+            .collect()
     }
 }
 

@@ -39,9 +39,15 @@ pub(super) fn writer(plan: &Plan, model: &str) -> Box<dyn Writer> {
         Api::Chat { streams_usage } | Api::Completion { streams_usage } => {
             Box::new(openai::Completions::new(plan, model, *streams_usage))
         }
-        Api::Responses { repeated } => Box::new(responses::Responses::new(model, repeated.clone())),
-        Api::Anthropic => Box::new(anthropic::Messages::new(model)),
-        Api::Infill => Box::new(infill::Infill { model: model.to_owned() }),
+        Api::Responses { repeated } => {
+            Box::new(responses::Responses::new(&plan.id, model, repeated.clone()))
+        }
+        Api::Anthropic => Box::new(anthropic::Messages::new(&plan.id, model)),
+        Api::Infill { fields } => Box::new(infill::Infill {
+            fields: fields.clone(),
+            id: plan.id.clone(),
+            model: model.to_owned(),
+        }),
     }
 }
 
@@ -49,7 +55,7 @@ pub(crate) fn unix_time() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs())
 }
 
-fn unique_id(prefix: &str) -> String {
+pub(crate) fn unique_id(prefix: &str) -> String {
     format!("{prefix}{:016x}", RandomState::new().hash_one(()))
 }
 

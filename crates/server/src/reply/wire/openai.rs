@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use trefoil::{FinishReason, Part};
 
-use super::{Writer, unique_id, unix_time};
+use super::{Writer, unix_time};
 use crate::reply::logprobs::{ScoredToken, Scores};
 use crate::reply::plan::{Api, Plan};
 use crate::reply::run::Update;
@@ -73,7 +73,7 @@ impl Completions {
             streams: plan.streams,
             streams_usage,
             has_logprobs: plan.has_logprobs,
-            id: unique_id(if is_chat { "chatcmpl-" } else { "cmpl-" }),
+            id: plan.id.clone(),
             created: unix_time(),
             model: model.to_owned(),
             n: plan.n,

@@ -24,9 +24,9 @@ pub(super) struct Responses {
 
 impl Responses {
     /// `repeated` has the request's fields that a response repeats.
-    pub(super) fn new(model: &str, repeated: Value) -> Self {
+    pub(super) fn new(id: &str, model: &str, repeated: Value) -> Self {
         let mut response = json!({
-            "id": unique_id("resp_"), "object": "response", "created_at": unix_time(), "model": model,
+            "id": id, "object": "response", "created_at": unix_time(), "model": model,
             "status": "in_progress", "error": null, "incomplete_details": null, "output": [],
             "usage": null,
         });

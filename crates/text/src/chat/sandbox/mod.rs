@@ -42,6 +42,9 @@ const MAX_TIME: Duration = Duration::from_secs(10);
 /// Enough for what the limits allow, in an unoptimized build too.
 const STACK_BYTES: usize = 32 << 20;
 
+/// How the message starts when the system is at fault.
+pub(super) const NO_THREAD: &str = "no thread could be started for the chat template";
+
 /// Compiles a template, and returns its source in the form that [`render`] takes.
 pub(super) fn prepare(source: &str) -> Result<Arc<str>, String> {
     if source.len() > MAX_SOURCE_BYTES {
@@ -94,7 +97,7 @@ fn isolate<T: Send + 'static>(
         .name("chat-template".into())
         .stack_size(STACK_BYTES)
         .spawn(move || sender.send(job(caller).map_err(|error| describe(&error))))
-        .map_err(|error| format!("no thread could be started for it: {error}"))?;
+        .map_err(|error| format!("{NO_THREAD}: {error}"))?;
     answer.recv_timeout(patience).map_err(|failure| match failure {
         mpsc::RecvTimeoutError::Timeout => format!("it ran for more than {patience:?}"),
         mpsc::RecvTimeoutError::Disconnected => "it crashed the template engine".to_owned(),
