@@ -1,159 +1,192 @@
-// Text from the user, the model or the server only ever goes into text nodes.
+// Joins the controls to the current conversation, and draws the page at most once a frame.
 
-const byId = (id) => document.getElementById(id);
-const randomId = () => crypto.getRandomValues(new Uint32Array(2)).join("-");
+import { useKey } from "./api.js";
+import { joined } from "./conversation.js";
+import { announce, byId, show, update } from "./dom.js";
+import { library } from "./library.js";
+import { Formatter } from "./markdown.js";
+import { models } from "./models.js";
+import { closeDrawer, drawSidebar } from "./sidebar.js";
+import { tabKey } from "./store.js";
+import { drawTranscript, goToEnd } from "./transcript.js";
 
-let models = [];
-let messages = [];
-let conversation = randomId();
-let running = null;
+// The model list reports these too, and knows when they are over.
+const SERVER_PROBLEMS = ["unreachable", "invalid_api_key"];
+const text = byId("text");
+const touch = matchMedia("(pointer: coarse)");
+const formatter = new Formatter(redraw);
+let current = library.blank;
+let frame = 0;
 
-function element(tag, className, textContent) {
-  return Object.assign(document.createElement(tag), { className, textContent });
+function redraw() {
+  frame ||= requestAnimationFrame(() => {
+    frame = 0;
+    if (!library.has(current)) go(library.blank, "replaceState");
+    drawControls();
+    drawProblems();
+    drawSidebar(current.id);
+    drawTranscript(current, retry);
+    formatReplies(current);
+  });
 }
 
-function showError(message) {
-  Object.assign(byId("error"), { textContent: message, hidden: !message });
-}
-
-async function call(path, options = {}) {
-  // A proxy in front of several replicas keeps a conversation on one of them by this id.
-  const headers = { "Content-Type": "application/json", "X-Conversation-Id": conversation };
-  if (byId("key").value) headers.Authorization = `Bearer ${byId("key").value}`;
-  const response = await fetch(path, { ...options, headers });
-  byId("unlock").hidden = response.status !== 401;
-  if (response.ok) return response;
-  if (response.status === 401) throw new Error("This server needs its API key.");
-  const body = await response.json().catch(() => null);
-  throw new Error(body?.error?.message ?? `The server answered ${response.status}.`);
-}
-
-async function* chunks(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
-  for (let read; !(read = await reader.read()).done; ) {
-    const events = (rest + read.value).split("\n\n");
-    rest = events.pop();
-    for (const event of events.filter((event) => event.startsWith("data: "))) {
-      if (event === "data: [DONE]") return;
-      const chunk = JSON.parse(event.slice("data: ".length));
-      if (chunk.error) throw new Error(chunk.error.message);
-      yield chunk;
-    }
+function drawControls() {
+  const { settings, running, title } = current;
+  const model = models.pick(settings.model);
+  const continues = model?.has_chat_template === false;
+  const select = byId("model");
+  const ids = models.all.map(({ id }) => id);
+  if (String(ids) !== String([...select.options].map(({ value }) => value))) {
+    select.replaceChildren(...ids.map((id) => new Option(id, id)));
   }
-  throw new Error("The connection ended before the reply did.");
-}
-
-function describeModel() {
-  const continues = models.find(({ id }) => id === byId("model").value)?.has_chat_template === false;
-  byId("notice").hidden = !continues;
-  byId("text").placeholder = continues ? "Write the start of a text" : "Send a message";
-}
-
-async function listModels() {
-  const { data } = await (await call("v1/models")).json();
-  models = data.filter(({ tasks }) => tasks?.includes("generate") ?? true);
-  if (!byId("model").length) byId("model").append(...models.map(({ id }) => new Option(id, id)));
-  describeModel();
-}
-
-function showEnding(view, { trefoil: run, finish_reason, receipt }) {
-  const facts = [
-    `${run.tokens_per_second.toFixed(1)} tokens/s`,
-    `${run.token_ids.length} tokens${finish_reason === "length" ? " (the limit)" : ""}`,
-    `first after ${Math.round(run.first_token_ms)} ms`,
+  update(select, { value: model?.id ?? "", hidden: !model });
+  update(document, { title: title ? `${title} · Trefoil` : "Trefoil" });
+  update(byId("title"), { textContent: title || "New chat" });
+  update(byId("continues"), { hidden: !continues || current.messages.length > 0 });
+  update(text, { value: current.draft, placeholder: continues ? "Start a text" : "Send a message" });
+  if (!CSS.supports("field-sizing", "content")) {
+    text.style.height = "auto";
+    text.style.height = `${text.scrollHeight}px`;
+  }
+  if (!running && document.activeElement === byId("stop")) focusComposer();
+  update(byId("stop"), { hidden: !running });
+  update(byId("send"), { ariaDisabled: String(Boolean(running) || !text.value.trim()) });
+  const inEffect = [
+    settings.system.trim() && "system prompt",
+    ...["temperature", "seed", "thinking"].map((name) => settings[name] && `${name} ${settings[name]}`),
   ];
-  view.querySelector(".speed").textContent = facts.join(" · ");
-  view.querySelector(".kernels").append(...run.kernels.map((id) => element("li", "", id)));
-  if (receipt) {
-    const file = new Blob([JSON.stringify(receipt, null, 2)], { type: "application/json" });
-    Object.assign(view.querySelector(".receipt"), { href: URL.createObjectURL(file), hidden: false });
+  update(byId("in-effect"), { textContent: inEffect.filter(Boolean).join(" · ") });
+}
+
+function drawProblems() {
+  const own = current.problem;
+  const over = SERVER_PROBLEMS.includes(own?.code);
+  const problem = models.problem ?? (over ? { code: "", message: "That did not get through. Try again." } : own);
+  const locked = problem?.code === "invalid_api_key";
+  const asksForKey = locked && byId("unlock").hidden;
+  update(byId("unsaved"), { hidden: !library.saveFailed });
+  update(byId("problem"), { hidden: !problem });
+  show(byId("problem-text"), problem?.message ?? "");
+  update(byId("move"), { hidden: problem?.code !== "full" || !current.draft });
+  if (!locked && byId("unlock").contains(document.activeElement)) focusComposer();
+  update(byId("unlock"), { hidden: !locked });
+  // In the middle of a message, the next letters would go into the key.
+  if (asksForKey && !text.value) byId("key").focus();
+}
+
+/** @param {typeof current} conversation */
+function formatReplies(conversation) {
+  for (const { reply } of conversation.turns.reverse().filter(({ reply }) => reply)) {
+    const growing = reply === conversation.running?.reply;
+    // The steps are saved too, so that opening a conversation takes no requests.
+    formatter.format(reply, growing).then((changed) => changed && reply.ended && conversation.save(reply));
   }
 }
 
-function showChoice(view, choice) {
-  const scroller = byId("scroller");
-  const follows = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 60;
-  const { content, reasoning_content: thought } = choice.delta;
-  if (content) view.querySelector(".text").append(content);
-  if (thought) {
-    view.querySelector(".thought").hidden = false;
-    view.querySelector(".thought p").append(thought);
-  }
-  if (choice.trefoil) showEnding(view, choice);
-  if (follows) scroller.scrollTop = scroller.scrollHeight;
+/** On a touch screen the composer's keyboard would cover the reply, so it opens only by a tap. */
+function focusComposer() {
+  (touch.matches && document.activeElement !== text ? byId("scroller") : text).focus();
 }
 
-function setRunning(controller) {
-  running = controller;
-  byId("send").hidden = Boolean(running);
-  byId("stop").hidden = !running;
+/** @param {typeof current} conversation @param {"pushState" | "replaceState"} how */
+function go(conversation, how) {
+  const hash = conversation.id && `#${conversation.id}`;
+  if (hash !== location.hash) history[how](null, "", hash || location.pathname);
+  current = conversation;
+  // At once, or a key that is pressed before the next frame would save the wrong draft.
+  update(text, { value: current.draft });
+  redraw();
 }
 
-async function send(content) {
-  const history = messages;
-  const question = element("p", "user", content);
-  const view = byId("reply").content.firstElementChild.cloneNode(true);
-  history.push({ role: "user", content });
-  byId("log").append(question, view);
-  view.ariaBusy = "true";
-  view.scrollIntoView();
-  showError("");
-  setRunning(new AbortController());
-  let failed = false;
-  try {
-    const model = byId("model").value || undefined;
-    const body = JSON.stringify({ model, messages: history, stream: true, receipt: true });
-    const response = await call("v1/chat/completions", { method: "POST", body, signal: running.signal });
-    for await (const chunk of chunks(response)) showChoice(view, chunk.choices[0]);
-  } catch (error) {
-    failed = true;
-    if (error.name !== "AbortError") showError(error.message);
-  }
-  view.ariaBusy = "false";
-  setRunning(null);
-  const reply = view.querySelector(".text").textContent;
-  if (failed && !reply) {
-    // Nothing came of it, so the message goes back to be edited or sent again.
-    history.pop();
-    question.remove();
-    view.remove();
-    byId("text").value ||= content;
-  } else {
-    history.push({ role: "assistant", content: reply });
-    // Whether a model has a template is known only once it has been loaded.
-    await refresh();
-  }
+async function followAddress() {
+  const { hash } = location;
+  const conversation = await library.open(hash.slice(1));
+  if (hash !== location.hash) return;
+  go(conversation, "replaceState");
+  text.readOnly = false;
+  if (!touch.matches && byId("unlock").hidden) text.focus();
 }
 
-const refresh = () => listModels().catch((error) => showError(error.message));
+function newChat() {
+  closeDrawer();
+  go(library.blank, "pushState");
+  text.focus();
+}
 
-byId("composer").addEventListener("submit", (event) => {
+function begin() {
+  announce("Writing a reply.");
+  focusComposer();
+  goToEnd();
+}
+
+function retry() {
+  current.retry();
+  begin();
+}
+
+byId("composer").onsubmit = (event) => {
   event.preventDefault();
-  const content = byId("text").value;
-  if (running || !content.trim()) return;
-  byId("text").value = "";
-  send(content);
-});
-byId("text").addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  const content = current.draft;
+  if (current.running || !content.trim()) return focusComposer();
+  current.draft = "";
+  go(current === library.blank ? library.create() : current, "pushState");
+  current.send(content);
+  begin();
+};
+text.oninput = () => (current.draft = text.value);
+text.onkeydown = (event) => {
+  // Safari ends a composition before this event, and leaves only the code 229 to tell.
+  if (event.key !== "Enter" || event.isComposing || event.keyCode === 229) return;
+  // A phone's keyboard has no Shift+Enter.
+  if (!event.ctrlKey && !event.metaKey && (event.shiftKey || touch.matches)) return;
   event.preventDefault();
   byId("composer").requestSubmit();
+};
+byId("stop").onclick = () => current.stop();
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && !event.isComposing && !document.querySelector("dialog[open]")) current.stop();
 });
-byId("unlock").addEventListener("submit", (event) => {
+byId("latest").onclick = () => {
+  focusComposer();
+  goToEnd();
+};
+byId("new").onclick = newChat;
+byId("move").onclick = () => {
+  library.blank.draft = joined(library.blank.draft, current.draft);
+  library.blank.settings = current.settings;
+  current.draft = "";
+  newChat();
+};
+
+const options = byId("options");
+byId("tune").onclick = () => {
+  for (const field of options.querySelectorAll("[name]")) field.value = current.settings[field.name];
+  byId("settings").showModal();
+};
+options.oninput = ({ target }) => (current.settings = { ...current.settings, [target.name]: target.value });
+byId("model").onchange = ({ target }) => (current.settings = { ...current.settings, model: target.value });
+byId("unlock").onsubmit = (event) => {
   event.preventDefault();
-  showError("");
-  refresh();
+  useKey(tabKey(byId("key").value.trim()));
+  // An empty field shows that a second wrong key was tried too.
+  byId("key").value = "";
+  models.refresh();
+};
+
+library.addEventListener("change", () => {
+  // A message that comes back, or another tab's draft, must be in the field before the next key.
+  update(text, { value: current.draft });
+  redraw();
 });
-byId("clear").addEventListener("click", () => {
-  running?.abort();
-  for (const link of byId("log").querySelectorAll(".receipt")) URL.revokeObjectURL(link.href);
-  messages = [];
-  conversation = randomId();
-  byId("log").replaceChildren();
-  showError("");
-  byId("text").focus();
-});
-byId("stop").addEventListener("click", () => running?.abort());
-byId("model").addEventListener("change", describeModel);
-refresh();
+library.addEventListener("end", (/** @type {CustomEvent} */ { detail }) => announce(detail.mark || "The reply is complete."));
+models.addEventListener("change", redraw);
+models.addEventListener("recover", () => formatter.forgetFailures());
+// Whoever restarts the server has been to another window.
+addEventListener("focus", () => models.refresh());
+byId("model").onfocus = () => models.refresh();
+addEventListener("hashchange", followAddress);
+addEventListener("beforeunload", (event) => library.saveFailed && event.preventDefault());
+
+useKey(tabKey());
+models.refresh();
+followAddress();
