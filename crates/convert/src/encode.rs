@@ -3,17 +3,16 @@
 use std::ops::Range;
 
 use half::f16;
-use half::slice::HalfFloatSliceExt;
 use trefoil_gguf::{SCALE_TRAILER_BYTES, WriteError};
-use trefoil_kernels::{Layout, i2s, quantize, ternary};
+use trefoil_kernels::{Layout, i2s, ternary};
 use trefoil_load::Problem;
 use trefoil_model::Weight;
 
-use crate::Refusal;
 use crate::error::Failure;
 use crate::plan::PlannedMatrix;
-use crate::rows::{GROUP, TernaryRow, read_floats, stored_row};
+use crate::rows::{GROUP, TernaryRow, stored_row};
 use crate::target::{is_float, is_ternary};
+use crate::{Refusal, floats};
 
 /// The most that rounding to f16 changes a number within its normal range.
 const MAX_SCALE_ERROR: f32 = 1.0 / 2048.0;
@@ -43,17 +42,20 @@ impl Rounding {
 
 pub(crate) fn matrix(
     job: &PlannedMatrix,
+    threads: usize,
     rounding: &mut Rounding,
     emit: Emit,
 ) -> Result<(), Failure> {
     let weight = &job.order.arrange_columns(job.weight.load().map_err(Failure::Damaged)?);
     let stored = job.weight.tensor_type();
+    let is_unchanged = job.layout == weight.layout() && weight.scale() == 1.0;
+    if let Some(encoder) = floats::encoder(job.layout).filter(|_| is_float(stored) && !is_unchanged)
+    {
+        return floats::write(weight, job.order, encoder, threads, emit);
+    }
     match job.layout {
         Layout::I2s | Layout::Tl1(_) | Layout::Tl2(_) => with_one_scale(job, weight, emit),
-        same if same == weight.layout() && weight.scale() == 1.0 => copy(job, weight, emit),
-        Layout::F16 | Layout::Q8_0 | Layout::Q4_0 if is_float(stored) => {
-            from_floats(job, weight, emit)
-        }
+        _ if is_unchanged => copy(job, weight, emit),
         Layout::F16 | Layout::Q8_0 | Layout::Q4_0 if is_ternary(stored) => {
             in_blocks(job, weight, rounding, emit)
         }
@@ -66,31 +68,6 @@ pub(crate) fn matrix(
 
 fn copy(job: &PlannedMatrix, weight: &Weight, emit: Emit) -> Result<(), Failure> {
     Ok((0..weight.rows()).try_for_each(|row| emit(stored_row(weight, job.order.source(row))))?)
-}
-
-fn from_floats(job: &PlannedMatrix, weight: &Weight, emit: Emit) -> Result<(), Failure> {
-    let mut floats = vec![0.0; weight.cols()];
-    let mut halves = vec![f16::ZERO; weight.cols()];
-    let mut bytes = Vec::new();
-    for row in (0..weight.rows()).map(|row| job.order.source(row)) {
-        read_floats(weight, row, &mut floats)?;
-        bytes.clear();
-        let fits = match job.layout {
-            Layout::Q8_0 => quantize::q8_0(&floats, &mut bytes).is_ok(),
-            Layout::Q4_0 => quantize::q4_0(&floats, &mut bytes).is_ok(),
-            _ => {
-                halves.convert_from_f32_slice(&floats);
-                bytes.extend(halves.iter().flat_map(|half| half.to_le_bytes()));
-                halves.iter().all(|half| half.is_finite())
-            }
-        };
-        if !fits {
-            let largest = floats.iter().copied().max_by(|a, b| a.abs().total_cmp(&b.abs()));
-            return Err(Refusal::Overflow { row, weight: largest.unwrap_or_default() }.into());
-        }
-        emit(&bytes)?;
-    }
-    Ok(())
 }
 
 /// The one scale that several groups must share. Groups of zeros fit any.

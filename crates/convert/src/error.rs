@@ -31,9 +31,11 @@ pub enum Refusal {
     Shape { rows: usize, cols: usize, needs: String },
     #[error("it is already quantized, as {0}; convert the float model that it was made from")]
     Quantized(TensorType),
+    #[error("it is ternary, so it would grow and lose accuracy; choose i2_s, tq2_0 or q2_0")]
+    Ternary,
     #[error(
         "row {row} has weights of {first} and {second}, so it is not ternary; choose f16, q8_0 \
-         or q4_0"
+         or q4_k_m"
     )]
     NotTernary { row: usize, first: f32, second: f32 },
     #[error(

@@ -1,8 +1,8 @@
 //! Writes a Hugging Face folder or a GGUF model as GGUF, one tensor at a time.
 //!
-//! [`Conversion::new`] decides the whole header (`plan`, `keys`, `vocabulary`), and refuses what
-//! shapes and types rule out. [`Conversion::write`] then reads each matrix by rows (`rows`) and
-//! encodes it (`encode`), and refuses what its values rule out.
+//! [`Conversion::new`] decides the whole header (`plan`, `mix`, `keys`, `vocabulary`), and refuses
+//! what shapes and types rule out. [`Conversion::write`] then reads each matrix by rows (`rows`) and
+//! encodes it (`encode`, `floats`, `blocks`), and refuses what its values rule out.
 //!
 //! This crate is internal to Trefoil: only the `trefoil` crate promises a stable API.
 //!
@@ -21,10 +21,14 @@
 
 #![forbid(unsafe_code)]
 
+mod blocks;
 mod encode;
 mod error;
+mod floats;
 mod keys;
+mod mix;
 mod order;
+mod parallel;
 mod plan;
 mod rows;
 mod target;
@@ -105,6 +109,7 @@ impl Conversion {
     ) -> Result<Vec<String>, ConvertError> {
         let directory: Vec<_> = self.entries.iter().map(|entry| entry.info.clone()).collect();
         let mut writer = Writer::new(out, &self.metadata, &directory)?;
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
         let mut done = 0;
         let mut rounding = Rounding::default();
         for Entry { info, content, .. } in &self.entries {
@@ -120,7 +125,7 @@ impl Conversion {
                 }
                 Content::Matrices(matrices) => {
                     for matrix in matrices {
-                        encode::matrix(matrix, &mut rounding, &mut emit)
+                        encode::matrix(matrix, threads, &mut rounding, &mut emit)
                             .map_err(|it| it.about(&self.model, &matrix.weight, info.ty))?;
                     }
                 }

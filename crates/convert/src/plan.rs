@@ -8,11 +8,12 @@ use trefoil_kernels::{Layout, Tiling, i2s, ternary};
 use trefoil_load::{Checkpoint, LazyWeight};
 use trefoil_model::{
     BLOCK, EMBEDDING, EMBEDDING_NORM, HEAD, Kind, LONG_ROPE_DIVISORS, Linear, Mixer,
-    OWN_EMBEDDINGS, OWN_NORM, OWN_PROJECTION, POSITIONS, ROPE_DIVISORS, Rope, RopeScaling,
+    OWN_EMBEDDINGS, OWN_NORM, OWN_PROJECTION, POSITIONS, ROPE_DIVISORS, Role, Rope, RopeScaling,
     TOKEN_TYPES,
 };
 
 use crate::error::Failure;
+use crate::mix::Mix;
 use crate::order::Order;
 use crate::target::{is_float, is_ternary};
 use crate::{ConvertError, Refusal, Target};
@@ -59,10 +60,12 @@ pub(crate) fn entries(
 ) -> Result<Vec<Entry>, ConvertError> {
     let Checkpoint { family, spec, weights, .. } = checkpoint;
     let shapes = weights.projections().map(|(_, weight)| (weight.rows(), weight.cols())).collect();
-    let mut plan = Planner { model, target, shapes, entries: Vec::new() };
+    let mix = target.is_mix().then(|| Mix::new(target.tensor_type(), spec));
+    let mut plan = Planner { model, target, mix, shapes, entries: Vec::new() };
     let changes_pairing = spec.ropes.first().is_some_and(|it| it.pairing != family.gguf_pairing);
+    let is_tied = weights.own_head.is_none();
 
-    plan.table(EMBEDDING.gguf, &weights.embedding)?;
+    plan.table(EMBEDDING.gguf, &weights.embedding, is_tied)?;
     if let Some(divisors) = spec.ropes.first().and_then(rope_divisors) {
         plan.vector(ROPE_DIVISORS.into(), &divisors, Order::Same);
     }
@@ -72,8 +75,11 @@ pub(crate) fn entries(
         }
     }
     if let Some(own) = &weights.own_embeddings {
-        plan.table(OWN_EMBEDDINGS.gguf, &own.table)?;
-        plan.table(OWN_PROJECTION.gguf, &own.projection.weight)?;
+        plan.table(OWN_EMBEDDINGS.gguf, &own.table, is_tied)?;
+        let Linear { weight, .. } = &own.projection;
+        // A mix has no rule for it, so it stays as it is.
+        let ty = target.table_type(weight.tensor_type());
+        plan.matrix(format!("{}.weight", OWN_PROJECTION.gguf), weight, ty, Order::Same)?;
         plan.vector(format!("{}.weight", OWN_NORM.gguf), &own.norm, Order::Same);
     }
     if let Some(own) = &weights.encoder_embeddings {
@@ -109,9 +115,14 @@ pub(crate) fn entries(
                     plan.filter(&module, &weights.vectors[&role], channels, order);
                 }
                 Kind::Projection { .. } => {
-                    plan.linear(&module, &weights[role], role.is_small(), order)?
+                    let ty = plan.projection_type(index, role, &weights[role].weight)?;
+                    plan.linear(&module, &weights[role], ty, order)?
                 }
-                Kind::Stack { .. } => plan.experts(&module, &weights.experts[&role])?,
+                Kind::Stack { .. } => {
+                    let experts = &weights.experts[&role];
+                    let ty = plan.projection_type(index, role, &experts[0].weight)?;
+                    plan.experts(&module, experts, ty)?
+                }
             }
             for (fused, parts) in family.fused.iter().filter(|(_, it)| it.last() == Some(&role)) {
                 plan.fuse(format!("{}.{index}.{}.weight", BLOCK.gguf, fused.gguf), parts.len());
@@ -123,10 +134,10 @@ pub(crate) fn entries(
     }
     for (part, linear) in &weights.pooled {
         // They run once for a text, so quantizing them would only cost accuracy.
-        plan.linear(part.names().gguf, linear, true, Order::Same)?;
+        plan.linear(part.names().gguf, linear, linear.weight.tensor_type(), Order::Same)?;
     }
     if let Some(head) = &weights.own_head {
-        plan.table(HEAD.gguf, head)?;
+        plan.table(HEAD.gguf, head, true)?;
     }
     Ok(plan.entries)
 }
@@ -149,6 +160,7 @@ fn rope_divisors(rope: &Rope) -> Option<Vec<f32>> {
 struct Planner<'a> {
     model: &'a Path,
     target: Target,
+    mix: Option<Mix>,
     /// The rows and columns of the projections.
     shapes: BTreeSet<(usize, usize)>,
     entries: Vec<Entry>,
@@ -179,23 +191,50 @@ impl Planner<'_> {
     }
 
     /// An embedding or a head.
-    fn table(&mut self, module: &str, weight: &LazyWeight) -> Result<(), ConvertError> {
-        let ty = self.target.table_type(weight.tensor_type());
+    fn table(
+        &mut self,
+        module: &str,
+        weight: &LazyWeight,
+        like_head: bool,
+    ) -> Result<(), ConvertError> {
+        let stored = weight.tensor_type();
+        let ty = match &self.mix {
+            Some(mix) if is_float(stored) => mix.table(like_head, weight.cols()),
+            _ => self.target.table_type(stored),
+        };
         self.matrix(format!("{module}.weight"), weight, ty, Order::Same)
+    }
+
+    fn projection_type(
+        &self,
+        layer: usize,
+        role: Role,
+        weight: &LazyWeight,
+    ) -> Result<TensorType, ConvertError> {
+        let stored = weight.tensor_type();
+        let Some(mix) = &self.mix else {
+            return Ok(if role.is_small() { stored } else { self.target.tensor_type() });
+        };
+        match mix.projection(layer, role, (weight.rows(), weight.cols())) {
+            Some(_) if is_ternary(stored) => {
+                let ty = self.target.tensor_type();
+                Err(Failure::Refused(Refusal::Ternary).about(self.model, weight, ty))
+            }
+            ty => Ok(ty.unwrap_or(stored)),
+        }
     }
 
     fn linear(
         &mut self,
         module: &str,
         Linear { weight, bias, input_norm, .. }: &Linear<LazyWeight>,
-        keeps_type: bool,
+        ty: TensorType,
         order: Order,
     ) -> Result<(), ConvertError> {
         if matches!(order, Order::TiledColumns(_)) && !is_float(weight.tensor_type()) {
             let part = "ternary columns in another order of value heads";
             return Err(ConvertError::Inexpressible { model: self.model.to_owned(), part });
         }
-        let ty = if keeps_type { weight.tensor_type() } else { self.target.tensor_type() };
         self.matrix(format!("{module}.weight"), weight, ty, order)?;
         if let Some(bias) = bias {
             self.vector(format!("{module}.bias"), bias, order);
@@ -206,8 +245,12 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn experts(&mut self, module: &str, all: &[Linear<LazyWeight>]) -> Result<(), ConvertError> {
-        let ty = self.target.tensor_type();
+    fn experts(
+        &mut self,
+        module: &str,
+        all: &[Linear<LazyWeight>],
+        ty: TensorType,
+    ) -> Result<(), ConvertError> {
         let name = format!("{module}.weight");
         for Linear { weight, .. } in all {
             self.matrix(name.clone(), weight, ty, Order::Same)?;

@@ -2,7 +2,7 @@
 
 use trefoil_gguf::TensorType;
 
-/// The type of a converted model's projections.
+/// The type of a converted model's projections, or a mix of types.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "GGUF's names, which its users know")]
 pub enum Target {
@@ -17,15 +17,19 @@ pub enum Target {
     F16,
     Q8_0,
     Q4_0,
+    Q4KM,
+    Q5KM,
+    Q6K,
 }
 
 impl Target {
     /// Every target.
     #[rustfmt::skip]
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 14] = [
         Self::I2s, Self::Tl1, Self::Tl2, Self::Tq1_0, Self::Tq2_0,
         Self::Q2_0, Self::Pq2_0, Self::Ptq1_0,
         Self::F16, Self::Q8_0, Self::Q4_0,
+        Self::Q4KM, Self::Q5KM, Self::Q6K,
     ];
 
     /// The name, the type, and `general.file_type` as bitnet.cpp, llama.cpp or Prism numbers it.
@@ -42,6 +46,9 @@ impl Target {
             Self::F16 => ("f16", TensorType::F16, 1),
             Self::Q8_0 => ("q8_0", TensorType::Q8_0, 7),
             Self::Q4_0 => ("q4_0", TensorType::Q4_0, 2),
+            Self::Q4KM => ("q4_k_m", TensorType::Q4_K, 15),
+            Self::Q5KM => ("q5_k_m", TensorType::Q5_K, 17),
+            Self::Q6K => ("q6_k", TensorType::Q6_K, 18),
         }
     }
 
@@ -50,9 +57,19 @@ impl Target {
         self.facts().0
     }
 
-    /// The projections' type in the file.
+    /// The target of that [name](Self::name), in either case.
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|target| target.name().eq_ignore_ascii_case(name))
+    }
+
+    /// The projections' type in the file. In a mix, some have others.
     pub const fn tensor_type(self) -> TensorType {
         self.facts().1
+    }
+
+    /// Whether each tensor's type is chosen by a [`Mix`](crate::mix::Mix).
+    pub(crate) const fn is_mix(self) -> bool {
+        matches!(self, Self::Q4KM | Self::Q5KM | Self::Q6K)
     }
 
     pub(crate) const fn file_type(self) -> u32 {

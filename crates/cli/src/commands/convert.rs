@@ -25,7 +25,7 @@ pub(crate) struct Args {
     /// The file to write
     #[arg(short, long, value_name = "FILE", value_parser = path())]
     out: PathBuf,
-    /// The type of the projections; all but f16, q8_0 and q4_0 need a ternary model
+    /// The type of the projections; a float model takes f16, q8_0, q6_k, q5_k_m, q4_k_m or q4_0
     #[arg(long = "type", value_name = "TYPE", ignore_case = true, value_parser = target())]
     target: Target,
     #[command(flatten)]
@@ -33,10 +33,8 @@ pub(crate) struct Args {
 }
 
 fn target() -> impl TypedValueParser<Value = Target> {
-    PossibleValuesParser::new(Target::ALL.map(Target::name)).try_map(|name| {
-        let is_named = |target: &Target| target.name().eq_ignore_ascii_case(&name);
-        Target::ALL.into_iter().find(is_named).ok_or("no such type")
-    })
+    PossibleValuesParser::new(Target::ALL.map(Target::name))
+        .try_map(|name| Target::from_name(&name).ok_or("no such type"))
 }
 
 pub(super) fn run(args: Args) -> Result<()> {
@@ -55,7 +53,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     sink.out.commit()?;
     notes.iter().for_each(note);
     let size = megabytes(sink.bytes);
-    let ty = target.tensor_type();
+    let ty = target.name().to_uppercase();
     note(format!("Wrote {size} of {ty} to {}", path.display()));
     Ok(())
 }

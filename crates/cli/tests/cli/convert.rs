@@ -20,6 +20,16 @@ fn a_tl_file_needs_its_tiling_only_once() {
 }
 
 #[test]
+fn a_mix_is_written_of_floats_and_runs() {
+    let desk = Desk::new();
+    desk.copy("hybrid/qwen35.gguf", "floats.gguf");
+    desk.run("convert -m floats.gguf --type Q4_K_M --out mix.gguf").ok().says(&["of Q4_K_M to"]);
+    desk.run("infer -m mix.gguf --prompt It --max-new-tokens 2").ok();
+    let ternary = desk.run("convert --type q6_k --out ternary.gguf");
+    ternary.refused(1, &["cannot become Q6_K: it is ternary", "tq2_0"]);
+}
+
+#[test]
 fn an_input_is_never_the_output() {
     let desk = Desk::new();
     for name in ["config.json", "model.safetensors", "tokenizer.json"] {

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use tempfile::TempDir;
 use trefoil_convert::{Conversion, ConvertError, Target};
-use trefoil_gguf::{Bytes, Draft, Gguf};
+use trefoil_gguf::{Bytes, Draft, Gguf, Tensor, TensorType};
+use trefoil_kernels::{Isa, Kernels, Matrix, Scratch};
 use trefoil_load::{Checkpoint, LoadOptions, Source};
 
 pub(crate) fn fixture(name: &str) -> PathBuf {
@@ -126,4 +127,75 @@ pub(crate) fn cosines(file: Bytes, name: &str) -> (f64, f64) {
 pub(crate) fn assert_agrees(file: Bytes, name: &str) {
     let (lowest, mean) = cosines(file, name);
     assert!(lowest >= 0.998 && mean >= 0.9998, "{name}: lowest {lowest}, mean {mean}");
+}
+
+pub(crate) const MIXES: [Target; 3] = [Target::Q4KM, Target::Q5KM, Target::Q6K];
+
+/// A Llama in F32, with 4 heads of 64 that share their keys. `weight` gets a place in a matrix.
+pub(crate) fn wide_llama(layers: usize, ffn: usize, weight: impl Fn(usize) -> f32) -> Source {
+    const WIDTH: usize = 256;
+    let mut model = draft("random/llama.gguf");
+    for (key, value) in [
+        ("block_count", layers),
+        ("embedding_length", WIDTH),
+        ("feed_forward_length", ffn),
+        ("attention.head_count", 4),
+        ("attention.head_count_kv", 1),
+        ("attention.key_length", 64),
+        ("attention.value_length", 64),
+        ("rope.dimension_count", 64),
+    ] {
+        model.metadata.set(format!("llama.{key}"), value as u32);
+    }
+    let tokens = model.tensor_mut("token_embd.weight").unwrap().shape[1];
+    let longest = WIDTH * tokens.max(ffn).max(WIDTH);
+    let data = Bytes::from_iter((0..longest).flat_map(|at| weight(at).to_le_bytes()));
+    model.tensors.clear();
+    let mut add = |module: &str, shape: &[usize]| {
+        model.tensors.push(Tensor {
+            name: format!("{module}.weight"),
+            ty: TensorType::F32,
+            shape: shape.to_vec(),
+            data: data.slice(..4 * shape.iter().product::<usize>()),
+        })
+    };
+    add("token_embd", &[WIDTH, tokens]);
+    add("output_norm", &[WIDTH]);
+    add("output", &[WIDTH, tokens]);
+    for layer in 0..layers {
+        for (module, shape) in [
+            ("attn_norm", &[WIDTH][..]),
+            ("attn_q", &[WIDTH, WIDTH]),
+            ("attn_k", &[WIDTH, 64]),
+            ("attn_v", &[WIDTH, 64]),
+            ("attn_output", &[WIDTH, WIDTH]),
+            ("ffn_norm", &[WIDTH]),
+            ("ffn_gate", &[WIDTH, ffn]),
+            ("ffn_up", &[WIDTH, ffn]),
+            ("ffn_down", &[ffn, WIDTH]),
+        ] {
+            add(&format!("blk.{layer}.{module}"), shape);
+        }
+    }
+    in_memory(&model)
+}
+
+/// The weights that the engine's own decoders find in a tensor.
+pub(crate) fn decoded(tensor: &Tensor) -> Vec<f32> {
+    let layout = trefoil_load::untiled_layout(tensor.ty).unwrap();
+    let mut weights = vec![0.0; tensor.shape.iter().product()];
+    let rows = weights.len() / tensor.shape[0];
+    let matrix = Matrix::new(layout, rows, tensor.shape[0], 1.0, &tensor.data[..]).unwrap();
+    let expand = Kernels::new(Isa::best()).unwrap().for_matrix(&matrix).expand;
+    expand(&matrix.view(), 0..rows, &mut weights, &mut Scratch::default());
+    weights
+}
+
+pub(crate) fn squared_error(found: &[f32], exact: &[f32]) -> f64 {
+    assert_eq!(found.len(), exact.len());
+    found.iter().zip(exact).map(|(found, exact)| f64::from(found - exact).powi(2)).sum()
+}
+
+pub(crate) fn energy(weights: &[f32]) -> f64 {
+    weights.iter().map(|&weight| f64::from(weight).powi(2)).sum()
 }
