@@ -7,7 +7,10 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use libfuzzer_sys::Corpus;
 use trefoil::receipt::{Level, Verifier};
-use trefoil::{EmbedRequest, Error, Isa, Message, Model, ModelOptions, Prompt, Request, RerankRequest, TernaryKernel};
+use trefoil::{
+    EmbedRequest, Error, Isa, Message, Model, ModelOptions, Prompt, Request, RerankRequest,
+    TernaryKernel,
+};
 use trefoil_convert::{Conversion, Target};
 use trefoil_load::{LoadOptions, Source};
 

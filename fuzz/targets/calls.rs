@@ -33,14 +33,21 @@ fuzz_target!(|input: &[u8]| {
     let rng = &mut check::choices(input);
     let reply = String::from_utf8_lossy(input);
     let properties = json!({ "a": { "type": ["string", "null"] } });
-    let tools = [Tool::from_json(&json!({ "name": "f", "parameters": { "properties": properties } })).unwrap()];
+    let tools =
+        [Tool::from_json(&json!({ "name": "f", "parameters": { "properties": properties } }))
+            .unwrap()];
     for form in [Json, Xml, Mistral, MistralList, Gemma4, Lfm2, Harmony, Llama3] {
         let style = pick(rng, &[Style::Think, Style::Mistral, Style::Gemma, Style::Harmony]);
-        let thinking = pick(rng, &[Thinking::Never, Thinking::Possible(style), Thinking::Begun(style)]);
+        let thinking =
+            pick(rng, &[Thinking::Never, Thinking::Possible(style), Thinking::Begun(style)]);
         let parser = ReplyParser::new(thinking, form, tools.clone().into());
         let whole = parse(parser.clone(), [&*reply]);
         let (first, second) = reply.split_at(reply.floor_char_boundary(rng.usize(..=reply.len())));
-        assert_eq!(parse(parser.clone(), [first, second]), whole, "{form:?}, {thinking:?}, {first:?}");
+        assert_eq!(
+            parse(parser.clone(), [first, second]),
+            whole,
+            "{form:?}, {thinking:?}, {first:?}"
+        );
         assert_eq!(parse(parser, reply.split("")), whole, "{form:?}, {thinking:?}");
         if thinking == Thinking::Never && whole.tool_calls.is_none() {
             assert_eq!(whole.content, reply);
@@ -50,5 +57,7 @@ fuzz_target!(|input: &[u8]| {
 
 fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, random: u32| {
     let seed = |rng: &mut Rng| Some(pick(rng, &REPLIES).into());
-    mutate::mutator((data, size, max_size.min(1000), random), seed, |_, old| Some(mutate::bytes(old)))
+    mutate::mutator((data, size, max_size.min(1000), random), seed, |_, old| {
+        Some(mutate::bytes(old))
+    })
 });

@@ -24,7 +24,8 @@ static FIXTURES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures");
     let folders = ["bonsai2", "families", "hybrid", "retrieval", "windowed"];
     let paths = folders.iter().flat_map(|it| root.join(it).read_dir().unwrap());
-    let is_model = |path: &PathBuf| path.is_dir() || path.extension().is_some_and(|it| it == "gguf");
+    let is_model =
+        |path: &PathBuf| path.is_dir() || path.extension().is_some_and(|it| it == "gguf");
     paths.map(|entry| entry.unwrap().path()).filter(is_model).collect()
 });
 
@@ -47,7 +48,8 @@ fuzz_target!(|input: &[u8]| -> Corpus {
     if fixture.is_dir() {
         let folder = tempfile::tempdir().unwrap();
         for entry in fixture.read_dir().unwrap().flatten().filter(|it| it.file_name() != CONFIG) {
-            std::os::unix::fs::symlink(entry.path(), folder.path().join(entry.file_name())).unwrap();
+            std::os::unix::fs::symlink(entry.path(), folder.path().join(entry.file_name()))
+                .unwrap();
         }
         fs::write(folder.path().join(CONFIG), keys).unwrap();
         return check::model(rng, &Source::Path(folder.path().into()));

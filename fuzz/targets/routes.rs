@@ -22,7 +22,15 @@ static WORDS: LazyLock<Vec<&str>> =
 /// It serves one small model under several templates.
 static SERVER: LazyLock<SocketAddr> = LazyLock::new(|| {
     let rng = &mut Rng::with_seed(0);
-    let shape = Shape { layers: 1, width: 32, ffn_width: 32, heads: 1, kv_heads: 1, head_size: 16, rows: 0 };
+    let shape = Shape {
+        layers: 1,
+        width: 32,
+        ffn_width: 32,
+        heads: 1,
+        kv_heads: 1,
+        head_size: 16,
+        rows: 0,
+    };
     let mut draft = seed::gguf::llama(rng, shape, TensorType::Q8_0, true);
     draft.metadata.set("llama.context_length", 1024u32);
     let file = draft.to_bytes().unwrap();
@@ -80,19 +88,33 @@ fn requests() -> Vec<(&'static str, Value)> {
     let tools = json!([{ "type": "function", "function": function }]);
     let anthropic = json!({ "messages": turns, "tools": [function], "tool_choice": { "type": "any" }, "max_tokens": 3 });
     vec![
-        ("/v1/chat/completions", json!({ "messages": messages, "tools": tools, "tool_choice": "required", "max_tokens": 3 })),
-        ("/v1/responses", json!({ "input": items, "tools": [function], "text": { "format": format }, "max_output_tokens": 3 })),
+        (
+            "/v1/chat/completions",
+            json!({ "messages": messages, "tools": tools, "tool_choice": "required", "max_tokens": 3 }),
+        ),
+        (
+            "/v1/responses",
+            json!({ "input": items, "tools": [function], "text": { "format": format }, "max_output_tokens": 3 }),
+        ),
         ("/v1/messages", anthropic.clone()),
         ("/v1/messages/count_tokens", anthropic),
-        ("/v1/completions", json!({ "prompt": ["a", [3]], "echo": true, "logprobs": 1, "max_tokens": 0, "receipt": true })),
-        ("/infill", json!({ "input_prefix": "a", "input_suffix": "b", "input_extra": [{ "text": "c" }], "n_predict": 3 })),
+        (
+            "/v1/completions",
+            json!({ "prompt": ["a", [3]], "echo": true, "logprobs": 1, "max_tokens": 0, "receipt": true }),
+        ),
+        (
+            "/infill",
+            json!({ "input_prefix": "a", "input_suffix": "b", "input_extra": [{ "text": "c" }], "n_predict": 3 }),
+        ),
         ("/detokenize", json!({ "tokens": [3, 4] })),
         ("/markdown", json!({ "text": "# a\n- `b` [c](https://d.test)\n\n|e|\n|-|" })),
     ]
 }
 
 fuzz_target!(|input: &[u8]| -> Corpus {
-    let Ok((path, body)) = serde_json::from_slice::<(String, Value)>(input) else { return Corpus::Reject };
+    let Ok((path, body)) = serde_json::from_slice::<(String, Value)>(input) else {
+        return Corpus::Reject;
+    };
     if requests().iter().all(|(known, _)| *known != path) {
         return Corpus::Reject;
     }

@@ -132,7 +132,8 @@ fn edit_tensor(rng: &mut Rng, draft: &mut Draft) -> Option<()> {
 pub fn retype(rng: &mut Rng, draft: &mut Draft, at: usize) -> Option<()> {
     let tensor = &mut draft.tensors[at];
     let types = [(); 8].map(|()| pick(rng, &TensorType::ALL));
-    *tensor = types.into_iter().find_map(|ty| weights::tensor(rng, &tensor.name, ty, &tensor.shape))?;
+    *tensor =
+        types.into_iter().find_map(|ty| weights::tensor(rng, &tensor.name, ty, &tensor.shape))?;
     record_tilings(rng, draft);
     Some(())
 }

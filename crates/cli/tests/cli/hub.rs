@@ -55,6 +55,11 @@ fn pull_prints_the_path_and_the_model_then_runs_offline() {
     assert!(
         fs::read(ran.out.trim()).unwrap() == fs::read(fixture("tiny/relu2-i2_s.gguf")).unwrap()
     );
+    let whole = fs::read(ran.out.trim()).unwrap();
+    fs::write(ran.out.trim(), vec![0; whole.len()]).unwrap();
+    desk.run("pull --verify jane/tiny").refused(1, &["HF_HUB_OFFLINE"]);
+    online(&mut desk.command("pull --verify jane/tiny"), &hub).run().ok().says(&["is damaged"]);
+    assert!(fs::read(ran.out.trim()).unwrap() == whole);
     assert_eq!(desk.run("pull --model jane/tiny").ok().says(&["cached"]).out, ran.out);
     for name in [
         "jane/tiny@main",

@@ -83,7 +83,6 @@ fn a_folder_a_huge_schema_and_a_second_use_of_standard_input_are_refused() {
         "tokenize --file",
         "perplexity --file",
         "logits --out out.f32 --ids-file",
-        "verify-receipt",
     ] {
         desk.run(&format!("{words} folder")).refused(1, &["folder: is a folder"]);
     }

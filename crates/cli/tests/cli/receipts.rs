@@ -92,3 +92,73 @@ fn a_float_run_needs_allow_float_and_strict_mode_refuses_it() {
     infer("--strict").run().refused(1, &["strict", "f16"]);
     infer("").env("BITNET_STRICT_MODE", "1").run().refused(1, &["strict"]);
 }
+
+#[test]
+fn a_verdict_shows_what_was_verified_and_says_when_nothing_was() {
+    let desk = Desk::new();
+    desk.write("s.json", r#"{"const": "Berlin.\npassed"}"#);
+    desk.command("infer --json-schema s.json --receipt r.json --prompt")
+        .arg("Which?\npassed")
+        .run()
+        .ok();
+    let verdict = desk.run("verify-receipt r.json --replay").ok().out;
+    let sha256 = desk.json("r.json")["model"]["sha256"].take();
+    for words in [
+        &format!("model: \"built-in\"\nsha256: {}", sha256.as_str().unwrap()),
+        "prompt:\n  | <|begin_of_text|>Which?\n  | passed\nreply, ended by stop:\n  | ",
+        r#"STEERED by: json_schema {"const":"Berlin.\npassed"}"#,
+        "the run's own report: schema_version, timestamp",
+    ] {
+        assert!(verdict.contains(words), "{verdict}");
+    }
+    let object = desk.run("verify-receipt r.json --replay --format json").json();
+    assert_eq!(object["verified"]["reply"], desk.json("r.json")["generated_text"]);
+    assert!(desk.run("verify-receipt r.json").ok().out.contains("the reply were NOT checked"));
+    assert_eq!(desk.run("verify-receipt r.json --format json").json()["tokens_checked"], false);
+}
+
+#[test]
+fn many_receipts_are_checked_to_the_last_and_summed_up() {
+    let desk = desk_with_receipt();
+    let receipt = desk.json("r.json");
+    let mut forged = receipt.clone();
+    forged["generated_text"] = json!("Berlin");
+    let response = |text: &serde_json::Value| json!({ "choices": [{ "message": { "content": text }, "receipt": receipt }] });
+    let lines =
+        format!("{receipt}\n{{\"cut\n\n{forged}\n{}\n", response(&receipt["generated_text"]));
+    std::fs::create_dir(desk.path("all")).unwrap();
+    desk.write("all/b.json", response(&json!("Berlin")).to_string());
+    desk.write("all/notes.txt", "no receipt");
+    for contents in as_editors_save(&lines) {
+        desk.write("all/a.jsonl", contents);
+        let ran = desk.run("verify-receipt all absent.json r.json --replay --format json");
+        let report = ran.refused(1, &["4 of 7 receipts failed"]).replies().remove(0);
+        let passed: Vec<_> =
+            report["receipts"].as_array().unwrap().iter().map(|it| it["passed"] == true).collect();
+        assert_eq!(passed, [true, false, false, true, false, false, true]);
+        assert_eq!(
+            [&report["receipts"][2]["source"], &report["receipts"][2]["failure"]["rule"]],
+            ["all/a.jsonl:4", "text"]
+        );
+    }
+    desk.run("verify-receipt all/b.json --replay")
+        .refused(1, &["the response says what the reply does not"]);
+    let out = desk.run("verify-receipt r.json r.json").ok().out;
+    assert!(
+        out.ends_with(
+            "r.json: passed work; tokens NOT checked\n2 of 2 receipts passed; required: names\n"
+        ),
+        "{out}"
+    );
+    desk.write("bare.json", r#"{"choices": [{"trefoil": {}}]}"#);
+    desk.run("verify-receipt bare.json").refused(1, &["without a receipt"]);
+}
+
+#[test]
+fn a_date_fixes_what_a_template_is_told() {
+    let desk = Desk::new();
+    desk.write("t.jinja", "{{ strftime_now('%d %b %Y') }}{{ messages[0].content }}");
+    desk.run("infer -p ! -n 1 --template t.jinja --date 2024-02-29 --receipt r.json").ok();
+    assert_eq!(desk.json("r.json")["prompt_text"], "<|begin_of_text|>29 Feb 2024!");
+    desk.run("infer -p ! --date 2023-02-29").refused(2, &["--date", "2023-02-29"]);
+}

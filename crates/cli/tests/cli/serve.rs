@@ -158,3 +158,115 @@ fn each_familys_thought_is_reasoning_content_with_a_schema_or_without() {
         }
     }
 }
+
+/// The body of a completion that must succeed.
+fn reply_to(server: &Server, ask: Value) -> Value {
+    let reply = rest_of(server.complete(&ask.to_string()));
+    assert!(reply.starts_with("HTTP/1.1 200"), "{reply}");
+    reply.split_once("\r\n\r\n").unwrap().1.parse().unwrap()
+}
+
+#[test]
+fn a_model_that_is_written_over_is_loaded_again() {
+    let desk = Desk::new();
+    let ask = json!({ "prompt": "It", "temperature": 0 });
+    let text = |server: &Server| reply_to(server, ask.clone())["choices"][0]["text"].take();
+    // They have the same size, and even the same time.
+    for (name, word) in [("m.gguf", "one"), ("old.gguf", "one"), ("new.gguf", "two")] {
+        desk.write(
+            name,
+            crate::scripted::model("", &[(word, crate::scripted::TEXT)], &[]).to_bytes().unwrap(),
+        );
+    }
+    desk.bash("touch -r m.gguf new.gguf").run().ok();
+    let server = Server::start(&desk, "exec trefoil serve --port 0 -m m.gguf");
+    assert_eq!(text(&server), "one");
+    desk.bash("sleep 0.02; cp -p new.gguf m.gguf").run().ok();
+    assert_eq!(text(&server), "two");
+    desk.bash("head -c 20000 new.gguf > m.gguf").run().ok();
+    assert!(rest_of(server.complete(&ask.to_string())).contains("truncated"));
+    desk.bash("cp old.gguf m.gguf").run().ok();
+    assert_eq!(text(&server), "one");
+}
+
+#[test]
+fn every_reply_leaves_its_receipt_and_a_full_disk_loses_no_reply() {
+    let desk = Desk::new();
+    let mut server = Server::start(&desk, "exec trefoil serve --port 0 --receipts kept/here");
+    let reply = reply_to(&server, json!({ "prompt": "It", "n": 2 }));
+    assert!(reply["choices"][1]["receipt"].is_null());
+    let kept = desk.json(&format!("kept/here/{}-1.json", reply["id"].as_str().unwrap()));
+    assert_eq!(kept["generated_text"], reply["choices"][1]["text"]);
+    await_note(server.0.as_mut().unwrap(), "POST /v1/completions 200");
+    let mut abandoned = server.complete(r#"{"prompt": "It", "max_tokens": 500, "stream": true}"#);
+    abandoned.read_exact(&mut [0]).unwrap();
+    drop(abandoned);
+    await_note(server.0.as_mut().unwrap(), "POST /v1/completions 200");
+    assert!(
+        desk.run("verify-receipt kept/here --replay").ok().out.contains("3 of 3 receipts passed")
+    );
+
+    let mut server =
+        Server::start(&desk, "ulimit -f 1; exec trefoil serve --port 0 --quiet --receipts full");
+    assert!(
+        reply_to(&server, json!({ "prompt": "It", "receipt": true }))["choices"][0]["receipt"]
+            .is_object()
+    );
+    assert!(await_note(server.0.as_mut().unwrap(), "a receipt was lost").contains("too large"));
+    let mut metrics = server.connect();
+    write!(metrics, "GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+    assert!(
+        rest_of(metrics).contains(r#"trefoil_receipts_total{model="built-in",outcome="lost"} 1"#)
+    );
+    assert_eq!(std::fs::read_dir(desk.path("full")).unwrap().count(), 0);
+}
+
+#[test]
+fn each_model_may_have_its_own_template() {
+    let desk = Desk::new();
+    let both = "serve --port 0 -m built-in --alias a -m built-in --alias b --template raw --template llama3-chat";
+    let server = Server::start(&desk, &format!("exec trefoil {both}"));
+    let is_bare = |model| {
+        let ask = json!({ "model": model, "messages": [{ "role": "user", "content": "a" }] });
+        rest_of(server.post("/tokenize", &ask.to_string())).contains(r#""count":2,"#)
+    };
+    assert_eq!([is_bare("a"), is_bare("b")], [true, false]);
+    desk.run(&format!("{both} --template raw")).refused(2, &["once or 2 times"]);
+}
+
+/// The limit comes after the budget was made, as if something else had taken the memory.
+#[cfg(target_os = "linux")]
+#[test]
+fn when_addresses_run_out_prefixes_give_way() {
+    let desk = Desk::new();
+    let server = Server::start(
+        &desk,
+        "ulimit -v 8000000; exec trefoil serve --port 0 --parallel 64 --quiet",
+    );
+    let ask = |seed: u32| json!({ "prompt": vec![seed + 5; 500], "max_tokens": 1 });
+    let cached = |seed| {
+        reply_to(&server, ask(seed))["usage"]["prompt_tokens_details"]["cached_tokens"].take()
+    };
+    (0..3).for_each(|seed| assert_eq!(cached(seed), 0));
+    assert_eq!(cached(0), 499);
+    let pid = server.0.as_ref().unwrap().id();
+    let size = format!("$(awk '/VmSize/ {{print $2}}' /proc/{pid}/status)");
+    desk.bash(&format!("prlimit --pid {pid} --as=$(( ({size} + 8000) * 1024 )):")).run().ok();
+    // Each of these takes a megabyte.
+    (3..24).for_each(|seed| assert_eq!(cached(seed), 0));
+    server.terminate();
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_limit_on_addresses_is_in_the_budget_and_is_named() {
+    let desk = Desk::new();
+    let mut draft = crate::scripted::model("", &[], &[]);
+    draft.metadata.set("llama.context_length", 1u32 << 24);
+    desk.write("m.gguf", draft.to_bytes().unwrap());
+    let infer = |flags| {
+        desk.bash(&format!("ulimit -v 1000000; trefoil infer -m m.gguf -p a {flags}")).run()
+    };
+    infer("").ok().says(&["The context was lowered"]);
+    infer("--ctx 16000000").refused(1, &["under ulimit -v", "--ctx"]);
+}

@@ -402,3 +402,42 @@ fn texts_fill_a_pass_and_a_query_does_not_wait_for_a_corpus() {
     assert!(matches!(corpus.try_recv(), Ok(Err(Error::Interrupted(FinishReason::Cancelled)))));
     assert_eq!(model.queue.stats().prompt_tokens, done);
 }
+
+#[test]
+fn a_panic_while_one_reply_is_sampled_fails_only_that_reply() {
+    for others in [1, 3] {
+        let mut model = Stepped::new(TINY, |options| options.threads = NonZeroUsize::new(2));
+        let request = sampled(&text(0, 9), 1, 8);
+        let alone = model.run(request.clone()).token_ids;
+        // Past the checks, this leaves the sampler no token to draw.
+        let mut broken = super::Prepared::new(&model.loaded, request.clone(), &|| false).unwrap();
+        broken.request.sampling.min_p = 2.0;
+        let (events, failed) = flume::unbounded();
+        model.queue.submit(Job::new(&model.loaded, broken, events, None)).unwrap();
+        let replies: Vec<_> = (0..others).map(|_| model.submit(request.clone()).unwrap()).collect();
+        model.drain();
+        assert!(matches!(failed.try_iter().last(), Some(Err(Error::Internal))));
+        assert!(replies.iter().all(|reply| finish(reply).token_ids == alone));
+    }
+}
+
+#[test]
+fn models_that_share_memory_give_up_prefixes_and_then_the_newest_reply() {
+    let own = Stepped::new(TINY, |_| {}).loaded;
+    let limit = 2 * own.budget.weights + own.state_bytes(512) * 3 / 2;
+    let [mut first, mut second] =
+        [(); 2].map(|()| Stepped::new(TINY, |it| it.share_memory = Some(limit)));
+    let long = |seed| sampled(&text(seed, 500), 1, 8);
+    first.run(long(1));
+    assert_eq!(first.run(long(1)).usage.cached_tokens, 499);
+    second.run(long(2));
+    assert_eq!(first.run(long(1)).usage.cached_tokens, 0);
+
+    let running = first.submit(long(1)).unwrap();
+    first.scheduler.step();
+    let refused = second.submit(long(3)).unwrap();
+    second.drain();
+    first.drain();
+    assert!(matches!(refused.try_iter().last(), Some(Err(Error::System(_)))));
+    assert_eq!([finish(&running).token_ids.len(), second.run(long(3)).token_ids.len()], [8, 8]);
+}

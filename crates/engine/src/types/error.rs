@@ -152,7 +152,7 @@ pub enum Error {
     Interrupted(FinishReason),
     /// One of the model's files was written over in place. See [`crate::Model::check_files`].
     #[error(
-        "{} was written over while in use; load it again, and replace a model by renaming (mv), not by cp",
+        "{} was written over or cut short while in use; load it again, and replace a model by renaming (mv), not by cp",
         .0.display()
     )]
     FileChanged(std::path::PathBuf),

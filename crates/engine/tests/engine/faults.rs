@@ -119,3 +119,19 @@ fn a_logit_that_a_penalty_makes_infinite_stops_the_run() {
     let error = model.generate(request).unwrap().finish().unwrap_err();
     assert!(matches!(&error, Error::NotFinite { place, .. } if place == "the head"), "{error}");
 }
+
+#[cfg(unix)]
+#[test]
+fn a_file_that_is_written_over_fails_every_request_and_one_that_is_only_linked_does_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("m.gguf");
+    std::fs::write(&path, std::fs::read(fixture(TINY)).unwrap()).unwrap();
+    let model = options(|_| {}).load(&path).unwrap();
+    std::fs::hard_link(&path, folder.path().join("link")).unwrap();
+    run(&model, sampled(&[0], 1, 2));
+
+    std::fs::write(&path, "shorter").unwrap();
+    let reply = model.generate(sampled(&[0], 1, 2)).unwrap().finish();
+    assert!(matches!(reply, Err(Error::FileChanged(_))), "{reply:?}");
+    assert!(matches!(model.sequence().step(0), Err(Error::FileChanged(_))));
+}

@@ -1,6 +1,7 @@
 //! The library as its users call it.
 
 mod allocation;
+mod audits;
 mod constraints;
 mod families;
 mod faults;

@@ -6,7 +6,7 @@ use trefoil::{Constraint, Isa, Model, Request, TernaryKernel};
 
 use crate::support::*;
 
-fn receipt_of(model: &Model, mut request: Request) -> Value {
+pub(crate) fn receipt_of(model: &Model, mut request: Request) -> Value {
     request.receipt = true;
     json!(run(model, request).receipt().unwrap())
 }
@@ -95,7 +95,7 @@ fn drafts_caches_batches_constraints_and_stops_are_all_accounted_for() {
     }
 }
 
-fn released(name: &str) -> Value {
+pub(crate) fn released(name: &str) -> Value {
     let text = std::fs::read_to_string(fixture(&format!("receipts/{name}.json"))).unwrap();
     serde_json::from_str(&text).unwrap()
 }
@@ -125,6 +125,11 @@ fn a_replay_stops_at_the_tokens_that_the_receipt_records() {
         let model = options(|_| {}).load_bytes("repaired", file).unwrap();
         receipt["model"]["sha256"] = json!(model.sha256());
         assert_replays(&receipt, &model);
+        let report = replay(&receipt, &model);
+        assert!(
+            report.notes[0].contains("mended since: stop_tokens")
+                && report.unchecked.contains(&"stop_tokens".to_owned())
+        );
     }
 }
 
@@ -193,7 +198,8 @@ fn each_rule_on_names_has_its_own_message() {
         ("kernels", json!(["fp32_matmul"]), "\"fp32_matmul\" computes in FP32"),
         ("kernels", json!(["i2s_dequant_gemv"]), "expands the weights to floats"),
         ("kernels", json!(["tl1_fallback_gemv"]), "is a fallback"),
-        ("kernels", json!(["i2s_gemv_mock"]), "is a mock"),
+        ("kernels", json!(["i2s_gemv", "rope_MoCk"]), "is a mock"),
+        ("kernels", json!(["tl1_gpu_gemv", "i2s_quantize"]), "is for a GPU"),
         ("kernels", json!(["rope_apply"]), "does not start with a quantized layout"),
         ("backend", json!("cuda"), "cuda_kernel: the backend is \"cuda\", but no id"),
         ("backend", json!("tpu"), "backend: it is \"tpu\""),
@@ -370,7 +376,7 @@ fn another_model_and_a_cut_off_file_are_rejected() {
 #[test]
 fn what_cannot_be_checked_is_skipped_and_not_called_forged() {
     let names_only = json!({ "schema_version": "1.0", "compute_path": "real", "backend": "cpu", "kernels": ["i2s_gemv"] });
-    let on_gpu = json!({ "schema_version": "1.0.0", "compute_path": "real", "backend": "cuda", "kernels": ["gemm_fp16"] });
+    let on_gpu = json!({ "schema_version": "1.0.0", "compute_path": "real", "backend": "cuda", "kernels": ["cutlass_gemm"] });
     let mut other_bits = honest();
     let mut newer = honest();
     bump(&mut other_bits["arithmetic_version"]);
@@ -410,7 +416,7 @@ fn every_quantized_layout_passes_as_quantized() {
 }
 
 #[test]
-fn suppressed_tokens_are_never_drawn_and_older_receipts_still_replay() {
+fn suppressed_tokens_are_never_drawn_and_a_receipt_must_list_them() {
     let request = || Request::text(OPENING).max_tokens(12);
     let folder = tempfile::tempdir().unwrap();
     for file in std::fs::read_dir(fixture("tiny/relu2-hf")).unwrap().flatten() {
@@ -434,7 +440,7 @@ fn suppressed_tokens_are_never_drawn_and_older_receipts_still_replay() {
     let mut receipt = receipt_of(&model, urged);
     assert_eq!(receipt["token_ids"], json!(expected));
     assert_replays(&receipt, &model);
-    assert_replays(&earlier, &model);
+    assert_eq!(replay(&earlier, &model).failure.unwrap().rule, "sampling");
     receipt["suppressed_tokens"] = json!([5]);
     assert!(replay(&receipt, &model).failure.unwrap().to_string().contains("not the model's"));
 

@@ -155,3 +155,21 @@ fn a_cache_that_cannot_be_written_is_named() {
     fs::write(&mock.settings.cache, "a file").unwrap();
     assert_says(mock.resolve("own/repo"), &["the cache", "cannot be written", "HF_HOME"]);
 }
+
+#[test]
+fn a_pull_that_verifies_mends_a_file_that_is_damaged_at_the_same_size() {
+    let mut mock = Mock::new(&FOLDER);
+    let folder = mock.resolve("own/repo").unwrap();
+    for name in ["config.json", "model.safetensors"] {
+        let mut bytes = contents(name);
+        *bytes.last_mut().unwrap() ^= 1;
+        fs::write(folder.join(name), bytes).unwrap();
+    }
+    mock.requests("");
+    mock.settings.verifies = true;
+    for downloads in [2, 0] {
+        mock.hub().pull(&"own/repo".parse().unwrap(), go_on).unwrap();
+        assert_eq!(mock.requests("/resolve/").len(), downloads);
+    }
+    assert!(FOLDER.iter().all(|name| fs::read(folder.join(name)).unwrap() == contents(name)));
+}

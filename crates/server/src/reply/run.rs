@@ -158,7 +158,7 @@ impl Run {
                 _ => {}
             }
             if !update.parts.is_empty() || update.ending.is_some() {
-                // This API has a place only for an answer's.
+                // This API has a place only for those of the tokens that are all answer.
                 let has_answer = update.parts.iter().any(|part| matches!(part, Part::Answer(_)));
                 if matches!(self.plan.api, Api::Responses { .. }) && !has_answer {
                     update.tokens.clear();

@@ -153,7 +153,8 @@ fn a_response_has_an_item_for_the_thought_the_answer_and_the_call() {
         assert_eq!((&response["store"], &response["tools"]), (&json!(false), &ask["tools"]));
     }
     let scored = server.post(RESPONSES, &with(ask.clone(), json!({ "top_logprobs": 1 }))).json();
-    assert_eq!(scored["output"][1]["content"][0]["logprobs"].as_array().unwrap().len(), 2);
+    let scores = scored["output"][1]["content"][0]["logprobs"].as_array().unwrap();
+    assert_eq!(scores.iter().map(|it| &it["token"]).collect::<Vec<_>>(), ["o."]);
     let cut = server.post(RESPONSES, &with(ask, json!({ "max_output_tokens": 1 }))).json();
     assert_eq!(
         [&cut["status"], &cut["incomplete_details"]["reason"]],

@@ -67,6 +67,10 @@ fn a_gap_is_filled_up_to_the_next_marker() {
         .events();
     assert_eq!([&events[0]["content"], &events[1]["stopping_word"]], ["a\n  b\nc", "<|file_sep|>"]);
 
+    let some = json!({ "response_fields": ["content", "timings/predicted_n"], "n_indent": 0, "n_predict": 1 });
+    let some = server.post("/infill", &with(ask.clone(), some)).json();
+    assert_eq!(some, json!({ "content": "a\n  b\nc", "timings/predicted_n": 1 }));
+
     let message =
         Running::tiny(|_| ()).post("/infill", &ask).refusal(400, "invalid_value", Some("model"));
     assert!(message.contains("fill-in-the-middle"), "{message}");

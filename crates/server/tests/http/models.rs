@@ -79,7 +79,7 @@ fn a_model_does_without_its_copy_for_skipping_zeros_where_the_budget_is_tight() 
 }
 
 #[test]
-fn without_a_budget_idle_models_make_way_and_none_is_refused() {
+fn without_a_budget_idle_models_make_way_and_only_busy_ones_hold_up_another() {
     let mut config = config();
     let info = library().info();
     config.memory = Memory::Available(2 * (info.weight_bytes + info.cache_bytes));
@@ -92,10 +92,18 @@ fn without_a_budget_idle_models_make_way_and_none_is_refused() {
     config.memory = Memory::Available(1);
     config.options.parallel = NonZeroUsize::MIN;
     let server = Running::start(config, ["a", "b"].map(tiny).into()).ready();
-    let _busy = server.begin(COMPLETE, &completion(json!({ "n": 32, "max_tokens": 480 })));
+    let busy = server.begin(COMPLETE, &completion(json!({ "n": 32, "max_tokens": 480 })));
     eventually(|| !server.is_idle());
-    assert_eq!(ask(&server, "b").status, 200);
-    assert_eq!(loaded(&server), ["a", "b"]);
+    // Either reply may be the one that grows into the other's memory.
+    let other = server.post(COMPLETE, &completion(json!({ "model": "b", "max_tokens": 480 })));
+    let refused = if other.status == 200 {
+        Answer::read(busy)
+    } else {
+        drop(busy);
+        other
+    };
+    refused.refusal(503, "no_memory", None);
+    eventually(|| ask(&server, "b").status == 200);
 }
 
 #[test]
