@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Error, Result};
 use indicatif::{DecimalBytes, ProgressBar};
-use trefoil_hub::{Hub, HubError, ModelName, Progress, Settings, Unsupported};
+use trefoil_hub::{Cached, Hub, HubError, ModelName, Progress, Settings, Unsupported};
 
 use crate::error::usage;
 use crate::source::Purpose;
@@ -30,6 +30,16 @@ pub(crate) fn pull(name: &str, purpose: Purpose, verifies: bool) -> Result<PathB
         }
         result => result.map_err(classify),
     }
+}
+
+pub(crate) fn cached() -> Result<Vec<Cached>> {
+    Ok(trefoil_hub::cached_models(&Settings::from_env().map_err(classify)?.cache))
+}
+
+/// Returns the bytes that are freed.
+pub(crate) fn remove(name: Result<ModelName, HubError>) -> Result<u64> {
+    name.and_then(|name| trefoil_hub::remove_model(&Settings::from_env()?.cache, &name))
+        .map_err(classify)
 }
 
 fn hub(purpose: Purpose, verifies: bool) -> Result<Hub> {

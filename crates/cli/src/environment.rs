@@ -14,7 +14,7 @@ const DETERMINISTIC_SEED: u64 = 42;
 
 /// The model to use without `--model`.
 pub(crate) fn model() -> Option<PathBuf> {
-    value("BITNET_GGUF").map(PathBuf::from)
+    value("TREFOIL_MODEL").or_else(|| value("BITNET_GGUF")).map(PathBuf::from)
 }
 
 /// The seed to use without `--seed`.
@@ -33,7 +33,14 @@ pub(crate) fn strict() -> Result<bool> {
 pub(crate) fn threads() -> Result<Option<NonZeroUsize>> {
     let expected = format!("a whole number from 0 to {}", ModelOptions::MAX_THREADS);
     let count = |text: &str| text.parse().ok().filter(|&count| count <= ModelOptions::MAX_THREADS);
-    Ok(parse("RAYON_NUM_THREADS", &expected, count)?.and_then(NonZeroUsize::new))
+    let name =
+        if value("TREFOIL_THREADS").is_some() { "TREFOIL_THREADS" } else { "RAYON_NUM_THREADS" };
+    Ok(parse(name, &expected, count)?.and_then(NonZeroUsize::new))
+}
+
+/// Whether text on a terminal may be styled.
+pub(crate) fn allows_style() -> bool {
+    value("NO_COLOR").is_none() && value("TERM").is_some_and(|it| it != "dumb")
 }
 
 fn value(name: &str) -> Option<OsString> {

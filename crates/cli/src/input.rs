@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use trefoil::Template;
-use trefoil_files::{read_clean_text, read_text};
+use trefoil_files::{Lines, read_clean_text, read_text};
 use trefoil_text::ChatTemplate;
 
 use crate::error::usage;
@@ -19,14 +19,15 @@ const MAX_SOURCE_BYTES: u64 = 1 << 20;
 /// The most characters of a bad word that a message repeats.
 const MAX_QUOTED_CHARS: usize = 40;
 
+static IS_STDIN_TAKEN: AtomicBool = AtomicBool::new(false);
+
 pub(crate) fn is_standard_input(path: &Path) -> bool {
     ["-", "/dev/stdin", "/dev/fd/0"].iter().any(|name| path.as_os_str() == *name)
 }
 
 /// Gives standard input to one reader. A second would find it empty, and not know why.
 fn claim(path: &Path) -> Result<&Path> {
-    static IS_TAKEN: AtomicBool = AtomicBool::new(false);
-    match is_standard_input(path) && IS_TAKEN.swap(true, Relaxed) {
+    match is_standard_input(path) && IS_STDIN_TAKEN.swap(true, Relaxed) {
         true => Err(usage("another flag reads standard input already; give one of them a file")),
         false => Ok(path),
     }
@@ -44,6 +45,24 @@ pub(crate) fn clean_text(path: &Path) -> Result<String> {
 
 pub(crate) fn clean_text_within(path: &Path, max_bytes: u64) -> Result<String> {
     Ok(read_clean_text(claim(path)?, max_bytes)?)
+}
+
+/// What is piped in, unless that is nothing, or a flag has read it.
+pub(crate) fn piped_text() -> Result<Option<String>> {
+    let text = (!IS_STDIN_TAKEN.load(Relaxed)).then(|| clean_text(Path::new("-"))).transpose()?;
+    Ok(text.filter(|text| !text.is_empty()))
+}
+
+pub(crate) fn lines(path: &Path, max_bytes: usize) -> Result<Lines> {
+    Ok(Lines::open(claim(path)?, max_bytes)?)
+}
+
+/// Several texts as one message, with a blank line between them.
+pub(crate) fn joined(texts: impl IntoIterator<Item = String>) -> Option<String> {
+    texts.into_iter().reduce(|all, text| {
+        let gap = if all.is_empty() || text.is_empty() { "" } else { "\n\n" };
+        all + gap + &text
+    })
 }
 
 /// Token ids, separated by white space or commas, in any brackets.
@@ -93,9 +112,12 @@ pub(crate) fn template(choice: &Path) -> Result<Template> {
     Ok(Template::Jinja(source))
 }
 
-/// A JSON Schema.
+/// A JSON Schema: in a file or, if it starts with a brace, in the flag itself.
 pub(crate) fn schema(path: &Path) -> Result<Value> {
-    let text = read_clean_text(claim(path)?, MAX_SOURCE_BYTES)?;
+    let text = match path.to_str().filter(|it| it.trim_start().starts_with('{') && !path.exists()) {
+        Some(inline) => inline.to_owned(),
+        None => read_clean_text(claim(path)?, MAX_SOURCE_BYTES)?,
+    };
     let schema: Value = serde_json::from_str(&text)
         .with_context(|| format!("{}: is not valid JSON", path.display()))?;
     ensure!(

@@ -12,6 +12,7 @@ mod input;
 mod opening;
 mod output;
 mod process;
+mod quantized;
 mod reply;
 mod source;
 mod terminal;
@@ -25,6 +26,7 @@ use trefoil::Isa;
 const EXAMPLES: &str = "\
 Examples:
   trefoil infer --prompt \"It is a truth universally acknowledged, that\"
+  trefoil run HuggingFaceTB/SmolLM2-135M-Instruct \"What is a trefoil?\"
   trefoil chat --model HuggingFaceTB/SmolLM2-135M-Instruct
   trefoil bench --model model.gguf
 

@@ -13,14 +13,15 @@ pub(crate) struct Opening {
 }
 
 impl Opening {
-    pub(crate) fn new(thinking: Thinking, has_schema: bool) -> Self {
+    pub(crate) fn new(thinking: Thinking, has_schema: bool, sets_apart: bool) -> Self {
         let thinking = match thinking {
             // Such a model can answer at once, and under a schema it is made to.
             Thinking::Possible(Style::Think) if has_schema => Thinking::Never,
             _ => thinking,
         };
         // Harmony's headers surround every answer, and are not for people.
-        let hides_thought = thinking.style().is_some_and(|it| has_schema || it == Style::Harmony);
+        let hides_thought =
+            thinking.style().is_some_and(|it| sets_apart || has_schema || it == Style::Harmony);
         Self { thinking, hides_thought }
     }
 

@@ -56,6 +56,22 @@ impl Output {
         Ok(())
     }
 
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Has `write` produce the whole file, and puts it in place. Also returns its size.
+    pub(crate) fn fill<T, E: Into<Error>>(
+        self,
+        write: impl FnOnce(&mut Sink) -> Result<T, E>,
+    ) -> Result<(T, usize)> {
+        let mut sink = Sink { out: self, bytes: 0, failure: None };
+        let result = write(&mut sink);
+        let result = result.map_err(|cause| sink.failure.take().unwrap_or_else(|| cause.into()))?;
+        sink.out.commit()?;
+        Ok((result, sink.bytes))
+    }
+
     /// Appends bytes.
     pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.file.write_all(bytes).map_err(|cause| self.failure(cause))
@@ -88,5 +104,28 @@ fn failure(flag: &'static str, cause: FileError) -> Error {
 impl Drop for Listing {
     fn drop(&mut self) {
         temporary_files().retain(|file| Some(file) != self.0.as_ref());
+    }
+}
+
+/// Adapts an [`Output`] to `io::Write`. It keeps the full error, which names the flag and the path.
+pub(crate) struct Sink {
+    out: Output,
+    bytes: usize,
+    failure: Option<Error>,
+}
+
+impl Write for Sink {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.out.write(bytes).map_err(|failure| {
+            self.failure = Some(failure);
+            io::ErrorKind::Other
+        })?;
+        self.bytes += bytes.len();
+        Ok(bytes.len())
+    }
+
+    /// Does nothing: [`Output::commit`] flushes.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
-use serde_json::json;
+use serde_json::{Value, json};
 use trefoil::{Canceller, Event, Finish, FinishReason, Model, Request};
 use trefoil_text::{Said, Style, Thinking, ThoughtSplitter};
 
 use crate::flags::Format;
 use crate::opening::Opening;
 use crate::output::Output;
-use crate::terminal::{counted, note, print, print_aside, print_json, progress_bar};
+use crate::terminal::{counted, note, print, print_dimmed, progress_bar};
 
 /// A prompt gets a progress bar if at least this many of its tokens must be computed.
 const LONG_PROMPT_TOKENS: usize = 200;
@@ -85,14 +85,14 @@ impl ReplyView {
         let is_thought = matches!(said, Said::Thought(_));
         if is_thought != std::mem::replace(&mut self.in_thought, is_thought) {
             let [open, close] = Style::Think.tags();
-            note(if is_thought { open.to_owned() } else { format!("\n{close}") });
+            print_dimmed(&if is_thought { format!("{open}\n") } else { format!("\n{close}\n") });
         }
         let (Said::Thought(piece) | Said::Answer(piece)) = said;
         self.text.push_str(&piece);
         if !is_thought {
             return print(&piece);
         }
-        print_aside(&piece);
+        print_dimmed(&piece);
         Ok(())
     }
 
@@ -111,17 +111,12 @@ impl ReplyView {
     }
 }
 
-/// Prints the object of `--format json`.
-pub(crate) fn print_as_json(
-    model: &Model,
-    prompt: &str,
-    finish: &Finish,
-    opening: Opening,
-) -> Result<()> {
+/// The object of `--format json`.
+pub(crate) fn as_json(model: &Model, prompt: &str, finish: &Finish, opening: Opening) -> Value {
     let (thought, answer) = opening.split(&finish.text);
     let timing = finish.timing;
     let milliseconds = |time: Duration| time.as_secs_f64() * 1e3;
-    print_json(&json!({
+    json!({
         "prompt": prompt,
         "prompt_ids": finish.prompt_ids,
         "generated_text": opening.result(&finish.text),
@@ -137,7 +132,7 @@ pub(crate) fn print_as_json(
             "prefill_tokens_per_second": timing.prefill_tokens_per_second,
             "tokens_per_second": timing.tokens_per_second,
         },
-    }))
+    })
 }
 
 /// A reply's counts and speeds, and why it ended.

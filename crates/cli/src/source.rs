@@ -53,7 +53,7 @@ pub(crate) enum ModelSource {
 }
 
 impl ModelSource {
-    /// The model that `--model` names, or else `BITNET_GGUF`, or else the built-in one.
+    /// The model that `--model` names, or else a variable, or else the built-in one.
     pub(crate) fn or_default(model: Option<&Path>, purpose: Purpose) -> Result<Self> {
         if let Some(model) = model.map(Path::to_owned).or_else(environment::model) {
             return Self::named(&model, purpose);

@@ -45,8 +45,17 @@ pub(crate) fn print_json(value: &Value) -> Result<()> {
 }
 
 /// Writes to stderr at once. If even that fails, there is nobody to tell.
-pub(crate) fn print_aside(text: &str) {
+fn print_aside(text: &str) {
     let _ = write(io::stderr().lock(), text);
+}
+
+/// The same, but dimmed on a terminal.
+pub(crate) fn print_dimmed(text: &str) {
+    let mut stream = io::stderr().lock();
+    match stream.is_terminal() && crate::environment::allows_style() {
+        true => _ = write!(stream, "\x1b[2m{}\x1b[22m", escape_controls(text)),
+        false => print_aside(text),
+    }
 }
 
 /// Writes a line to stderr.

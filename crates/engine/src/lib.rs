@@ -37,7 +37,7 @@ mod schedule;
 mod state;
 mod types;
 
-pub use api::{Generation, Info, LazyModel, Model, Sequence, TensorInfo};
+pub use api::{Generation, Info, LazyModel, Model, Outline, Sequence, TensorInfo};
 pub use exec::memory::available_memory;
 pub use receipt::Receipt;
 pub use trefoil_kernels::{Isa, UnknownIsa};

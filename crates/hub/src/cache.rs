@@ -79,21 +79,41 @@ impl RepoCache {
 
     /// The paths of the files that a snapshot has, without links whose blobs are gone.
     pub(crate) fn snapshot_files(&self, commit: &str) -> Vec<String> {
-        let mut files = Vec::new();
-        let mut folders = vec![String::new()];
-        while let Some(folder) = folders.pop() {
-            for entry in
-                fs::read_dir(self.snapshot(commit, &folder)).into_iter().flatten().flatten()
+        files_under(&self.snapshot(commit, ""))
+    }
+
+    /// Those that have a snapshot.
+    pub(crate) fn commits(&self) -> impl Iterator<Item = String> {
+        let name = |path: PathBuf| Some(path.file_name()?.to_str()?.to_owned());
+        entries(&self.root.join("snapshots")).filter_map(name).filter(|name| is_commit(name))
+    }
+
+    /// The branches and tags that meant `commit` when they were last downloaded.
+    pub(crate) fn revisions_of(&self, commit: &str) -> Vec<String> {
+        let mut revisions = files_under(&self.root.join("refs"));
+        revisions.retain(|revision| self.commit(revision).is_some_and(|it| it == commit));
+        revisions.sort();
+        revisions
+    }
+
+    pub(crate) fn blobs(&self) -> impl Iterator<Item = PathBuf> {
+        entries(&self.root.join("blobs"))
+    }
+
+    /// Removes empty folders and, if a snapshot was one, what refers to it. None of that takes
+    /// room, so a failure does not matter.
+    pub(crate) fn prune(&self, commit: &str) {
+        if remove_empty_folders(&self.snapshot(commit, "")) {
+            let refs = self.revisions_of(commit).into_iter();
+            for file in
+                refs.map(|it| self.root.join("refs").join(it)).chain([self.listing_path(commit)])
             {
-                let path = format!("{folder}{}", entry.file_name().to_string_lossy());
-                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                    folders.push(path + "/");
-                } else if entry.path().is_file() && is_safe_path(&path) {
-                    files.push(path);
-                }
+                let _ = fs::remove_file(file);
             }
         }
-        files
+        if self.commits().next().is_none() {
+            remove_empty_folders(&self.root);
+        }
     }
 
     pub(crate) fn has(&self, commit: &str, file: &RemoteFile) -> bool {
@@ -153,6 +173,40 @@ fn symlink(target: &str, link: &Path) -> io::Result<()> {
 #[cfg(not(unix))]
 fn symlink(_target: &str, _link: &Path) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
+}
+
+/// None, if the folder cannot be read.
+pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn is_real_folder(path: &Path) -> bool {
+    path.is_dir() && !path.is_symlink()
+}
+
+/// Their paths from `root`, at any depth.
+fn files_under(root: &Path) -> Vec<String> {
+    let mut files = Vec::new();
+    let mut folders = vec![String::new()];
+    while let Some(folder) = folders.pop() {
+        for entry in entries(&root.join(&folder)) {
+            let path = format!("{folder}{}", entry.file_name().unwrap_or_default().display());
+            if is_real_folder(&entry) {
+                folders.push(path + "/");
+            } else if entry.is_file() && is_safe_path(&path) {
+                files.push(path);
+            }
+        }
+    }
+    files
+}
+
+/// Says whether `folder` itself is gone.
+fn remove_empty_folders(folder: &Path) -> bool {
+    for inner in entries(folder).filter(|entry| is_real_folder(entry)) {
+        remove_empty_folders(&inner);
+    }
+    fs::remove_dir(folder).is_ok()
 }
 
 pub(crate) fn has_size(path: &Path, size: u64) -> bool {

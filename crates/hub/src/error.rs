@@ -26,6 +26,8 @@ pub enum HubError {
         "{0} is not in the cache; unset HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE to download it"
     )]
     NotCached(String),
+    #[error("{0} is not in the cache; `trefoil list` shows what is")]
+    Absent(String),
     #[error("{0} cannot be refreshed offline; unset HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE")]
     Offline(String),
     #[error("{repo} has several GGUF files; choose one, as {repo}:FILE\n{}", list(files))]

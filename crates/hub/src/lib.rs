@@ -24,6 +24,7 @@ mod download;
 mod error;
 mod header;
 mod http;
+mod inventory;
 mod listing;
 mod name;
 mod progress;
@@ -34,6 +35,7 @@ mod select;
 mod settings;
 
 pub use error::HubError;
+pub use inventory::{Cached, cached_models, remove_model};
 pub use name::ModelName;
 pub use progress::Progress;
 pub use resolve::Hub;

@@ -13,7 +13,7 @@ const HOSTS: [&str; 3] = ["huggingface.co/", "www.huggingface.co/", "hf.co/"];
 const URI_SCHEME: &str = "hf://";
 /// What stands in an owner's place in the address of something that is no model.
 const NOT_OWNERS: [&str; 5] = ["datasets", "spaces", "collections", "kernels", "buckets"];
-const DEFAULT_REVISION: &str = "main";
+pub(crate) const DEFAULT_REVISION: &str = "main";
 const MAX_NAME_BYTES: usize = 96;
 
 /// A model on the hub. It parses from:

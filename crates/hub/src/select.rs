@@ -7,7 +7,7 @@ use trefoil_gguf::split_names;
 use crate::name::{Choice, is_gguf};
 use crate::{HubError, ModelName};
 
-const CONFIG: &str = "config.json";
+pub(crate) const CONFIG: &str = "config.json";
 const TOKENIZER: &str = "tokenizer.json";
 const WEIGHTS: &str = "model.safetensors";
 const INDEX: &str = "model.safetensors.index.json";

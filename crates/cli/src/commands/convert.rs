@@ -1,15 +1,13 @@
 //! `trefoil convert`.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::{Error, Result};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use trefoil_convert::{Conversion, Target};
+use anyhow::Result;
+use trefoil_convert::Target;
 
-use crate::flags::{LoadFlags, ModelFlag, path};
+use crate::flags::{LoadFlags, ModelFlag, path, target};
 use crate::output::Output;
-use crate::terminal::{megabytes, note, progress_bar};
+use crate::quantized;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -32,30 +30,13 @@ pub(crate) struct Args {
     load: LoadFlags,
 }
 
-fn target() -> impl TypedValueParser<Value = Target> {
-    PossibleValuesParser::new(Target::ALL.map(Target::name))
-        .try_map(|name| Target::from_name(&name).ok_or("no such type"))
-}
-
 pub(super) fn run(args: Args) -> Result<()> {
     let Args { model, out: path, target, load } = args;
     let out = Output::create("--out", &path)?;
     out.spare(load.files())?;
     let source = model.locate()?;
     out.spare(inputs(source.files()))?;
-    let conversion = Conversion::new(&source.for_loader(), &load.options(), target)?;
-
-    let bar = progress_bar("Converting", conversion.tensor_bytes(), "{percent}%");
-    let mut sink = Sink { out, bytes: 0, failure: None };
-    let notes = conversion.write(&mut sink, |done| bar.set_position(done));
-    drop(bar);
-    let notes = notes.map_err(|cause| sink.failure.take().unwrap_or_else(|| cause.into()))?;
-    sink.out.commit()?;
-    notes.iter().for_each(note);
-    let size = megabytes(sink.bytes);
-    let ty = target.name().to_uppercase();
-    note(format!("Wrote {size} of {ty} to {}", path.display()));
-    Ok(())
+    quantized::convert(&source, &load, target, out)
 }
 
 /// The files that `--out` must not replace. A GGUF file beside safetensors weights is not one: it
@@ -68,27 +49,4 @@ fn inputs(mut files: Vec<PathBuf>) -> Vec<PathBuf> {
         files.retain(|file| file.extension().is_none_or(|extension| extension != "gguf"));
     }
     files
-}
-
-/// Adapts an [`Output`] to `io::Write`. It keeps the full error, which names the flag and the path.
-struct Sink {
-    out: Output,
-    bytes: usize,
-    failure: Option<Error>,
-}
-
-impl Write for Sink {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.out.write(bytes).map_err(|failure| {
-            self.failure = Some(failure);
-            io::ErrorKind::Other
-        })?;
-        self.bytes += bytes.len();
-        Ok(bytes.len())
-    }
-
-    /// Does nothing: [`Output::commit`] flushes.
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }

@@ -33,7 +33,7 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: Args) -> Result<()> {
     let options = args.run.options()?;
-    let model = args.model.locate()?.load(&options)?;
+    let model = args.run.open(&args.model.locate()?, &options)?;
     let info = model.info();
     let sha256 = args.sha256.then(|| model.sha256());
     if args.format == Format::Json {

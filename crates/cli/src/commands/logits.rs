@@ -37,7 +37,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     let ids = input::ids(&args.ids_file).context("--ids-file")?;
     let source = args.model.locate()?;
     out.spare(source.files())?;
-    let model = source.load(&options)?;
+    let model = args.run.open(&source, &options)?;
     let ids = model
         .encode(&trefoil::Prompt::Ids(ids))
         .with_context(|| format!("--ids-file: {}", args.ids_file.display()))?;

@@ -36,7 +36,7 @@ pub(crate) struct Args {
 pub(super) fn run(args: Args) -> Result<()> {
     let options = args.run.options()?;
     let text = input::exact_text(&args.file).context("--file")?;
-    let model = args.model.locate()?.load(&options)?;
+    let model = args.run.open(&args.model.locate()?, &options)?;
     let context = model.context();
 
     let bar = progress_bar("Scoring", 1, "{msg}");

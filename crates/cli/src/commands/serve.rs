@@ -144,7 +144,14 @@ pub(super) fn run(args: Args) -> Result<()> {
     let templates = args.templates()?;
     let models = args.models()?;
     let names: Vec<_> = models.iter().map(|(name, _)| name.clone()).collect();
-    let server = Server::bind(config, models.into_iter().zip(templates).map(serve).collect())?;
+    let server = Server::bind(
+        config,
+        models
+            .into_iter()
+            .zip(templates)
+            .map(|(model, template)| serve(model, template, args.run.quantize.is_none()))
+            .collect(),
+    )?;
     let stopper = server.stopper();
     on_sigterm(move || stopper.stop());
     note(format!("Listening on http://{}", server.address()));
@@ -228,7 +235,10 @@ impl Args {
                 path.metadata().map_err(|cause| FileError::reading(path, cause))?;
             }
             let alias = self.alias.get(index).cloned();
-            Ok((alias.unwrap_or_else(|| default_name(model.as_deref())), source))
+            Ok((
+                alias.unwrap_or_else(|| default_name(model.as_deref())),
+                self.run.converted(&source)?,
+            ))
         };
         given.iter().enumerate().map(locate).collect()
     }
@@ -242,11 +252,15 @@ fn default_name(model: Option<&Path>) -> String {
     name.strip_suffix(".gguf").filter(|_| model.is_file()).unwrap_or(&name).to_owned()
 }
 
-fn serve(((name, source), template): ((String, ModelSource), Template)) -> ServedModel {
+fn serve((name, source): (String, ModelSource), template: Template, suggests: bool) -> ServedModel {
     ServedModel::new(name, move |options| {
         let mut options = options.clone();
         options.template = template.clone();
-        source.load(&options)
+        source.load(&options).inspect(|model| {
+            if suggests {
+                crate::quantized::suggest(&source, model);
+            }
+        })
     })
 }
 

@@ -9,4 +9,4 @@ mod values;
 pub(crate) use self::model::{LoadFlags, ModelFlag, RunFlags};
 pub(crate) use self::parse::parse;
 pub(crate) use self::reply::{ReplyFlags, ReplySettings};
-pub(crate) use self::values::{Format, count, path, positive, up_to};
+pub(crate) use self::values::{Format, count, path, positive, target, up_to};

@@ -6,20 +6,21 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum};
-use trefoil::{Isa, ModelOptions, TernaryKernel};
+use trefoil::{Isa, Model, ModelOptions, TernaryKernel};
+use trefoil_convert::Target;
 use trefoil_load::LoadOptions;
 
-use super::{path, positive, up_to};
-use crate::environment;
+use super::{path, positive, target, up_to};
 use crate::source::{ModelSource, Purpose};
+use crate::{environment, quantized};
 
 /// The choice of one model.
 #[derive(Args)]
 pub(crate) struct ModelFlag {
     /// A GGUF file, a Hugging Face model folder, or a hub name such as owner/repo:Q4_K_M [default:
-    /// $BITNET_GGUF, or a tiny built-in model]
+    /// $TREFOIL_MODEL, $BITNET_GGUF, or a tiny built-in model]
     #[arg(short, long, value_parser = path())]
-    model: Option<PathBuf>,
+    pub(crate) model: Option<PathBuf>,
 }
 
 impl ModelFlag {
@@ -60,6 +61,9 @@ impl LoadFlags {
 #[derive(Args)]
 #[command(next_help_heading = "Running the model")]
 pub(crate) struct RunFlags {
+    /// Convert the model to this type, such as q4_k_m, once, and run the cached result
+    #[arg(long, value_name = "TYPE", ignore_case = true, value_parser = target())]
+    pub(crate) quantize: Option<Target>,
     /// Threads that compute [default: one for each performance core]
     #[arg(short, long, value_name = "N", value_parser = up_to::<{ ModelOptions::MAX_THREADS }>)]
     threads: Option<NonZeroUsize>,
@@ -102,6 +106,18 @@ fn isa_names() -> PossibleValuesParser {
 }
 
 impl RunFlags {
+    /// What runs in place of `source`.
+    pub(crate) fn converted(&self, source: &ModelSource) -> Result<ModelSource> {
+        match self.quantize {
+            Some(target) => quantized::find_or_make(source, &self.load, target),
+            None => Ok(source.clone()),
+        }
+    }
+
+    pub(crate) fn open(&self, source: &ModelSource, options: &ModelOptions) -> Result<Model> {
+        Ok(self.converted(source)?.load(options)?)
+    }
+
     /// The flags, with the environment's values where they are absent.
     pub(crate) fn options(&self) -> Result<ModelOptions> {
         let mut options = ModelOptions::default();

@@ -28,7 +28,7 @@ pub(crate) fn parse<P: Parser>() -> Result<Option<P>> {
 }
 
 /// Leaves out the usage line and the pointer to `--help`.
-fn shorten(error: &clap::Error) -> Error {
+pub(super) fn shorten(error: &clap::Error) -> Error {
     let is_boilerplate =
         |part: &str| ["Usage:", "For more information"].iter().any(|it| part.starts_with(it));
     let text = error.to_string();

@@ -1,38 +1,40 @@
-//! The flags of `infer` and `chat`, and the requests that they make.
+//! The flags of `run`, `infer` and `chat`, and the requests that they make.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, anyhow, bail};
-use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
+use clap::error::ErrorKind;
+use clap::{Args, Parser};
 use serde_json::Value;
 use trefoil::{Conversation, Message, Model, ModelOptions, Prompt, Request, Sampling, Template};
 use trefoil_files::FileError;
 use trefoil_text::Thinking;
 
 use super::model::{ModelFlag, RunFlags};
+use super::parse::shorten;
 use super::sampling::SamplingFlags;
 use super::values::{Format, Switch, count, path};
 use crate::error::usage;
-use crate::input;
 use crate::opening::Opening;
 use crate::output::Output;
+use crate::{input, quantized};
 
 /// Where a continuation of plain text stops by default: it has no turn to end.
 const RAW_MAX_TOKENS: usize = 128;
 /// The variable with which a chat template turns thinking on or off.
 const ENABLE_THINKING: &str = "enable_thinking";
 
-/// All that `infer` and `chat` take.
+/// What the commands that write replies share.
 #[derive(Args)]
 pub(crate) struct ReplyFlags {
     #[command(flatten)]
-    model: ModelFlag,
+    pub(crate) model: ModelFlag,
     /// The text to continue, or the user's message if the model has a chat template
-    #[arg(short, long, value_name = "TEXT", group = "input", allow_hyphen_values = true)]
-    prompt: Option<String>,
-    /// Read the prompt from a file; - is standard input
-    #[arg(long, value_name = "FILE", group = "input", value_parser = path())]
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub(crate) prompt: Option<String>,
+    /// Read the prompt from a file, and put it before any --prompt; - is standard input
+    #[arg(long, value_name = "FILE", value_parser = path())]
     prompt_file: Option<PathBuf>,
     /// The system message, for a model with a chat template
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
@@ -58,7 +60,7 @@ pub(crate) struct ReplyFlags {
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     stop: Vec<String>,
     /// Make the reply JSON that is valid under this schema
-    #[arg(long, value_name = "FILE", value_parser = path())]
+    #[arg(long, value_name = "FILE|JSON", value_parser = path())]
     json_schema: Option<PathBuf>,
     /// Write a record of the reply, which `verify-receipt` checks; it holds the prompt's tokens
     #[arg(long, value_name = "PATH", value_parser = path())]
@@ -73,6 +75,24 @@ pub(crate) struct ReplyFlags {
     sampling: SamplingFlags,
     #[command(flatten)]
     run: RunFlags,
+    /// Whether standard input joins the prompt.
+    #[arg(skip)]
+    pub(crate) takes_piped_text: bool,
+    /// Whether people get thoughts on stderr.
+    #[arg(skip)]
+    pub(crate) sets_thought_apart: bool,
+}
+
+/// The flags that `/set` changes.
+#[derive(Parser)]
+#[command(no_binary_name = true, disable_help_flag = true)]
+struct Change {
+    #[arg(long, aliases = ["max-tokens", "num-predict"], value_parser = count)]
+    max_new_tokens: Option<usize>,
+    #[arg(long)]
+    thinking: Option<Switch>,
+    #[command(flatten)]
+    sampling: SamplingFlags,
 }
 
 /// [`ReplyFlags`], checked, with their files read and the model loaded.
@@ -85,6 +105,7 @@ pub(crate) struct ReplySettings {
     pub(crate) max_tokens: Option<usize>,
     thinking: Option<Switch>,
     parses_special: bool,
+    sets_thought_apart: bool,
     schema: Option<Value>,
     stop: Vec<String>,
     speculate: bool,
@@ -109,7 +130,9 @@ impl ReplyFlags {
         let from_file = self.prompt_file.as_deref().map(input::clean_text).transpose();
         let from_file =
             from_file.map_err(|error| self.in_tokens(&error, &options).unwrap_or(error));
-        let prompt = from_file.context("--prompt-file")?.or(self.prompt);
+        let from_file = from_file.context("--prompt-file")?;
+        let piped = self.takes_piped_text.then(input::piped_text).transpose()?.flatten();
+        let prompt = input::joined([piped, from_file, self.prompt].into_iter().flatten());
         let first_receipt = start_receipt(self.receipt.as_deref())?;
 
         let source = self.model.locate()?;
@@ -117,9 +140,10 @@ impl ReplyFlags {
             let is_file = matches!(options.template, Template::Jinja(_));
             receipt.spare(is_file.then_some(&self.template))?;
             receipt.spare(self.prompt_file.iter().chain(&self.json_schema))?;
+            receipt.spare(self.takes_piped_text.then_some("-"))?;
             receipt.spare(self.run.load.files().chain(source.files()))?;
         }
-        let model = source.load(&options)?;
+        let model = self.run.open(&source, &options)?;
         if self.system.is_some() && model.chat_template().is_none() {
             bail!(
                 "--system needs a chat template, and this model has none; give it one with \
@@ -129,9 +153,9 @@ impl ReplyFlags {
         if self.parse_special && model.chat_template().is_some() {
             bail!("--parse-special is for a prompt that you lay out yourself; add --template raw");
         }
-        let has_switch = model.chat_template().is_some_and(|it| it.contains(ENABLE_THINKING));
-        if self.thinking.is_some() && !has_switch {
-            bail!("--thinking needs a chat template that takes {ENABLE_THINKING}");
+        check_thinking(&model, self.thinking)?;
+        if self.run.quantize.is_none() {
+            quantized::suggest(&source, &model);
         }
         let raw_limit = model.chat_template().is_none().then_some(RAW_MAX_TOKENS);
         Ok(ReplySettings {
@@ -142,6 +166,7 @@ impl ReplyFlags {
             max_tokens: self.max_new_tokens.or(raw_limit),
             thinking: self.thinking,
             parses_special: self.parse_special,
+            sets_thought_apart: self.sets_thought_apart && self.format == Format::Human,
             schema,
             stop: self.stop,
             speculate: !self.no_speculation,
@@ -166,6 +191,34 @@ impl ReplyFlags {
 }
 
 impl ReplySettings {
+    /// Changes what the flag of this name has set, or else nothing.
+    pub(crate) fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        let change = Change::try_parse_from([format!("--{}={value}", name.replace('_', "-"))]);
+        let change = change.map_err(|error| match error.kind() {
+            ErrorKind::UnknownArgument => anyhow!("{name} is not a setting; see /help"),
+            _ => shorten(&error),
+        })?;
+        check_thinking(&self.model, change.thinking)?;
+        self.sampling = change.sampling.over(self.sampling.clone())?;
+        self.max_tokens = change.max_new_tokens.or(self.max_tokens);
+        self.thinking = change.thinking.or(self.thinking);
+        Ok(())
+    }
+
+    /// The prompt for a conversation of one message.
+    pub(crate) fn first_prompt(&self, system: Option<&String>, text: &str) -> Result<Vec<u32>> {
+        let prompt = match (self.model.chat_template(), system) {
+            (None, None) => self.raw_prompt(text.to_owned()),
+            (None, Some(_)) => {
+                bail!("a system message needs a chat template, and this model has none")
+            }
+            _ => self.chat_prompt(
+                system.map(Message::system).into_iter().chain([Message::user(text)]).collect(),
+            ),
+        };
+        Ok(self.model.encode(&prompt)?)
+    }
+
     /// The prompt for a model without a chat template.
     pub(crate) fn raw_prompt(&self, text: String) -> Prompt {
         if self.parses_special { Prompt::Special(text) } else { Prompt::Text(text) }
@@ -185,7 +238,7 @@ impl ReplySettings {
     pub(crate) fn request(&self, prompt: Vec<u32>) -> (Request, Opening) {
         let model = &self.model;
         let thinking = Thinking::after(model.chat_template(), &prompt, |id| model.token_bytes(id));
-        let opening = Opening::new(thinking, self.schema.is_some());
+        let opening = Opening::new(thinking, self.schema.is_some(), self.sets_thought_apart);
         let mut request = Request::new(Prompt::Ids(prompt));
         request.sampling = self.sampling.clone();
         request.max_tokens = self.max_tokens;
@@ -203,6 +256,14 @@ impl ReplySettings {
             None => start_receipt(self.receipt_path.as_deref()),
         }
     }
+}
+
+fn check_thinking(model: &Model, thinking: Option<Switch>) -> Result<()> {
+    let has_switch = model.chat_template().is_some_and(|it| it.contains(ENABLE_THINKING));
+    if thinking.is_some() && !has_switch {
+        bail!("--thinking needs a chat template that takes {ENABLE_THINKING}");
+    }
+    Ok(())
 }
 
 fn start_receipt(path: Option<&Path>) -> Result<Option<Output>> {

@@ -8,7 +8,7 @@ use super::values::count;
 use crate::environment;
 
 #[derive(Args, Clone)]
-#[command(next_help_heading = "Sampling (in chat, the defaults are the model's own)")]
+#[command(next_help_heading = "Sampling (in run and chat, the defaults are the model's own)")]
 pub(super) struct SamplingFlags {
     /// 0 always takes the best token; more is more random [default: 0]
     #[arg(long, value_name = "X", alias = "temp")]
@@ -39,7 +39,7 @@ impl SamplingFlags {
         sampling.top_p = self.top_p.unwrap_or(sampling.top_p);
         sampling.min_p = self.min_p.unwrap_or(sampling.min_p);
         sampling.repeat_penalty = self.repeat_penalty.unwrap_or(sampling.repeat_penalty);
-        sampling.seed = self.seed.or(environment::seed()?);
+        sampling.seed = self.seed.or(sampling.seed).or(environment::seed()?);
         sampling.check()?;
         Ok(sampling)
     }

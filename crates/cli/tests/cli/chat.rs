@@ -149,3 +149,58 @@ fn smollm2_remembers_an_earlier_turn() {
     let ran = desk.command("chat --temperature 0 -n 20").model(folder).feed(lines).ok();
     assert!(ran.out.starts_with("The capital of France is Paris.\n") && ran.out.contains("Rome"));
 }
+
+#[test]
+fn a_message_may_have_several_lines_and_files_before_it() {
+    let desk = Desk::new();
+    for contents in as_editors_save("Dear café,\nAdieu") {
+        desk.write("a letter.txt", contents);
+        let lines = "/read 'a letter.txt'\r\n\"\"\"\r\n/clear\r\n\r\n  \"\"\"x\"\"\"\r\n\"\"\"\r\n\"\"\"Why\n";
+        let replies = chat(&desk, "", lines).ok().replies();
+        assert_eq!(replies[0]["prompt"], "Dear café,\nAdieu\n\n/clear\n\n  \"\"\"x\"\"\"");
+        assert_eq!(replies[1]["prompt"], "\"\"\"Why");
+    }
+    assert_eq!(
+        chat(&desk, "", "\"\"\"\nNever\nclosed").ok().replies()[0]["prompt"],
+        "Never\nclosed"
+    );
+    chat(&desk, "", "/read absent.txt").says(&["no such file"]);
+}
+
+#[test]
+fn set_does_what_the_flag_would_and_a_bad_value_changes_nothing() {
+    let desk = Desk::new();
+    let flags = "--seed 5 --top-k 3 --temperature 1.5 -n 12 --system Hush";
+    let expected = chat(&desk, flags, "Who").ok().replies();
+    let lines = "/set seed 5\n/set parameter top_k 3\n/set temperature 1.5\n/set max-new-tokens 12\n\
+        /set system Hush\n/set temperature -1\n/set top-k many\n/set mood calm\n/set thinking on\n/set seed\nWho";
+    let ran =
+        chat(&desk, "", lines).says(&["many", "mood is not", "enable_thinking", "5 lines failed"]);
+    for field in ["prompt_ids", "token_ids", "seed"] {
+        assert_eq!(ran.replies()[0][field], expected[0][field]);
+    }
+}
+
+#[test]
+fn load_resumes_from_its_cache_and_ignores_one_that_does_not_fit() {
+    let desk = Desk::new();
+    let straight = chat(&desk, "", "Who is there\n/save s.json\nWhy\n").ok().replies();
+    let resume = |flags| {
+        let ran = chat(&desk, flags, "/load s.json\nWhy\n/stats").ok();
+        assert_eq!(ran.replies()[0]["token_ids"], straight[1]["token_ids"]);
+        ran.err.contains(" cached)")
+    };
+    assert!(resume("--receipt r.json"));
+    desk.run("verify-receipt r.json --replay").ok();
+    assert!(!resume("--kernel tl1"));
+    let mut cache = desk.read("s.json.cache");
+    cache[500] ^= 1;
+    desk.write("s.json.cache", cache);
+    assert!(!resume(""));
+
+    desk.write("s.json.cache", "precious");
+    chat(&desk, "", "Who\n/save s.json").ok().says(&["left alone"]);
+    assert_eq!(desk.read("s.json.cache"), b"precious");
+    chat(&desk, "", "A secret\n/clear\n/save cleared.json").ok();
+    assert!(!desk.path("cleared.json.cache").exists());
+}

@@ -35,7 +35,7 @@ fn a_bad_flag_is_named_before_any_model_is_sought() {
         desk.infer(&format!("--model absent.gguf {flag}")).run().refused(2, &[name]);
     }
     desk.run("infer").refused(2, &["--prompt"]);
-    desk.infer("--prompt-file a.txt").run().refused(2, &["--prompt-file"]);
+    desk.infer("--batch-file a.txt").run().refused(2, &["--batch-file"]);
     assert_eq!(desk.run("").status, Some(2));
 }
 

@@ -1,5 +1,7 @@
 //! Tests that run the binary.
 
+mod batch;
+mod cache;
 mod chat;
 mod convert;
 mod embed;
@@ -16,6 +18,7 @@ mod outputs;
 #[cfg(unix)]
 mod process;
 mod receipts;
+mod run;
 #[path = "../../../../tests/scripted.rs"]
 mod scripted;
 #[cfg(unix)]

@@ -3,6 +3,7 @@
 mod generation;
 mod info;
 mod model;
+mod outline;
 mod retrieval;
 mod sequence;
 mod source;
@@ -10,4 +11,5 @@ mod source;
 pub use self::generation::Generation;
 pub use self::info::{Info, TensorInfo};
 pub use self::model::{LazyModel, Model};
+pub use self::outline::Outline;
 pub use self::sequence::Sequence;

@@ -1,5 +1,6 @@
 //! One text and its cache, driven step by step.
 
+use std::io::{self, Write};
 use std::sync::{Arc, Mutex};
 use std::{fmt, slice};
 
@@ -9,6 +10,8 @@ use super::generation::Generation;
 use crate::forward::batch::{BatchEntry, batches};
 use crate::loaded::LoadedModel;
 use crate::schedule::SchedulerThread;
+use crate::state::SNAPSHOT_MAGIC;
+use crate::types::receipt::ARITHMETIC_VERSION;
 use crate::types::sync::lock;
 use crate::types::{Error, Event, Finish, Request, Result, Task};
 
@@ -35,6 +38,9 @@ pub struct Sequence {
 }
 
 impl Sequence {
+    /// What every release's [`Self::save`] writes first.
+    pub const SNAPSHOT_START: &[u8] = SNAPSHOT_MAGIC.split_at("trefoil-cache ".len()).0;
+
     pub(crate) fn new(loaded: Arc<LoadedModel>, scheduler: Arc<SchedulerThread>) -> Self {
         let entry = BatchEntry::new(loaded.new_state());
         Self { loaded, scheduler, ids: Vec::new(), entry, logits: Aligned::default() }
@@ -150,6 +156,40 @@ impl Sequence {
             had_its_turn = true;
         }
         Err(Error::Internal)
+    }
+
+    /// Writes a snapshot of the tokens and their cache. The first call hashes the model.
+    pub fn save(&self, mut out: impl Write) -> io::Result<()> {
+        self.entry.state.write_snapshot(&self.snapshot_key(), &mut out)
+    }
+
+    /// Becomes the sequence that was saved, and says whether it has. A snapshot that is damaged, too
+    /// long, or of another model, release or instruction set changes nothing.
+    ///
+    /// Nothing shows that its maker computed it honestly: restore only your own.
+    pub fn restore(&mut self, snapshot: &[u8]) -> bool {
+        let loaded = &self.loaded;
+        let state = loaded.new_state().read_snapshot(&self.snapshot_key(), snapshot);
+        let Some(state) = state.filter(|state| {
+            loaded
+                .check_fits(state.len())
+                .and(loaded.check_ids(state.ids().iter().copied()))
+                .is_ok()
+        }) else {
+            return false;
+        };
+        self.ids = state.ids().to_vec();
+        self.entry.state = state;
+        self.logits.resize(0);
+        true
+    }
+
+    fn snapshot_key(&self) -> String {
+        let loaded = &self.loaded;
+        let release = (env!("CARGO_PKG_VERSION"), ARITHMETIC_VERSION, loaded.kernels.isa);
+        let long_rope = loaded.checkpoint.spec.long_rope().map(|long| long.is_long);
+        let model = (loaded.sha256.get(), loaded.repairs(), loaded.options.kernel, long_rope);
+        format!("{release:?} {model:?}")
     }
 }
 

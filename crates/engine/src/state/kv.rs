@@ -3,6 +3,7 @@
 //! Layers with the same window form a group, and a page holds [`PAGE`] positions of all the layers
 //! in one group. So a page that has slid out of its window can be freed whole.
 
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use memmap2::MmapMut;
 use trefoil_kernels::attention::{Halves, HeadSize, PAGE};
 use trefoil_model::{Attention, ModelSpec};
 
+use super::snapshot::{Reader, Writer};
 use crate::exec::memory;
 use crate::types::Result;
 
@@ -143,6 +145,24 @@ impl KvCache {
         // Short of `len` itself, the best is the end of some run of pages that was kept.
         let page_ends = (1..=len / PAGE).rev().map(|pages| pages * PAGE);
         [len].into_iter().chain(page_ends).find(can_resume).unwrap_or(0)
+    }
+
+    pub(super) fn write(&self, len: usize, writer: &mut Writer) -> io::Result<()> {
+        for page in self.tables.iter().flat_map(|table| &table[..len.div_ceil(PAGE)]) {
+            writer.number(page.is_some().into())?;
+            page.iter().try_for_each(|page| writer.bytes(page))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn read(&mut self, len: usize, reader: &mut Reader) -> Option<()> {
+        for (table, group) in self.tables.iter_mut().zip(&self.layout.groups) {
+            for _ in 0..len.div_ceil(PAGE) {
+                let is_kept = reader.number()? != 0;
+                table.push(if is_kept { Some(reader.block(group.page_bytes())?) } else { None });
+            }
+        }
+        Some(())
     }
 
     /// One layer's part of a page: a kernel's page for each KV head.

@@ -7,6 +7,7 @@
 
 mod kv;
 mod recurrent;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +18,7 @@ use trefoil_model::ModelSpec;
 use self::kv::{KvCache, KvLayout};
 pub(crate) use self::recurrent::{LayerMemory, QUEUE_LEN, Queue};
 use self::recurrent::{Recurrent, RecurrentLayout};
+pub(crate) use self::snapshot::MAGIC as SNAPSHOT_MAGIC;
 use crate::types::Result;
 
 /// The most positions, besides its end, that a sequence stays able to return to.

@@ -4,6 +4,7 @@
 //! layer's inputs, and a later pass folds them into the matrices; so a rejected draft is simply
 //! dropped. And before a rewind point leaves the queue, the whole [`Memory`] is copied.
 
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use memmap2::MmapMut;
 use trefoil_kernels::{Column, LANES, SMALL_BATCH_TOKENS};
 use trefoil_model::{Mixer, ModelSpec};
 
+use super::snapshot::{Reader, Writer};
 use crate::exec::memory;
 use crate::types::Result;
 
@@ -194,6 +196,33 @@ impl Recurrent {
             true => self.memories.iter().filter_map(nearest).max().unwrap_or(0),
             false => len,
         }
+    }
+
+    pub(super) fn write(&self, writer: &mut Writer) -> io::Result<()> {
+        writer.number(self.memories.len())?;
+        for Memory { block, folded, len } in &self.memories {
+            [len].into_iter().chain(folded).try_for_each(|&number| writer.number(number))?;
+            writer.bytes(block)?;
+        }
+        Ok(())
+    }
+
+    /// For a sequence of `most` tokens.
+    pub(super) fn read(&mut self, most: usize, reader: &mut Reader) -> Option<()> {
+        for _ in 0..reader.number()? {
+            let len = reader.number().filter(|&len| len <= most)?;
+            let layers = self.layout.layers.iter().map(|part| {
+                let fits_queue = |&folded: &usize| len.saturating_sub(folded) <= QUEUE_LEN;
+                reader.number().filter(|folded| part.width == 0 || fits_queue(folded))
+            });
+            let folded = layers.collect::<Option<_>>()?;
+            self.memories.push(Memory {
+                block: reader.block(self.layout.memory_bytes)?,
+                folded,
+                len,
+            });
+        }
+        Some(())
     }
 
     /// One layer's part of the memory that has been made writable.

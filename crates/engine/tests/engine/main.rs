@@ -20,6 +20,7 @@ mod scheduling;
 #[path = "../../../../tests/scripted.rs"]
 mod scripted;
 mod smollm2;
+mod snapshots;
 mod support;
 mod tools;
 mod windows;

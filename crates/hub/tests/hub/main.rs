@@ -4,6 +4,8 @@ mod caching;
 mod checking;
 mod choosing;
 mod failures;
+#[cfg(unix)]
+mod inventory;
 mod mock;
 #[cfg(unix)]
 mod processes;

@@ -21,7 +21,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     }
     let mut options = args.run.options()?;
     options.parallel = args.parallel;
-    let model = args.model.locate()?.load(&options)?;
+    let model = args.run.open(&args.model.locate()?, &options)?;
     let info = model.info();
     let sequences = args.parallel.get();
     args.check_room(info.context)?;

@@ -12,8 +12,17 @@ use crate::process::interrupt;
 use crate::terminal::note;
 
 const PROMPT: &str = "> ";
+const BLOCK_PROMPT: &str = ". ";
+const QUOTES: &str = "\"\"\"";
 /// The history lives in memory only: what people tell a model is private.
 const MAX_HISTORY_LINES: usize = 1000;
+
+pub(super) enum Typed {
+    /// A message or a command. Pasted on a terminal, it may have line ends.
+    Line(String),
+    /// A message that was between triple quotes.
+    Block(String),
+}
 
 pub(super) enum Keyboard {
     Terminal(Box<DefaultEditor>),
@@ -37,10 +46,32 @@ impl Keyboard {
         matches!(self, Self::Terminal(_))
     }
 
-    /// The next line, without its end. `None` when there are no more.
-    pub(super) fn read_line(&mut self) -> Result<Option<String>> {
+    /// `None` when there is no more.
+    pub(super) fn read(&mut self) -> Result<Option<Typed>> {
+        let Some(line) = self.read_line(PROMPT)? else { return Ok(None) };
+        // In a script, a line with more on it than the quotes is a message as it stands.
+        let opened =
+            line.strip_prefix(QUOTES).filter(|rest| rest.is_empty() || self.is_interactive());
+        let Some(mut block) = opened.map(str::to_owned) else { return Ok(Some(Typed::Line(line))) };
+        // Quotes on a line of their own are closed only so, which lets code keep its own.
+        let closing = if block.is_empty() { format!("\n{QUOTES}") } else { QUOTES.to_owned() };
+        while !block.ends_with(&closing)
+            && let Some(line) = self.read_line(BLOCK_PROMPT)?
+        {
+            block = block + "\n" + &line;
+            ensure!(
+                block.len() as u64 <= MAX_INPUT_BYTES,
+                "a message is over the limit of {MAX_INPUT_BYTES} bytes"
+            );
+        }
+        let message = block.strip_suffix(&closing).unwrap_or(&block);
+        Ok(Some(Typed::Block(message.trim_matches('\n').to_owned())))
+    }
+
+    /// The next line, without its end.
+    fn read_line(&mut self, prompt: &str) -> Result<Option<String>> {
         match self {
-            Self::Terminal(editor) => edit_line(editor),
+            Self::Terminal(editor) => edit_line(editor, prompt),
             Self::Pipe { lines_read } => {
                 *lines_read += 1;
                 read_piped_line().with_context(|| format!("standard input, line {lines_read}"))
@@ -49,10 +80,10 @@ impl Keyboard {
     }
 }
 
-fn edit_line(editor: &mut DefaultEditor) -> Result<Option<String>> {
+fn edit_line(editor: &mut DefaultEditor, prompt: &str) -> Result<Option<String>> {
     let mut was_interrupted = false;
     loop {
-        match editor.readline(PROMPT) {
+        match editor.readline(prompt) {
             Ok(line) => return Ok(Some(line)),
             Err(ReadlineError::Eof) => return Ok(None),
             Err(ReadlineError::Interrupted) if was_interrupted => interrupt::exit(),

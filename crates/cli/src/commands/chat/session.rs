@@ -5,19 +5,24 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use trefoil::{Finish, FinishReason, Model, Sequence};
 
-use super::saved;
 use super::transcript::{Transcript, Turn, Window};
+use super::{saved, snapshot};
 use crate::flags::{Format, ReplySettings};
+use crate::input;
 use crate::opening::Opening;
 use crate::process::interrupt::Diversion;
 use crate::reply::{self, ReplyView};
-use crate::terminal::{counted, note};
+use crate::terminal::{counted, note, print_json};
 
 pub(super) struct Session {
     settings: ReplySettings,
     /// Keeps the cache from turn to turn.
     sequence: Sequence,
+    /// Whether that is of this conversation, and not of one before it.
+    is_cached: bool,
     transcript: Transcript,
+    /// The texts that `/read` has put before the next message.
+    files: Vec<String>,
     /// How often the last message has been retried. Each try draws afresh, even under one seed.
     retries: u32,
     last: Option<Finish>,
@@ -26,11 +31,49 @@ pub(super) struct Session {
 impl Session {
     pub(super) fn new(mut settings: ReplySettings) -> Self {
         let transcript = Transcript { system: settings.system.take(), ..Transcript::default() };
-        Self { sequence: settings.model.sequence(), settings, transcript, retries: 0, last: None }
+        Self {
+            sequence: settings.model.sequence(),
+            is_cached: false,
+            settings,
+            transcript,
+            files: Vec::new(),
+            retries: 0,
+            last: None,
+        }
     }
 
     pub(super) fn say(&mut self, message: String) -> Result<()> {
+        let message = input::joined(self.files.drain(..).chain([message])).unwrap_or_default();
         self.answer(self.transcript.turns.len(), message, 0)
+    }
+
+    pub(super) fn read(&mut self, path: &Path) -> Result<()> {
+        ensure!(
+            !input::is_standard_input(path),
+            "/read needs a file: standard input is the conversation"
+        );
+        let text = input::clean_text(path)?;
+        note(format!(
+            "Your next message will start with {} of {}",
+            counted(text.lines().count(), "line"),
+            path.display()
+        ));
+        self.files.push(text);
+        Ok(())
+    }
+
+    pub(super) fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        if name == "system" {
+            ensure!(
+                self.settings.model.chat_template().is_some(),
+                "a system message needs a chat template, and this model has none"
+            );
+            self.transcript.system = Some(value.to_owned()).filter(|text| !text.is_empty());
+        } else {
+            self.settings.set(name, value)?;
+        }
+        note(format!("Set {name}."));
+        Ok(())
     }
 
     pub(super) fn retry(&mut self) -> Result<()> {
@@ -73,6 +116,7 @@ impl Session {
         self.transcript.turns.push(Turn { message: message.clone(), thought, reply });
         self.transcript.dropped = first;
         self.retries = retries;
+        self.is_cached = true;
         let finish = self.last.insert(finish);
         let recorded = reply::write_receipt(receipt, finish);
         recorded.and(shown.and_then(|()| report(&model, format, &message, finish, opening)))
@@ -88,6 +132,12 @@ impl Session {
         saved::save(path, self.settings.model.info().path, &self.transcript)?;
         let turns = counted(self.transcript.turns.len(), "turn");
         note(format!("Saved {turns} to {}", path.display()));
+        if self.is_cached
+            && path.is_file()
+            && let Err(error) = snapshot::save(path, &self.sequence)
+        {
+            note(format!("warning: /load will compute the conversation again: {error:#}"));
+        }
         Ok(())
     }
 
@@ -103,11 +153,14 @@ impl Session {
             note(format!("> {message}\n{reply}"));
         }
         self.start_from(transcript);
+        self.is_cached = snapshot::restore(path, &mut self.sequence);
         Ok(())
     }
 
     fn start_from(&mut self, transcript: Transcript) {
         self.transcript = transcript;
+        self.is_cached = false;
+        self.files.clear();
         self.retries = 0;
         self.last = None;
     }
@@ -148,7 +201,7 @@ fn report(
     opening: Opening,
 ) -> Result<()> {
     if format == Format::Json {
-        reply::print_as_json(model, message, finish, opening)?;
+        print_json(&reply::as_json(model, message, finish, opening))?;
     } else if finish.reason == FinishReason::Cancelled {
         note("(stopped)");
     } else if let Some(limit) = reply::limit_met(model, finish) {

@@ -74,7 +74,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     for output in out.iter().chain(&receipt_file) {
         output.spare(args.run.load.files().chain(source.files()).chain([args.file.clone()]))?;
     }
-    let model = source.load(&options)?;
+    let model = args.run.open(&source, &options)?;
     model.check_task(Task::Embed)?;
     let dimensions = args.dimensions.map(NonZeroUsize::get).or(model.info().dimensions);
     let mut sink = Sink::new(out, args.out.as_deref(), dimensions.unwrap_or_default())?;

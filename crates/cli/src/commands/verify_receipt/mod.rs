@@ -14,6 +14,7 @@ use trefoil::{Model, ModelOptions};
 
 use self::finding::Found;
 use self::verdict::Verdict;
+use crate::error::usage;
 use crate::flags::{Format, RunFlags, path};
 use crate::source::{BUILT_IN_NAME, ModelSource, Purpose};
 use crate::terminal::{counted, print_json, print_line, progress_bar};
@@ -63,6 +64,11 @@ enum Required {
 }
 
 pub(super) fn run(args: Args) -> Result<()> {
+    if args.run.quantize.is_some() && args.model.is_none() {
+        return Err(usage(
+            "--quantize needs --model: the receipt's own model is converted already",
+        ));
+    }
     let mut options = args.run.options()?;
     options.share_threads = true;
     let replays = args.replay || args.model.is_some() || args.require == Some(Required::Replay);
@@ -183,7 +189,7 @@ impl Auditor<'_> {
             Some(model) => ModelSource::named(model, Purpose::Run),
             None => local(own),
         };
-        let model = source.and_then(|source| Ok(source.load(&self.options)?));
+        let model = source.and_then(|source| self.args.run.open(&source, &self.options));
         let kept = model.as_ref().map(Model::clone).map_err(|error| format!("{error:#}"));
         self.models.insert(name.to_owned(), kept);
         model

@@ -1,39 +1,59 @@
 //! `trefoil infer`.
 
+mod batch;
+
+use std::path::PathBuf;
+
 use anyhow::Result;
 use clap::ArgGroup;
 use serde::de::IgnoredAny;
-use trefoil::{FinishReason, Message, Sampling};
+use trefoil::{FinishReason, Model, Sampling};
 
-use crate::flags::{Format, ReplyFlags};
+pub(super) use self::batch::answer_each;
+use crate::flags::{Format, ReplyFlags, ReplySettings, path};
 use crate::reply::{self, ReplyView};
-use crate::terminal::note;
+use crate::terminal::{note, print_json};
+
+const INPUTS: [&str; 3] = ["prompt", "prompt_file", "batch_file"];
 
 const EXAMPLES: &str = "\
 Examples:
   trefoil infer --prompt \"It is a truth universally acknowledged, that\"
   trefoil infer --model HuggingFaceTB/SmolLM2-135M-Instruct --prompt \"What is a trefoil?\"
-  trefoil infer --prompt-file letter.txt --temperature 0.8 --seed 7 --receipt run.json";
+  trefoil infer --prompt-file letter.txt --temperature 0.8 --seed 7 --receipt run.json
+  trefoil infer --batch-file notes.jsonl --max-new-tokens 20 > replies.jsonl";
 
 /// Stream one reply to standard output
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES, group = ArgGroup::new("input").required(true))]
+#[command(after_help = EXAMPLES, group = ArgGroup::new("input").args(INPUTS).required(true).multiple(true))]
 pub(crate) struct Args {
+    #[command(flatten)]
+    batch: BatchFlag,
     #[command(flatten)]
     flags: ReplyFlags,
 }
 
+#[derive(clap::Args)]
+pub(super) struct BatchFlag {
+    /// Answer each line of this file, in JSON Lines. A line is a string, or an object with "prompt"
+    /// and any of "id", "system", "max_tokens", "temperature" and "seed"
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["prompt", "prompt_file"], value_parser = path())]
+    pub(super) batch_file: Option<PathBuf>,
+}
+
 pub(super) fn run(args: Args) -> Result<()> {
-    let mut settings = args.flags.prepare(|_| Sampling::default())?;
+    let greedy = |_: &Model| Sampling::default();
+    match args.batch.batch_file {
+        Some(file) => answer_each(args.flags, &file, greedy),
+        None => answer(args.flags.prepare(greedy)?),
+    }
+}
+
+pub(super) fn answer(mut settings: ReplySettings) -> Result<()> {
     let model = settings.model.clone();
     let text = settings.prompt.take().unwrap_or_default();
-    let prompt = if model.chat_template().is_some() {
-        let system = settings.system.iter().map(Message::system);
-        settings.chat_prompt(system.chain([Message::user(&text)]).collect())
-    } else {
-        settings.raw_prompt(text.clone())
-    };
-    let (request, opening) = settings.request(model.encode(&prompt)?);
+    let (request, opening) =
+        settings.request(settings.first_prompt(settings.system.as_ref(), &text)?);
     let receipt = settings.receipt_file()?;
     let is_constrained = request.constraint.is_some();
 
@@ -44,7 +64,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     // A reader that left early has cancelled the reply, and the receipt says so.
     let recorded = reply::write_receipt(receipt, &finish);
     let shown = shown.and_then(|()| match settings.format {
-        Format::Json => reply::print_as_json(&model, &text, &finish, opening),
+        Format::Json => print_json(&reply::as_json(&model, &text, &finish, opening)),
         Format::Human => {
             note(reply::summary(&model, &finish));
             Ok(())

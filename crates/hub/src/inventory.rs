@@ -1,0 +1,117 @@
+//! The models in the cache, whoever put them there, and removing one.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use trefoil_files::same_file;
+
+use crate::cache::{RepoCache, entries};
+use crate::name::{DEFAULT_REVISION, is_gguf};
+use crate::select::{CONFIG, is_of_modules, select};
+use crate::{HubError, ModelName};
+
+/// A folder's small files also serve any weights with these endings, in other programs.
+const WEIGHTS: [&str; 7] = [".safetensors", ".bin", ".onnx", ".pt", ".pth", ".h5", ".msgpack"];
+
+/// A whole model in the cache.
+#[derive(Debug)]
+pub struct Cached {
+    /// A name that means it, and no other.
+    pub name: String,
+    /// Its GGUF file or its folder.
+    pub path: PathBuf,
+    /// The size of its files.
+    pub bytes: u64,
+}
+
+/// By name.
+pub fn cached_models(cache: &Path) -> Vec<Cached> {
+    let repos = entries(cache).filter_map(|entry| {
+        Some(entry.file_name()?.to_str()?.strip_prefix("models--")?.replace("--", "/"))
+    });
+    let mut models = Vec::new();
+    for repo in repos {
+        let cache = RepoCache::new(cache, &repo);
+        for commit in cache.commits() {
+            models.extend(models_at(&cache, &repo, &commit));
+        }
+    }
+    models.sort_by(|a, b| a.name.cmp(&b.name));
+    models.dedup_by(|a, b| a.name == b.name);
+    models
+}
+
+fn models_at(cache: &RepoCache, repo: &str, commit: &str) -> Vec<Cached> {
+    let files = cache.snapshot_files(commit);
+    let revisions = cache.revisions_of(commit);
+    let at = match revisions.iter().any(|it| it == DEFAULT_REVISION) {
+        true => repo.to_owned(),
+        false => format!("{repo}@{}", revisions.first().map_or(commit, String::as_str)),
+    };
+    // A repository's name alone means its GGUF file, if the hub has one.
+    let listed = cache.listing(commit).map(|listing| listing.files).unwrap_or_default();
+    let has_gguf = listed.iter().map(|file| &file.path).chain(&files).any(|path| is_gguf(path));
+    let choice = if has_gguf { ":safetensors" } else { "" };
+
+    let model = |file: &String| {
+        let name = match file.strip_suffix(CONFIG) {
+            _ if is_gguf(file) => format!("{at}:{file}"),
+            Some("") => format!("{at}{choice}"),
+            Some(folder) if !is_of_modules(file) => {
+                format!("hf://{at}/{}{choice}", folder.strip_suffix('/')?)
+            }
+            _ => return None,
+        };
+        let selection = select(&name.parse().ok()?, files.iter().map(String::as_str)).ok()?;
+        let size = |file: &String| cache.snapshot(commit, file).metadata().map_or(0, |it| it.len());
+        // A split model goes by its first part.
+        (!is_gguf(file) || selection.entry == *file).then(|| Cached {
+            name,
+            path: cache.snapshot(commit, &selection.entry),
+            bytes: selection.files.iter().map(size).sum(),
+        })
+    };
+    files.iter().filter_map(model).collect()
+}
+
+/// Removes the files of one model, but none that another has too. Returns the bytes that are freed.
+pub fn remove_model(cache: &Path, name: &ModelName) -> Result<u64, HubError> {
+    let cache = RepoCache::new(cache, &name.repo);
+    let absent = || HubError::Absent(name.to_string());
+    let commit = cache.commit(&name.revision).ok_or_else(absent)?;
+    let files = cache.snapshot_files(&commit);
+    let mut own = match select(name, files.iter().map(String::as_str)) {
+        Err(error @ HubError::Ambiguous { .. }) => return Err(error),
+        selection => selection.map_err(|_| absent())?.files,
+    };
+    let is_weights = |file: &String| WEIGHTS.iter().any(|ending| file.ends_with(ending));
+    let is_folder = !own.iter().any(|it| is_gguf(it));
+    if is_folder && files.iter().any(|file| is_weights(file) && !own.contains(file)) {
+        own.retain(|file| file.contains(".safetensors"));
+    }
+
+    let mut freed = 0;
+    for file in own {
+        let entry = cache.snapshot(&commit, &file);
+        let size = entry.metadata().map_or(0, |about| about.len());
+        let blob = cache.blobs().find(|blob| same_file(blob, &entry));
+        // A link to a file outside the cache frees nothing.
+        let is_own_copy = blob.is_none() && !entry.is_symlink();
+        fs::remove_file(&entry).map_err(HubError::writing(&entry))?;
+        match blob.filter(|blob| !is_in_use(&cache, blob)) {
+            Some(blob) => fs::remove_file(&blob).map_err(HubError::writing(&blob))?,
+            None if is_own_copy => {}
+            None => continue,
+        }
+        freed += size;
+    }
+    cache.prune(&commit);
+    Ok(freed)
+}
+
+fn is_in_use(cache: &RepoCache, blob: &Path) -> bool {
+    cache.commits().any(|commit| {
+        let files = cache.snapshot_files(&commit);
+        files.iter().any(|file| same_file(cache.snapshot(&commit, file), blob))
+    })
+}
