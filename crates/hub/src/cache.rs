@@ -96,6 +96,11 @@ impl RepoCache {
         revisions
     }
 
+    /// Whether a snapshot is only a link to a folder of the user's own.
+    pub(crate) fn links_elsewhere(&self, commit: &str) -> bool {
+        self.root.join("snapshots").is_symlink() || self.snapshot(commit, "").is_symlink()
+    }
+
     pub(crate) fn blobs(&self) -> impl Iterator<Item = PathBuf> {
         entries(&self.root.join("blobs"))
     }

@@ -28,6 +28,10 @@ pub enum HubError {
     NotCached(String),
     #[error("{0} is not in the cache; `trefoil list` shows what is")]
     Absent(String),
+    #[error("{0} is a link to a folder outside the cache, so it was left alone")]
+    Linked(String),
+    #[error("several models of that name are cached; choose one\n{}", list(.0))]
+    Several(Vec<String>),
     #[error("{0} cannot be refreshed offline; unset HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE")]
     Offline(String),
     #[error("{repo} has several GGUF files; choose one, as {repo}:FILE\n{}", list(files))]

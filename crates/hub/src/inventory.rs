@@ -6,12 +6,25 @@ use std::path::{Path, PathBuf};
 use trefoil_files::same_file;
 
 use crate::cache::{RepoCache, entries};
-use crate::name::{DEFAULT_REVISION, is_gguf};
+use crate::name::{Choice, DEFAULT_REVISION, is_gguf};
 use crate::select::{CONFIG, is_of_modules, select};
 use crate::{HubError, ModelName};
 
 /// A folder's small files also serve any weights with these endings, in other programs.
-const WEIGHTS: [&str; 7] = [".safetensors", ".bin", ".onnx", ".pt", ".pth", ".h5", ".msgpack"];
+const WEIGHTS: [&str; 12] = [
+    ".safetensors",
+    ".bin",
+    ".onnx",
+    ".pt",
+    ".pth",
+    ".h5",
+    ".msgpack",
+    ".tflite",
+    ".ot",
+    ".npz",
+    ".ckpt",
+    ".mlmodel",
+];
 
 /// A whole model in the cache.
 #[derive(Debug)]
@@ -80,6 +93,17 @@ pub fn remove_model(cache: &Path, name: &ModelName) -> Result<u64, HubError> {
     let absent = || HubError::Absent(name.to_string());
     let commit = cache.commit(&name.revision).ok_or_else(absent)?;
     let files = cache.snapshot_files(&commit);
+    if cache.links_elsewhere(&commit) {
+        return Err(HubError::Linked(name.to_string()));
+    }
+    let models = models_at(&cache, &name.repo, &commit);
+    if name.choice == Choice::Any
+        && name.folder.is_empty()
+        && models.len() > 1
+        && files.iter().any(|it| is_gguf(it))
+    {
+        return Err(HubError::Several(models.into_iter().map(|model| model.name).collect()));
+    }
     let mut own = match select(name, files.iter().map(String::as_str)) {
         Err(error @ HubError::Ambiguous { .. }) => return Err(error),
         selection => selection.map_err(|_| absent())?.files,
@@ -87,7 +111,7 @@ pub fn remove_model(cache: &Path, name: &ModelName) -> Result<u64, HubError> {
     let is_weights = |file: &String| WEIGHTS.iter().any(|ending| file.ends_with(ending));
     let is_folder = !own.iter().any(|it| is_gguf(it));
     if is_folder && files.iter().any(|file| is_weights(file) && !own.contains(file)) {
-        own.retain(|file| file.contains(".safetensors"));
+        own.retain(|file| file.contains(".safetensors") && !is_of_modules(file));
     }
 
     let mut freed = 0;

@@ -1,15 +1,16 @@
 //! `trefoil run`.
 
+use std::ffi::OsString;
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
 
 use anyhow::Result;
 use trefoil::Model;
+use trefoil_files::expand_home;
 
 use super::chat;
 use super::infer::{self, BatchFlag};
 use crate::error::usage;
-use crate::flags::{ReplyFlags, path};
+use crate::flags::ReplyFlags;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -22,11 +23,11 @@ Without a prompt, on a terminal, it chats.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// As for --model
-    #[arg(value_name = "MODEL", conflicts_with = "model", value_parser = path())]
-    name: Option<PathBuf>,
+    /// As for --model, unless that is given
+    #[arg(value_name = "MODEL")]
+    name: Option<OsString>,
     /// As for --prompt; several words are joined
-    #[arg(value_name = "PROMPT", conflicts_with_all = ["prompt", "batch_file"])]
+    #[arg(value_name = "PROMPT")]
     words: Vec<String>,
     #[command(flatten)]
     batch: BatchFlag,
@@ -35,8 +36,14 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<()> {
-    let Args { name, words, batch, mut flags } = args;
-    flags.model.model = flags.model.model.take().or(name);
+    let Args { name, mut words, batch, mut flags } = args;
+    match (&mut flags.model.model, name) {
+        (Some(_), Some(word)) => words.insert(0, word.to_string_lossy().into_owned()),
+        (model, name) => *model = model.take().or(name.map(expand_home)),
+    }
+    if !words.is_empty() && (flags.prompt.is_some() || batch.batch_file.is_some()) {
+        return Err(usage("PROMPT cannot be given together with --prompt or --batch-file"));
+    }
     flags.prompt = flags.prompt.take().or((!words.is_empty()).then(|| words.join(" ")));
     flags.sets_thought_apart = true;
     if let Some(file) = batch.batch_file {

@@ -136,14 +136,15 @@ impl ReplyFlags {
         let first_receipt = start_receipt(self.receipt.as_deref())?;
 
         let source = self.model.locate()?;
+        let converted = self.run.converted(&source)?;
         if let Some(receipt) = &first_receipt {
             let is_file = matches!(options.template, Template::Jinja(_));
             receipt.spare(is_file.then_some(&self.template))?;
             receipt.spare(self.prompt_file.iter().chain(&self.json_schema))?;
             receipt.spare(self.takes_piped_text.then_some("-"))?;
-            receipt.spare(self.run.load.files().chain(source.files()))?;
+            receipt.spare(self.run.load.files().chain(source.files()).chain(converted.files()))?;
         }
-        let model = self.run.open(&source, &options)?;
+        let model = converted.load(&options)?;
         if self.system.is_some() && model.chat_template().is_none() {
             bail!(
                 "--system needs a chat template, and this model has none; give it one with \

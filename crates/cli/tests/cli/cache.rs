@@ -43,10 +43,10 @@ fn list_says_what_runs_and_rm_removes_only_from_the_cache() {
     desk.write(".cache/trefoil/broken.gguf", "<html>");
     let [broken, model] = &listed(&desk)[..] else { panic!() };
     assert_eq!((&broken["runs"], &model["runs"]), (&false.into(), &true.into()));
-    assert!(broken["refusal"].as_str().unwrap().contains("HTML"));
+    assert!(broken["refusal"].as_str().unwrap().contains("web page"));
     assert_eq!(model["type"], "TQ2_0");
     assert!(model["memory_bytes"].as_u64() > model["bytes"].as_u64());
-    assert!(desk.run("list").ok().says(&["HTML"]).out.contains("2.0 MB  TQ2_0"));
+    assert!(desk.run("list").ok().says(&["web page"]).out.contains("2.0 MB  TQ2_0"));
 
     desk.write("mine.gguf", "precious");
     desk.run("rm mine.gguf").refused(1, &["left alone"]);

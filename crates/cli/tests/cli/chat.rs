@@ -160,10 +160,7 @@ fn a_message_may_have_several_lines_and_files_before_it() {
         assert_eq!(replies[0]["prompt"], "Dear café,\nAdieu\n\n/clear\n\n  \"\"\"x\"\"\"");
         assert_eq!(replies[1]["prompt"], "\"\"\"Why");
     }
-    assert_eq!(
-        chat(&desk, "", "\"\"\"\nNever\nclosed").ok().replies()[0]["prompt"],
-        "Never\nclosed"
-    );
+    chat(&desk, "", "\"\"\"\nNever\nclosed").refused(1, &["never closed"]);
     chat(&desk, "", "/read absent.txt").says(&["no such file"]);
 }
 
@@ -173,7 +170,7 @@ fn set_does_what_the_flag_would_and_a_bad_value_changes_nothing() {
     let flags = "--seed 5 --top-k 3 --temperature 1.5 -n 12 --system Hush";
     let expected = chat(&desk, flags, "Who").ok().replies();
     let lines = "/set seed 5\n/set parameter top_k 3\n/set temperature 1.5\n/set max-new-tokens 12\n\
-        /set system Hush\n/set temperature -1\n/set top-k many\n/set mood calm\n/set thinking on\n/set seed\nWho";
+        /set system 'Hush'\n/set temperature -1\n/set top-k many\n/set mood calm\n/set thinking on\n/set seed\nWho";
     let ran =
         chat(&desk, "", lines).says(&["many", "mood is not", "enable_thinking", "5 lines failed"]);
     for field in ["prompt_ids", "token_ids", "seed"] {
@@ -201,6 +198,6 @@ fn load_resumes_from_its_cache_and_ignores_one_that_does_not_fit() {
     desk.write("s.json.cache", "precious");
     chat(&desk, "", "Who\n/save s.json").ok().says(&["left alone"]);
     assert_eq!(desk.read("s.json.cache"), b"precious");
-    chat(&desk, "", "A secret\n/clear\n/save cleared.json").ok();
+    chat(&desk, "", "A secret\n/save cleared.json\n/clear\n/save cleared.json").ok();
     assert!(!desk.path("cleared.json.cache").exists());
 }

@@ -167,3 +167,26 @@ fn control_characters_are_escaped_on_a_terminal_and_exact_in_a_pipe() {
     assert!(!json.contains(['\u{9b}', '\x1b']));
     assert_eq!(serde_json::from_str::<serde_json::Value>(&json).unwrap()["prompt"], "\u{9b}\x1b");
 }
+
+#[test]
+fn a_model_that_is_cut_short_within_a_pass_is_no_bare_bus_error() {
+    let desk = Desk::new();
+    let script = "trefoil bench -m m.gguf -p 500 -n 0 -r 10000 --isa scalar -t 1 & \
+        sleep 0.5; : > m.gguf; wait $!";
+    // A cut that falls between passes is noticed without the signal.
+    assert!((0..20).any(|_| {
+        desk.copy("tiny/relu2-i2_s.gguf", "m.gguf");
+        desk.bash(script).run().refused(1, &[]).err.contains("became unreadable")
+    }));
+}
+
+#[test]
+fn many_receipts_get_a_progress_bar_on_a_terminal() {
+    let desk = Desk::new();
+    desk.infer("-n 2 --receipt r.json").run().ok();
+    let words = "verify-receipt r.json r.json --replay";
+    let mut command = desk.command(words);
+    command.env("TERM", "xterm");
+    assert!(on_terminal(command).contains("/2 receipts"));
+    assert_eq!(desk.run(words).ok().err, "");
+}

@@ -162,3 +162,43 @@ fn a_date_fixes_what_a_template_is_told() {
     assert_eq!(desk.json("r.json")["prompt_text"], "<|begin_of_text|>29 Feb 2024!");
     desk.run("infer -p ! --date 2023-02-29").refused(2, &["--date", "2023-02-29"]);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_model_is_loaded_once_for_all_its_receipts() {
+    let desk = Desk::new();
+    desk.copy("tiny/relu2-i2_s.gguf", "m.gguf");
+    desk.infer("-m m.gguf -n 2 --receipt r.json").run().ok();
+    // The pipe opens after the first receipt, and the model is gone before the second.
+    let script = "mkfifo p; (exec 3>p; rm m.gguf; cat r.json >&3) & \
+        trefoil verify-receipt r.json p --replay";
+    assert!(desk.bash(script).run().ok().out.contains("2 of 2 receipts passed"));
+}
+
+#[test]
+fn a_response_cannot_leave_out_words_or_add_a_call() {
+    use serde_json::json;
+
+    let desk = Desk::new();
+    desk.infer("-n 16 --receipt r.json").run().ok();
+    let receipt = desk.json("r.json");
+    let whole = receipt["generated_text"].as_str().unwrap();
+    let verify = |message| {
+        desk.write(
+            "a.json",
+            json!({ "choices": [{ "message": message, "receipt": receipt }] }).to_string(),
+        );
+        desk.run("verify-receipt a.json a.json --replay")
+    };
+    verify(json!({ "content": whole.trim() })).ok();
+    for forged in [
+        json!({ "content": " he is\n a very good" }),
+        json!({ "content": "he is" }),
+        json!({ "content": "he is a very good", "reasoning_content": "not" }),
+        json!({ "content": whole, "tool_calls": [{ "function": { "name": "pay" } }] }),
+    ] {
+        assert!(verify(forged).refused(1, &[]).out.contains("what the reply does not"));
+    }
+    let parts = verify(json!({ "content": "a very good", "reasoning_content": "he is not" })).ok();
+    assert!(parts.out.contains("NOT checked"), "{parts:?}");
+}

@@ -270,3 +270,49 @@ fn a_limit_on_addresses_is_in_the_budget_and_is_named() {
     infer("").ok().says(&["The context was lowered"]);
     infer("--ctx 16000000").refused(1, &["under ulimit -v", "--ctx"]);
 }
+
+#[test]
+fn each_apis_response_is_verified_whole_and_has_the_fixed_date() {
+    let desk = Desk::new();
+    desk.write("t.jinja", "{{ strftime_now('%d %b %Y') }}{{ messages[0].content }}");
+    let server =
+        Server::start(&desk, "exec trefoil serve --port 0 --template t.jinja --date 2024-02-29");
+    let chat = json!({ "messages": [{ "role": "user", "content": "!" }], "max_tokens": 4, "seed": 1, "receipt": true });
+    let input = json!({ "input": "!", "max_output_tokens": 16, "seed": 1, "receipt": true });
+    for (route, ask) in
+        [("/v1/chat/completions", &chat), ("/v1/messages", &chat), ("/v1/responses", &input)]
+    {
+        let reply = rest_of(server.post(route, &ask.to_string()));
+        desk.write("a.json", reply.split_once("\r\n\r\n").unwrap().1);
+        let out = desk.run("verify-receipt a.json --replay").ok().out;
+        assert!(out.contains("29 Feb 2024!") && out.contains("text is this reply"), "{out}");
+    }
+}
+
+#[test]
+fn a_reply_under_way_when_its_model_is_written_over_gets_an_error() {
+    let desk = Desk::new();
+    desk.copy("tiny/relu2-i2_s.gguf", "m.gguf");
+    let server = Server::start(&desk, "exec trefoil serve --port 0 -m m.gguf --parallel 1");
+    let mut reply =
+        server.complete(r#"{"prompt": "It", "n": 32, "max_tokens": 480, "stream": true}"#);
+    reply.read_exact(&mut [0]).unwrap();
+    let mut file = std::fs::File::options().write(true).open(desk.path("m.gguf")).unwrap();
+    file.write_all(b"GGUF").unwrap();
+    let rest = rest_of(reply);
+    assert!(rest.contains("model_changed") && !rest.contains("[DONE]"));
+    reply_to(&server, json!({ "prompt": "It" }));
+}
+
+#[test]
+fn vectors_leave_a_receipt_too() {
+    let desk = Desk::new();
+    desk.copy("retrieval/bert.gguf", "m.gguf");
+    let server = Server::start(&desk, "exec trefoil serve --port 0 -m m.gguf --receipts kept");
+    assert!(
+        rest_of(server.post("/v1/embeddings", r#"{"input": "a"}"#)).starts_with("HTTP/1.1 200")
+    );
+    server.terminate();
+    let out = desk.run("verify-receipt kept --replay --allow-float").ok().out;
+    assert!(out.contains("1 of 1 receipt passed"), "{out}");
+}

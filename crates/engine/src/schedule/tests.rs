@@ -9,6 +9,7 @@ use super::job::Job;
 use super::pooler::{Outputs, PoolingJob};
 use super::queue::Queue;
 use super::scheduler::Scheduler;
+use crate::exec::memory::FAILS_ONCE;
 use crate::loaded::LoadedModel;
 use crate::sample::mix;
 use crate::types::{
@@ -440,4 +441,31 @@ fn models_that_share_memory_give_up_prefixes_and_then_the_newest_reply() {
     first.drain();
     assert!(matches!(refused.try_iter().last(), Some(Err(Error::System(_)))));
     assert_eq!([finish(&running).token_ids.len(), second.run(long(3)).token_ids.len()], [8, 8]);
+}
+
+#[test]
+fn an_allocation_that_fails_drops_the_prefixes_and_is_tried_again() {
+    let mut model = Stepped::new(TINY, |_| {});
+    let request = |seed| sampled(&text(seed, 200), 1, 8);
+    let expected = Stepped::new(TINY, |_| {}).run(request(2)).token_ids;
+    model.run(request(1));
+    assert_eq!(model.run(request(1)).usage.cached_tokens, 199);
+    FAILS_ONCE.set(true);
+    assert_eq!(model.run(request(2)).token_ids, expected);
+    assert_eq!(model.run(request(1)).usage.cached_tokens, 0);
+}
+
+#[test]
+fn a_screen_that_cannot_be_allocated_is_done_without() {
+    let request = || Request::new(Prompt::Ids(text(1, 9))).max_tokens(8);
+    let is_screened = |reply: &Finish| reply.kernels.iter().any(|id| id.contains("screen"));
+    let expected = Stepped::new(TINY, |_| {}).run(request());
+    let mut model = Stepped::new(TINY, |_| {});
+    let reply = model.submit(request()).unwrap();
+    model.scheduler.step();
+    FAILS_ONCE.set(true);
+    model.drain();
+    let found = finish(&reply);
+    assert!(is_screened(&expected) && !is_screened(&found));
+    assert_eq!(found.token_ids, expected.token_ids);
 }

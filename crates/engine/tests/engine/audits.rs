@@ -159,3 +159,32 @@ fn a_run_that_scores_its_prompt_has_a_receipt_too() {
         assert_eq!((report.level, report.failure), (Some(Level::Replay), None));
     }
 }
+
+#[test]
+fn repairs_are_the_models_but_format_1_may_have_fewer() {
+    let model = tiny();
+    let mut new = receipt_of(&model, Request::text(OPENING).max_tokens(2));
+    new["model"]["repairs"] = json!(["x: y"]);
+    assert_eq!(replay(&new, &model).failure.unwrap().rule, "repairs");
+    let mut old = released("i2_s-sampled");
+    old["model"]["repairs"] = json!([]);
+    let report = replay(&old, &model);
+    assert_eq!(report.level, Some(Level::Replay));
+    assert!(report.notes[0].contains("mended since: model.repairs"));
+    old["model"]["repairs"] = json!(["x: y"]);
+    assert_eq!(replay(&old, &model).failure.unwrap().rule, "repairs");
+}
+
+#[test]
+fn a_verdict_lists_biases_penalties_and_a_grammar() {
+    let model = tiny();
+    let mut request = Request::text(OPENING).max_tokens(4);
+    request.constraint = Some(Constraint::Lark("start: /[a-z ]+/".to_owned()));
+    request.sampling.logit_bias = [(300, 1.5)].into();
+    request.sampling.presence_penalty = 0.5;
+    request.sampling.frequency_penalty = 0.25;
+    let steering = replay(&receipt_of(&model, request), &model).verified.unwrap().steering;
+    let expected = json!({ "lark": "start: /[a-z ]+/", "logit_bias": { "300": 1.5 },
+        "presence_penalty": 0.5, "frequency_penalty": 0.25 });
+    assert_eq!(json!(steering), expected);
+}

@@ -51,7 +51,7 @@ fn each_listed_name_removes_its_model_and_no_other() {
         ("jane/g@refs/pr/1:m-Q4_0.gguf", 4, 4),
         ("jane/s", 9, 9),
     ];
-    assert!(matches!(remove(cache, "jane/g"), Err(HubError::Ambiguous { .. })));
+    assert!(matches!(remove(cache, "jane/g"), Err(HubError::Several(_))));
     while !expected.is_empty() {
         let lines = expected.iter().map(|(name, bytes, _)| format!("{name} {bytes}"));
         assert_eq!(listed(cache), lines.collect::<Vec<_>>());
@@ -66,7 +66,12 @@ fn each_listed_name_removes_its_model_and_no_other() {
 fn what_other_programs_cached_beside_a_model_stays() {
     let cache = tempfile::tempdir().unwrap();
     let cache = cache.path();
-    let theirs = [("config.json", "c"), ("onnx/model.onnx", "onnx"), ("README.md", "read")];
+    let theirs = [
+        ("config.json", "c"),
+        ("onnx/model.onnx", "onnx"),
+        ("2_Dense/model.safetensors", "dense"),
+        ("README.md", "read"),
+    ];
     add(cache, "jane/s", "main", 'a', &theirs);
     add(cache, "jane/s", "main", 'a', &[("model.safetensors", "weights")]);
     assert_eq!(remove(cache, "jane/s").unwrap(), 7);
@@ -76,4 +81,16 @@ fn what_other_programs_cached_beside_a_model_stays() {
         assert_eq!(fs::read_to_string(snapshot.join(path)).unwrap(), contents);
     }
     assert!(listed(cache).is_empty());
+}
+
+#[test]
+fn a_snapshot_that_is_a_link_to_the_users_own_folder_is_not_emptied() {
+    let [cache, own] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    fs::write(own.path().join("m.gguf"), "precious").unwrap();
+    add(cache.path(), "jane/g", "main", 'a', &[]);
+    let snapshots = cache.path().join("models--jane--g/snapshots");
+    fs::create_dir(&snapshots).unwrap();
+    std::os::unix::fs::symlink(own.path(), snapshots.join("a".repeat(40))).unwrap();
+    assert!(matches!(remove(cache.path(), "jane/g"), Err(HubError::Linked(_))));
+    assert!(own.path().join("m.gguf").exists());
 }

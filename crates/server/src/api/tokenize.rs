@@ -29,7 +29,7 @@ pub(crate) struct Tokenizing {
 
 enum Input {
     Text { text: String, with_bos: bool, parses_special: bool },
-    Chat(Conversation),
+    Chat(Box<Conversation>),
     Ids(Vec<u32>),
 }
 
@@ -70,7 +70,7 @@ pub(crate) fn tokenize(body: &Object) -> ApiResult<Tokenizing> {
     };
     let has = |name| body.get(name).is_some_and(|value| !value.is_null());
     let (input, supported) = if has("messages") {
-        (Input::Chat(messages::read(body)?), CONVERSATION_FIELDS)
+        (Input::Chat(messages::read(body)?.into()), CONVERSATION_FIELDS)
     } else if has("content") {
         let ContentFields { content, add_special } = json::read(body)?;
         (text("content", content, add_special.unwrap_or(false))?, &["parse_special"][..])
@@ -106,7 +106,7 @@ impl Tokenizing {
                 first.into_iter().chain(ids).chain(last).collect()
             }
             Input::Chat(chat) => model
-                .encode(&conversation::prompt(chat, model)?)
+                .encode(&conversation::prompt(*chat, model)?)
                 .map_err(|error| ApiError::from_engine(&error, "messages"))?,
             Input::Ids(ids) => {
                 if let Some(id) = ids.iter().find(|&&id| id as usize >= vocabulary) {

@@ -55,16 +55,22 @@ impl Keyboard {
         let Some(mut block) = opened.map(str::to_owned) else { return Ok(Some(Typed::Line(line))) };
         // Quotes on a line of their own are closed only so, which lets code keep its own.
         let closing = if block.is_empty() { format!("\n{QUOTES}") } else { QUOTES.to_owned() };
-        while !block.ends_with(&closing)
-            && let Some(line) = self.read_line(BLOCK_PROMPT)?
-        {
+        while !block.trim_end().ends_with(&closing) {
+            let Some(line) = self.read_line(BLOCK_PROMPT)? else {
+                ensure!(
+                    self.is_interactive(),
+                    "a message that starts with {QUOTES} was never closed"
+                );
+                note("The message was not sent.");
+                return Ok(Some(Typed::Block(String::new())));
+            };
             block = block + "\n" + &line;
             ensure!(
                 block.len() as u64 <= MAX_INPUT_BYTES,
                 "a message is over the limit of {MAX_INPUT_BYTES} bytes"
             );
         }
-        let message = block.strip_suffix(&closing).unwrap_or(&block);
+        let message = block.trim_end().strip_suffix(&closing).unwrap_or(&block);
         Ok(Some(Typed::Block(message.trim_matches('\n').to_owned())))
     }
 

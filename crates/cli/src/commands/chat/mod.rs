@@ -113,6 +113,11 @@ fn obey(session: &mut Session, line: &str) -> Result<()> {
                 !value.is_empty() || name == "system",
                 "/set needs a name and a value, as in /set temperature 0.2"
             );
+            let value = unquoted(value);
+            ensure!(
+                !value.starts_with("\"\""),
+                "/set takes one line; for more, start with --system"
+            );
             session.set(name, value)?;
         }
         ("save", file) => session.save(&typed_path(file))?,
@@ -130,6 +135,10 @@ fn first_word(text: &str) -> (&str, &str) {
 
 /// A path as people type it, or drag it into a terminal: perhaps quoted, perhaps with `~`.
 fn typed_path(text: &str) -> PathBuf {
+    expand_home(unquoted(text))
+}
+
+fn unquoted(text: &str) -> &str {
     let unquote = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
-    expand_home(unquote('"').or_else(|| unquote('\'')).unwrap_or(text))
+    ["\"\"\"", "\"", "'"].into_iter().find_map(unquote).unwrap_or(text)
 }

@@ -132,9 +132,9 @@ impl Session {
         saved::save(path, self.settings.model.info().path, &self.transcript)?;
         let turns = counted(self.transcript.turns.len(), "turn");
         note(format!("Saved {turns} to {}", path.display()));
-        if self.is_cached
-            && path.is_file()
-            && let Err(error) = snapshot::save(path, &self.sequence)
+        let sequence = self.is_cached.then_some(&self.sequence);
+        if path.is_file()
+            && let Err(error) = snapshot::save(path, sequence)
         {
             note(format!("warning: /load will compute the conversation again: {error:#}"));
         }

@@ -59,10 +59,13 @@ pub(crate) fn answer_each(
     let printer =
         thread::Builder::new().spawn(move || print_all(&model, started, receipts, &bar))?;
     let read = loop {
-        match start_next(&settings, &mut lines).map(|next| next.map(|line| sender.send(line))) {
-            Ok(Some(Ok(()))) => {}
-            // The file has ended, or else the printer has failed.
+        let next = match start_next(&settings, &mut lines) {
+            Ok(Some(next)) => next,
             ending => break ending.map(drop),
+        };
+        if sender.send(next).is_err() {
+            // The printer has failed, and will say why.
+            break Ok(());
         }
     };
     drop(sender);

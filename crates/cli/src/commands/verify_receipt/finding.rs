@@ -15,15 +15,21 @@ const MAX_FILE_BYTES: u64 = 256 << 20;
 const EXTENSIONS: [&str; 3] = ["json", "jsonl", "ndjson"];
 /// Under these keys, the server's responses have a reply's text.
 const TEXT_KEYS: [&str; 4] = ["content", "reasoning_content", "text", "thinking"];
-/// Within these, they have it deeper.
-const HOLDER_KEYS: [&str; 4] = ["message", "delta", "output", "content"];
+/// Within these, they have it deeper, or calls.
+const HOLDER_KEYS: [&str; 6] = ["message", "delta", "output", "content", "tool_calls", "function"];
 
 pub(super) struct Found {
     /// Where it is, for people.
     pub(super) name: String,
     pub(super) receipt: String,
-    /// If it came inside a response, the pieces of text that the response has beside it.
-    pub(super) beside: Option<Vec<String>>,
+    /// If it came inside a response, what that says beside it.
+    pub(super) beside: Option<Said>,
+}
+
+pub(super) struct Said {
+    pub(super) texts: Vec<String>,
+    /// The names of the tools that it calls.
+    pub(super) calls: Vec<String>,
 }
 
 /// The paths, with each folder's own files in its place.
@@ -89,15 +95,19 @@ fn in_document(name: String, text: &str) -> Result<Vec<Found>> {
     let found = inner.iter().zip(0..).map(|(holder, index)| Found {
         name: if inner.len() > 1 { format!("{name}, choice {index}") } else { name.clone() },
         receipt: holder["receipt"].to_string(),
-        beside: Some(texts(holder)),
+        beside: Some(Said {
+            texts: strings(holder, &TEXT_KEYS),
+            calls: strings(holder, &["name"]),
+        }),
     });
     Ok(found.collect())
 }
 
-fn texts(holder: &Value) -> Vec<String> {
+fn strings(holder: &Value, keys: &[&str]) -> Vec<String> {
     if let Value::Array(items) = holder {
-        return items.iter().flat_map(texts).collect();
+        return items.iter().flat_map(|item| strings(item, keys)).collect();
     }
-    let own = TEXT_KEYS.iter().filter_map(|key| holder[key].as_str().map(str::to_owned));
-    own.chain(HOLDER_KEYS.iter().filter_map(|key| holder.get(key)).flat_map(texts)).collect()
+    let own = keys.iter().filter_map(|key| holder[key].as_str().map(str::to_owned));
+    let inner = HOLDER_KEYS.iter().filter_map(|key| holder.get(key));
+    own.chain(inner.flat_map(|inner| strings(inner, keys))).collect()
 }

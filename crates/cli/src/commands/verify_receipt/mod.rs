@@ -141,8 +141,7 @@ impl Auditor<'_> {
                 show(&file.display().to_string(), Verdict::of_error(&error, self.required));
                 Vec::new()
             });
-            bar.inc_length(found.len() as u64);
-            bar.dec_length(1);
+            bar.set_length(bar.length().unwrap_or(1) + found.len() as u64 - 1);
             for found in &found {
                 let verdict = match self.report(found) {
                     Ok(report) => Verdict::new(report, found, self.required),

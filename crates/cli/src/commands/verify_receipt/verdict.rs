@@ -5,9 +5,10 @@ use serde_json::{Map, Value, json};
 use trefoil::receipt::{Level, Report, Verified};
 use trefoil_text::{escape_controls, one_line};
 
-use super::finding::Found;
+use super::finding::{Found, Said};
 
 const NOT_REPLAYED: &str = "the prompt and the reply were NOT checked; only a replay checks tokens";
+const IS_THE_REPLY: &str = "the response's text is this reply";
 /// The most of a reply that a line about one of many receipts has.
 const BRIEF_CHARS: usize = 60;
 
@@ -21,7 +22,7 @@ pub(super) struct Verdict {
 impl Verdict {
     pub(super) fn new(mut report: Report, found: &Found, required: Level) -> Self {
         let compared = report.verified.as_ref().zip(found.beside.as_ref());
-        let compared = compared.map(|(verified, texts)| compare(verified, texts)).transpose();
+        let compared = compared.map(|(verified, said)| compare(verified, said)).transpose();
         let error = compared.map(|note| report.notes.extend(note.map(str::to_owned))).err();
         Self { report, required, error: error.map(|error| error.to_string()) }
     }
@@ -51,6 +52,11 @@ impl Verdict {
 
     /// One line.
     pub(super) fn in_brief(&self) -> String {
+        let notes = self.report.notes.iter().filter(|note| *note != IS_THE_REPLY);
+        notes.fold(self.gist(), |line, note| format!("{line}; note: {note}"))
+    }
+
+    fn gist(&self) -> String {
         let level = self.report.level.map(|level| level.to_string()).unwrap_or_default();
         match (self.outcome(), &self.report.verified) {
             (Err(error), _) => format!("FAILED: {error}"),
@@ -103,24 +109,27 @@ impl Verdict {
     }
 }
 
-/// Holds the text that a response has beside its receipt to the reply that was replayed.
-fn compare(verified: &Verified, texts: &[String]) -> Result<&'static str> {
+/// Holds what a response says beside its receipt to the reply that was replayed.
+fn compare(verified: &Verified, Said { texts, calls }: &Said) -> Result<&'static str> {
     let Some(reply) = &verified.reply else {
-        return Ok("the response's own numbers were not checked");
+        return Ok("the response's own numbers were NOT checked");
     };
-    if texts.concat() == *reply {
-        return Ok("the response's text is this reply");
+    let text = texts.concat();
+    let with_prompt = format!("{}{reply}", verified.prompt.as_deref().unwrap_or_default());
+    let is_echo = with_prompt.ends_with(&text) && text.ends_with(reply);
+    if calls.is_empty() && (text.trim() == reply.trim() || is_echo) {
+        return Ok(IS_THE_REPLY);
     }
-    // Thoughts and calls have lost their tags, and an echo has the prompt too.
-    let whole = format!("{}{reply}", verified.prompt.as_deref().unwrap_or_default());
-    let is_echo = texts.len() == 1 && whole.ends_with(&texts[0]) && texts[0].ends_with(reply);
-    let mut lines = texts.iter().flat_map(|text| text.lines());
-    match lines.find(|line| !is_echo && !reply.contains(line)) {
-        Some(line) => {
-            Err(anyhow!("the response says what the reply does not: {:?}", one_line(line)))
+    // Thoughts and calls have lost their tags, and text that stood around a call has been joined.
+    let has_parts = texts.len() > 1 || !calls.is_empty() || reply.contains(['<', '[']);
+    let mut parts =
+        texts.iter().chain(calls).flat_map(|text| text.split(|it| it == '\n' && !calls.is_empty()));
+    match parts.find(|part| !(has_parts && reply.contains(part.trim()))) {
+        Some(part) => {
+            Err(anyhow!("the response says what the reply does not: {:?}", one_line(part)))
         }
         None => Ok(
-            "the response has this reply in parts, whose order and calls were not checked: trust the reply above",
+            "the response has parts of this reply; what it leaves out, and its calls' arguments, were NOT checked",
         ),
     }
 }

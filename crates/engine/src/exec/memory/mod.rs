@@ -7,11 +7,19 @@ use memmap2::MmapMut;
 
 /// Zeros that take up memory only once they are written, and go back to the system when dropped.
 pub(crate) fn fresh(bytes: usize) -> crate::types::Result<MmapMut> {
+    #[cfg(test)]
+    let bytes = if FAILS_ONCE.take() { usize::MAX / 4 } else { bytes };
     let block = MmapMut::map_anon(bytes).map_err(crate::types::Error::System)?;
     // Huge pages make reads faster and faults rarer, where the system grants them.
     #[cfg(target_os = "linux")]
     let _ = block.advise(memmap2::Advice::HugePage);
     Ok(block)
+}
+
+#[cfg(test)]
+thread_local! {
+    /// Makes this thread's next [`fresh`] ask for more than any system has.
+    pub(crate) static FAILS_ONCE: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
 }
 
 /// Whether a template's stack and a pass's buffers could still be had. A heap that cannot grow ends
