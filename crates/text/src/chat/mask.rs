@@ -50,22 +50,25 @@ impl<'a> Mask<'a> {
         Self { markers: markers.join("\n").to_lowercase(), punctuation, tags, stand_ins }
     }
 
+    /// Their names stay, since a template can only look those up.
     pub(super) fn variables(&self, variables: &Map<String, Value>) -> Map<String, Value> {
-        let masked = variables.iter().map(|(key, value)| {
-            let value = match value.as_str() {
-                Some(role) if key == "role" => self.role(role).into(),
-                _ => self.value(value),
-            };
-            (self.text(key), value)
-        });
-        masked.collect()
+        variables.iter().map(|(name, it)| (name.clone(), self.field(name, it))).collect()
+    }
+
+    fn field(&self, key: &str, value: &Value) -> Value {
+        match value.as_str() {
+            Some(role) if key == "role" => self.role(role).into(),
+            _ => self.value(value),
+        }
     }
 
     fn value(&self, value: &Value) -> Value {
         match value {
             Value::String(text) => self.text(text).into(),
             Value::Array(items) => items.iter().map(|item| self.value(item)).collect(),
-            Value::Object(fields) => self.variables(fields).into(),
+            Value::Object(fields) => {
+                fields.iter().map(|(key, it)| (self.text(key), self.field(key, it))).collect()
+            }
             other => other.clone(),
         }
     }

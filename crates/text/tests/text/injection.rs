@@ -97,3 +97,13 @@ fn sentencepiece_gets_its_space_after_each_real_marker_only() {
     let text = template.render(&chat).unwrap();
     assert_eq!(template.encode(&build(&json), &chat, &text).unwrap(), expected);
 }
+
+/// Fuzzing found that its first letter was masked in `messages` and `tools` too, and that a panic followed.
+#[test]
+fn a_marker_without_punctuation_stays_text_too() {
+    let mut json = byte_level_json();
+    let id = build(&json).len();
+    json["added_tokens"].as_array_mut().unwrap().push(added_token(id, "sep", true));
+    let messages = [Message::user("a sep")];
+    assert_is_text(&build(&json), "{{ messages[0].content }}", &Chat::new(&messages), "a sep");
+}
