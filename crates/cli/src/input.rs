@@ -53,6 +53,11 @@ pub(crate) fn piped_text() -> Result<Option<String>> {
     Ok(text.filter(|text| !text.is_empty()))
 }
 
+/// `None` for a pipe.
+pub(crate) fn size(path: &Path) -> Option<u64> {
+    path.metadata().ok().filter(|about| about.is_file()).map(|about| about.len())
+}
+
 pub(crate) fn lines(path: &Path, max_bytes: usize) -> Result<Lines> {
     Ok(Lines::open(claim(path)?, max_bytes)?)
 }

@@ -80,6 +80,12 @@ pub(crate) fn progress_bar(label: &str, total: u64, counts: &str) -> ProgressBar
         .with_finish(ProgressFinish::AndClear)
 }
 
+/// A bar over the bytes of a file, with a message. A pipe has no size, and so no time left.
+pub(crate) fn file_progress_bar(label: &str, size: Option<u64>) -> ProgressBar {
+    let counts = if size.is_some() { "{msg}, {eta} left" } else { "{msg}" };
+    progress_bar(label, size.unwrap_or(u64::MAX), counts)
+}
+
 /// `1 token`, `2 tokens`.
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

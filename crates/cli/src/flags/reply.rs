@@ -206,16 +206,23 @@ impl ReplySettings {
         Ok(())
     }
 
+    pub(crate) fn check_takes_system(&self) -> Result<()> {
+        if self.model.chat_template().is_none() {
+            bail!("a system message needs a chat template, and this model has none");
+        }
+        Ok(())
+    }
+
     /// The prompt for a conversation of one message.
     pub(crate) fn first_prompt(&self, system: Option<&String>, text: &str) -> Result<Vec<u32>> {
-        let prompt = match (self.model.chat_template(), system) {
-            (None, None) => self.raw_prompt(text.to_owned()),
-            (None, Some(_)) => {
-                bail!("a system message needs a chat template, and this model has none")
-            }
-            _ => self.chat_prompt(
-                system.map(Message::system).into_iter().chain([Message::user(text)]).collect(),
-            ),
+        if system.is_some() {
+            self.check_takes_system()?;
+        }
+        let prompt = if self.model.chat_template().is_some() {
+            let system = system.into_iter().map(Message::system);
+            self.chat_prompt(system.chain([Message::user(text)]).collect())
+        } else {
+            self.raw_prompt(text.to_owned())
         };
         Ok(self.model.encode(&prompt)?)
     }

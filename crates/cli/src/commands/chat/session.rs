@@ -64,10 +64,7 @@ impl Session {
 
     pub(super) fn set(&mut self, name: &str, value: &str) -> Result<()> {
         if name == "system" {
-            ensure!(
-                self.settings.model.chat_template().is_some(),
-                "a system message needs a chat template, and this model has none"
-            );
+            self.settings.check_takes_system()?;
             self.transcript.system = Some(value.to_owned()).filter(|text| !text.is_empty());
         } else {
             self.settings.set(name, value)?;

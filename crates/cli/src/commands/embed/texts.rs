@@ -8,7 +8,8 @@ use indicatif::{ProgressBar, ProgressDrawTarget};
 use serde_json::Value;
 use trefoil_files::Lines;
 
-use crate::terminal::progress_bar;
+use crate::input;
+use crate::terminal::file_progress_bar;
 
 /// Tokenizing takes about a hundred times a text's size in memory.
 const MAX_LINE_BYTES: usize = 1 << 20;
@@ -46,7 +47,7 @@ impl Texts {
         Ok(Self {
             lines: Lines::open(path, MAX_LINE_BYTES)?,
             format: format.unwrap_or(if is_json { InputFormat::Jsonl } else { InputFormat::Text }),
-            size: path.metadata().ok().filter(|about| about.is_file()).map(|about| about.len()),
+            size: input::size(path),
             bytes_read: 0,
             last_line: 0,
         })
@@ -68,8 +69,7 @@ impl Texts {
 
     /// A bar to set to [`Self::bytes_read`], with a message.
     pub(super) fn progress_bar(&self, is_hidden: bool) -> ProgressBar {
-        let counts = if self.size.is_some() { "{msg}, {eta} left" } else { "{msg}" };
-        let bar = progress_bar("Embedding", self.size.unwrap_or(u64::MAX), counts);
+        let bar = file_progress_bar("Embedding", self.size);
         if is_hidden {
             bar.set_draw_target(ProgressDrawTarget::hidden());
         }

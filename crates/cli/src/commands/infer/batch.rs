@@ -16,7 +16,7 @@ use crate::input::{self, MAX_INPUT_BYTES};
 use crate::opening::Opening;
 use crate::output::Output;
 use crate::reply;
-use crate::terminal::{counted, note, print_json, progress_bar};
+use crate::terminal::{counted, file_progress_bar, note, print_json};
 
 /// Lines that are under way or done, behind one that is slow. The engine stays busy with them.
 const MAX_LINES_AHEAD: usize = 64;
@@ -50,9 +50,7 @@ pub(crate) fn answer_each(
     let mut settings = flags.prepare(defaults)?;
     let receipts = settings.receipt_file()?;
     receipts.iter().try_for_each(|receipts| receipts.spare([file]))?;
-    let size = file.metadata().ok().filter(|about| about.is_file()).map(|about| about.len());
-    let counts = if size.is_some() { "{msg}, {eta} left" } else { "{msg}" };
-    let bar = progress_bar("Answering", size.unwrap_or(u64::MAX), counts);
+    let bar = file_progress_bar("Answering", input::size(file));
 
     let (sender, started) = mpsc::sync_channel(MAX_LINES_AHEAD);
     let model = settings.model.clone();
