@@ -6,6 +6,7 @@ mod benchmark;
 mod cargo;
 mod cpp;
 mod crossval;
+mod floats;
 mod process;
 mod table;
 

@@ -203,12 +203,15 @@ impl Roofline {
 
 #[cfg(test)]
 mod tests {
+    use std::io::{self, Write};
+
     use super::*;
 
     #[test]
     fn every_probe_runs_on_this_cpu() {
         if probes().is_empty() {
-            eprintln!("skipped: this CPU has neither AVX2 nor NEON");
+            // The harness hides `eprintln!` when a test passes.
+            writeln!(io::stderr(), "skipped: this CPU has neither AVX2 nor NEON").unwrap();
         }
         for probe in probes() {
             let reads = probe.bytes_per_second(&vec![1; 1_000_003], 3);

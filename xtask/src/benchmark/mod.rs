@@ -34,6 +34,7 @@ use self::options::{Case, Format, Options};
 use self::ours::Ours;
 use self::peer::Peer;
 use self::report::{Ceilings, Report};
+use self::samples::Samples;
 use self::scaling::Scaling;
 use crate::cargo;
 use crate::process::{capture, last_lines};
@@ -47,36 +48,46 @@ pub(crate) fn run(args: &[OsString]) -> Result<ExitCode> {
         write!(io::stdout(), "{}", embedding::measure(&options, &binary)?)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let model = options.model.clone().map_or_else(|| options.random.for_us().file(), Ok)?;
+    let model = match &options.model {
+        Some(named) => named.clone(),
+        None => options.random.for_us().file()?,
+    };
     let may_screen = !options.flags.iter().any(|flag| flag == "--exact-head");
-    let (ours, our_samples) = Ours::new(&options, binary, model.clone())?;
+    let cost = Cost::of_file(&model, may_screen);
+    let (ours, our_samples) = Ours::new(&options, binary, model)?;
     if options.scaling {
-        let cost = Cost::of_file(&model, may_screen).context("--scaling needs a GGUF file")?;
+        let cost = cost.context("--scaling needs a GGUF file")?;
         let scaling = Scaling::measure(&options, &ours, cost)?;
         match options.format {
             Format::Human => write!(io::stdout(), "{}", scaling.markdown())?,
             Format::Json => writeln!(io::stdout(), "{:#}", scaling.json())?,
         }
-        return Ok(ExitCode::SUCCESS);
+    } else {
+        compare(&options, &ours, our_samples, cost.ok())?;
     }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Runs the cases on Trefoil and its peers, and writes the report.
+fn compare(options: &Options, ours: &Ours, our_samples: Samples, cost: Option<Cost>) -> Result<()> {
     let mut report = Report {
-        options: &options,
+        options,
         cpu: cpu_name(),
         threads: ours.threads,
         engines: vec![our_samples],
         ceilings: None,
-        cost: Cost::of_file(&model, may_screen).ok(),
+        cost,
         profile: None,
     };
     let mut peers = Vec::new();
     for own in &options.peers {
-        let (peer, samples) = Peer::new(&options, own, ours.threads)
+        let (peer, samples) = Peer::new(options, own, ours.threads)
             .with_context(|| format!("--peer {}", own.bench.display()))?;
         peers.push(peer);
         report.engines.push(samples);
     }
 
-    let mut engines: Vec<&dyn Engine> = vec![&ours];
+    let mut engines: Vec<&dyn Engine> = vec![ours];
     engines.extend(peers.iter().map(|peer| peer as &dyn Engine));
     let outcome = run_rounds(&engines, &mut report).and_then(|()| {
         report.profile = options.profile.then(|| ours.profile()).transpose()?;
@@ -94,7 +105,7 @@ pub(crate) fn run(args: &[OsString]) -> Result<ExitCode> {
     if let Some(path) = &options.chart {
         trefoil_files::write_atomic(path, chart::svg(&report))?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 fn run_rounds(engines: &[&dyn Engine], report: &mut Report) -> Result<()> {

@@ -147,7 +147,8 @@ impl Engine for Ours<'_> {
             }
             Case::Startup => {
                 // Some models add BOS to a prompt, and some do not.
-                let added = self.first_token(1)?.1 - 1;
+                let (_, tokens_for_one_word) = self.first_token(1)?;
+                let added = tokens_for_one_word - 1;
                 let (seconds, tokens) = self.first_token(STARTUP_TOKENS.saturating_sub(added))?;
                 let warm = self.bench(tokens, 1, &[])?;
                 let work =

@@ -120,18 +120,17 @@ impl<'a> Peer<'a> {
         let filling = tests.seconds(depth, 0)?;
         let decoding = tests.seconds(depth, decode)?;
         let mut derive = |measure, tokens: usize, seconds: f64, test: String| {
-            let mut note = format!(
+            let note = format!(
                 "derived, as its llama-bench has no such test: the time of {test} less that of \
                  pp{depth}, which is noisier than a direct measure"
             );
             if seconds > filling {
                 samples.record(measure, tokens as f64 / (seconds - filling));
+                // An earlier round may have left the longer note.
+                samples.notes.entry(measure).or_insert(note);
             } else {
-                note += "; rounds in which that was not positive are left out";
-            }
-            let kept = samples.notes.entry(measure).or_default();
-            if note.len() > kept.len() {
-                *kept = note;
+                samples
+                    .note(measure, note + "; rounds in which that was not positive are left out");
             }
         };
         derive(Measure::DeepPrefill, prompt, tests.seconds(end, 0)?, format!("pp{end}"));

@@ -74,10 +74,11 @@ impl Scaling {
             let of_real = bench(&[("--simulate", ours.threads)])?;
             scaling.of_real.record(speeds(&of_real, read_ms(own_bandwidth))?);
             for (threads, modelled) in THREADS.into_iter().zip(&mut scaling.modelled) {
-                let other = (threads != ours.threads).then(|| bench(&[("--simulate", threads)]));
-                let run = other.transpose()?;
-                modelled
-                    .record(speeds(run.as_ref().unwrap_or(&of_real), read_ms(scaling.bandwidth))?);
+                let run = match threads == ours.threads {
+                    true => of_real.clone(),
+                    false => bench(&[("--simulate", threads)])?,
+                };
+                modelled.record(speeds(&run, read_ms(scaling.bandwidth))?);
             }
         }
         Ok(scaling)

@@ -5,6 +5,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::floats::{self, cosine};
+
 /// Finite logits, one row a position.
 pub(super) struct Logits {
     values: Vec<f32>,
@@ -25,10 +27,9 @@ impl Logits {
         Ok(Self { values, vocabulary })
     }
 
-    /// Reads little-endian f32.
     pub(super) fn read(path: &Path, positions: usize) -> Result<Self> {
         let bytes = fs::read(path).with_context(|| path.display().to_string())?;
-        Self::new(bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect(), positions)
+        Self::new(floats::from_bytes(&bytes), positions)
     }
 }
 
@@ -95,14 +96,6 @@ impl Comparison {
 fn mean(values: impl Iterator<Item = f64>) -> f64 {
     let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
     sum / count
-}
-
-/// A row of zeros agrees with nothing.
-fn cosine(a: &[f32], b: &[f32]) -> f64 {
-    let dot = |a: &[f32], b: &[f32]| -> f64 {
-        a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum()
-    };
-    dot(a, b) / (dot(a, a) * dot(b, b)).sqrt().max(f64::MIN_POSITIVE)
 }
 
 fn argmax(row: &[f32]) -> usize {

@@ -14,7 +14,7 @@ use super::options::Options;
 use super::random::Random;
 use super::samples::{figure, median, range};
 use crate::process::capture;
-use crate::{cpp, table};
+use crate::{cpp, floats, table};
 
 const PROSE: &str = include_str!("../../../../fixtures/tiny/heldout.txt");
 /// A text's count of words lies between these, evenly on a scale of logarithms.
@@ -46,7 +46,9 @@ pub(super) fn measure(options: &Options, binary: &Path) -> Result<String> {
     let threads = options.threads.context("--embed needs --threads")?.to_string();
     let count = options.embedding.texts;
     let scratch = tempfile::tempdir()?;
-    let [texts, more_texts, ours] = ["texts", "more", "ours.npy"].map(|it| scratch.path().join(it));
+    let texts = scratch.path().join("texts");
+    let more_texts = scratch.path().join("more");
+    let ours = scratch.path().join("ours.npy");
     write_texts(&texts, count)?;
     write_texts(&more_texts, 10 * count)?;
 
@@ -116,11 +118,7 @@ fn seconds(command: &mut Command) -> Result<f64> {
 }
 
 fn speed_table(entrants: &[Entrant], count: usize) -> Result<String> {
-    let read = |path: &Path, skip: usize| -> Result<Vec<f32>> {
-        let bytes = fs::read(path)?;
-        Ok(bytes[skip..].as_chunks().0.iter().copied().map(f32::from_le_bytes).collect())
-    };
-    let ours = read(&entrants[0].vectors, NPY_HEADER_BYTES)?;
+    let ours = floats::from_bytes(&fs::read(&entrants[0].vectors)?[NPY_HEADER_BYTES..]);
     let header = ["engine", "texts/s", "range", "Trefoil is", "lowest cosine with Trefoil"];
     let mut rows = vec![header.map(String::from).to_vec()];
     for (index, Entrant { name, vectors, rates, .. }) in entrants.iter().enumerate() {
@@ -131,18 +129,10 @@ fn speed_table(entrants: &[Entrant], count: usize) -> Result<String> {
             format!("{} to {}", figure(least), figure(most)),
         ];
         if index > 0 {
-            let theirs = read(vectors, 0)?;
-            ensure!(theirs.len() == ours.len(), "{name} wrote vectors of another size");
+            let theirs = floats::from_bytes(&fs::read(vectors)?);
+            let cosine = lowest_cosine(&ours, &theirs, count).context(*name)?;
             let ratios: Vec<_> = entrants[0].rates.iter().zip(rates).map(|(a, b)| a / b).collect();
-            let width = ours.len() / count;
-            let cosines = ours
-                .chunks(width)
-                .zip(theirs.chunks(width))
-                .map(|(a, b)| dot(a, b) / dot(b, b).sqrt());
-            row.extend([
-                format!("{:.2}×", median(&ratios)),
-                format!("{:.5}", cosines.fold(1.0, f32::min)),
-            ]);
+            row.extend([format!("{:.2}×", median(&ratios)), format!("{cosine:.5}")]);
         }
         row.resize(header.len(), String::new());
         rows.push(row);
@@ -150,8 +140,14 @@ fn speed_table(entrants: &[Entrant], count: usize) -> Result<String> {
     Ok(table::markdown(&rows, |column| column == 0))
 }
 
-fn dot(a: &[f32], b: &[f32]) -> f32 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
+/// Between two engines' vectors for the same `count` texts.
+fn lowest_cosine(ours: &[f32], theirs: &[f32], count: usize) -> Result<f64> {
+    ensure!(theirs.len() == ours.len(), "it wrote vectors of another size");
+    // A minimum would pass over NaN.
+    ensure!(theirs.iter().all(|value| value.is_finite()), "it wrote a value that is not finite");
+    let width = ours.len() / count;
+    let pairs = ours.chunks(width).zip(theirs.chunks(width));
+    Ok(pairs.map(|(a, b)| floats::cosine(a, b)).fold(1.0, f64::min))
 }
 
 /// The last that Linux says of a run's peak, mapped weights included.
@@ -166,4 +162,18 @@ fn peak_megabytes(command: &mut Command) -> Result<Option<f64>> {
     }
     ensure!(child.wait()?.success(), "trefoil failed while its memory was measured");
     Ok(peak.map(|kilobytes| kilobytes * 1024.0 / 1e6))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_peers_broken_vector_cannot_pass_for_agreement() {
+        let lowest = |theirs: &[f32]| lowest_cosine(&[1., 0., 3., 4.], theirs, 2).ok();
+        assert_eq!(lowest(&[2., 0., 4., 3.]), Some(24.0 / 25.0));
+        assert_eq!(lowest(&[2., 0., 0., 0.]), Some(0.0));
+        assert_eq!(lowest(&[2., 0., f32::NAN, 3.]), None);
+        assert_eq!(lowest(&[2., 0.]), None);
+    }
 }
