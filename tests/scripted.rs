@@ -3,24 +3,36 @@
 use trefoil_gguf::{Draft, Tensor, TensorType};
 
 const WIDTH: usize = 32;
+/// The script's tokens come after one for each byte.
+const FIRST_SAID: usize = 256;
+
+// GGUF's types of token.
+const NORMAL: i32 = 1;
 pub(crate) const CONTROL: i32 = 3;
 pub(crate) const TEXT: i32 = 4;
+const BYTE: i32 = 6;
 
 /// Says `script`, which is distinct tokens with their types, and then `<e>`, its EOS. Its layer is
 /// all zeros, so its head sees only the last token. `others` are further control tokens.
 pub(crate) fn model(template: &str, script: &[(&str, i32)], others: &[&str]) -> Draft {
     let said = [script, &[("<e>", CONTROL)]].concat();
-    let bytes = (0..=255).map(|byte| (format!("<0x{byte:02X}>"), 6));
-    let others = others.iter().map(|&text| (text, CONTROL)).chain([("▁", 1)]);
+    let bytes = (0..=255).map(|byte| (format!("<0x{byte:02X}>"), BYTE));
+    let others = others.iter().map(|&text| (text, CONTROL)).chain([("▁", NORMAL)]);
     let rest = said.iter().copied().chain(others).map(|(text, kind)| (text.to_owned(), kind));
     let (tokens, types): (Vec<_>, Vec<_>) = bytes.chain(rest).unzip();
 
+    // Dimension `step` calls for the script's token of that number. Each of those tokens sets the
+    // next one's dimension, and every other token sets the first.
     let mut embedding = vec![0.0; tokens.len() * WIDTH];
     let mut head = embedding.clone();
     for id in 0..tokens.len() {
-        let step = id.checked_sub(256).filter(|&step| step < said.len());
-        embedding[id * WIDTH + step.map_or(0, |step| step + 1)] = 1.0;
-        step.inspect(|step| head[id * WIDTH + step] = 5.0);
+        if (FIRST_SAID..FIRST_SAID + said.len()).contains(&id) {
+            let step = id - FIRST_SAID;
+            head[id * WIDTH + step] = 5.0;
+            embedding[id * WIDTH + step + 1] = 1.0;
+        } else {
+            embedding[id * WIDTH] = 1.0;
+        }
     }
     let mut draft = Draft::default();
     let mut add = |name: &str, shape: &[usize], values: &[f32]| {
@@ -52,7 +64,7 @@ pub(crate) fn model(template: &str, script: &[(&str, i32)], others: &[&str]) -> 
     keys.set("tokenizer.ggml.scores", vec![0f32; tokens.len()]);
     keys.set("tokenizer.ggml.tokens", tokens);
     keys.set("tokenizer.ggml.token_type", types);
-    keys.set("tokenizer.ggml.eos_token_id", 256 + script.len() as u32);
+    keys.set("tokenizer.ggml.eos_token_id", (FIRST_SAID + script.len()) as u32);
     keys.set("tokenizer.chat_template", template);
     draft
 }

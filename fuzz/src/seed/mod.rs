@@ -1,4 +1,5 @@
-//! Tiny random models, of every architecture, weight type and tokenizer.
+//! Tiny random models with Llama's block, in every weight type. The `family` target gets the other
+//! blocks from `fixtures/`.
 
 pub mod folder;
 pub mod gguf;
