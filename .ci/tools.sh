@@ -40,14 +40,18 @@ need_conda() {
   echo "$*" >"$prefix/.packages"
 }
 
-# The programs land in $tools/python/bin.
-need_python() {
-  local prefix=$tools/python
-  cmp -s .ci/requirements.txt "$prefix/.packages" && return
+# need_venv NAME REQUIREMENTS-FILE: the programs land in $tools/NAME/bin.
+need_venv() {
+  local prefix=$tools/$1
+  cmp -s "$2" "$prefix/.packages" && return
   python3 -c 'import ensurepip' 2>/dev/null || need_debian python3-venv
   python3 -m venv --clear "$prefix"
-  "$prefix/bin/pip" install --quiet --disable-pip-version-check -r .ci/requirements.txt
-  cp .ci/requirements.txt "$prefix/.packages"
+  "$prefix/bin/pip" install --quiet --disable-pip-version-check -r "$2"
+  cp "$2" "$prefix/.packages"
+}
+
+need_python() {
+  need_venv python .ci/requirements.txt
 }
 
 gemma3=$tools/gemma3-270m-q4_k_m.gguf
