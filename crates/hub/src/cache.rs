@@ -3,6 +3,7 @@
 //! ```text
 //! .locks/models--OWNER--REPO/HASH.lock
 //! models--OWNER--REPO/blobs/HASH               a file's contents
+//!                     blobs/HASH.incomplete    their start, until the download ends
 //!                     snapshots/COMMIT/PATH    a link to its blob
 //!                     refs/REVISION            a commit
 //!                     .trefoil/COMMIT.json     ours alone: what the hub listed
@@ -16,7 +17,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::thread;
 
-use trefoil_files::{read_text, write_atomic};
+use trefoil_files::{read_text, same_file, write_atomic};
 
 use crate::listing::{Listing, MAX_LISTING_BYTES, RemoteFile};
 use crate::progress::{Reporter, TICK};
@@ -24,6 +25,8 @@ use crate::safe_names::{is_commit, is_safe_path};
 use crate::{HubError, Progress};
 
 const MAX_REF_BYTES: u64 = 256;
+/// The extension of a blob whose download has not ended.
+pub(crate) const INCOMPLETE: &str = "incomplete";
 
 pub(crate) struct RepoCache {
     root: PathBuf,
@@ -34,6 +37,10 @@ impl RepoCache {
     pub(crate) fn new(cache: &Path, repo: &str) -> Self {
         let folder = format!("models--{}", repo.replace('/', "--"));
         Self { root: cache.join(&folder), locks: cache.join(".locks").join(folder) }
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
     }
 
     /// The commit that `revision` meant when it was last downloaded.
@@ -105,20 +112,46 @@ impl RepoCache {
         entries(&self.root.join("blobs"))
     }
 
-    /// Removes empty folders and, if a snapshot was one, what refers to it. None of that takes
-    /// room, so a failure does not matter.
-    pub(crate) fn prune(&self, commit: &str) {
+    /// Removes a snapshot's empty folders and, if it was one itself, what refers to it. None of
+    /// that takes room, so a failure does not matter.
+    pub(crate) fn prune_snapshot(&self, commit: &str) {
         if remove_empty_folders(&self.snapshot(commit, "")) {
-            let refs = self.revisions_of(commit).into_iter();
-            for file in
-                refs.map(|it| self.root.join("refs").join(it)).chain([self.listing_path(commit)])
-            {
-                let _ = fs::remove_file(file);
+            for revision in self.revisions_of(commit) {
+                let _ = fs::remove_file(self.root.join("refs").join(revision));
             }
+            let _ = fs::remove_file(self.listing_path(commit));
         }
+    }
+
+    /// Removes the empty folders of a repository that has no snapshot left.
+    pub(crate) fn prune_root(&self) {
         if self.commits().next().is_none() {
             remove_empty_folders(&self.root);
         }
+    }
+
+    /// Removes a snapshot's file, and its blob unless another file has that too. Returns the bytes
+    /// that are freed.
+    pub(crate) fn remove(&self, commit: &str, path: &str) -> Result<u64, HubError> {
+        let entry = self.snapshot(commit, path);
+        let size = size_of_file(&entry);
+        let blob = self.blobs().find(|blob| same_file(blob, &entry));
+        let is_link = entry.is_symlink();
+        fs::remove_file(&entry).map_err(HubError::writing(&entry))?;
+        match blob {
+            Some(blob) if self.is_in_use(&blob) => Ok(0),
+            Some(blob) => fs::remove_file(&blob).map(|()| size).map_err(HubError::writing(&blob)),
+            // It led to a file outside the cache.
+            None if is_link => Ok(0),
+            None => Ok(size),
+        }
+    }
+
+    fn is_in_use(&self, blob: &Path) -> bool {
+        self.commits().any(|commit| {
+            let files = self.snapshot_files(&commit);
+            files.iter().any(|file| same_file(self.snapshot(&commit, file), blob))
+        })
     }
 
     pub(crate) fn has(&self, commit: &str, file: &RemoteFile) -> bool {
@@ -129,22 +162,28 @@ impl RepoCache {
         self.root.join("blobs").join(&file.hash)
     }
 
-    /// Waits for the sole right to write a blob, which lasts until the result is dropped or the
-    /// process dies.
-    pub(crate) fn lock(&self, file: &RemoteFile, to: &mut Reporter<'_>) -> Result<File, HubError> {
-        let path = self.locks.join(format!("{}.lock", file.hash));
+    /// The sole right to write a blob, which lasts until the result is dropped or the process
+    /// dies. `None` if someone else has it.
+    pub(crate) fn try_lock(&self, hash: &str) -> Result<Option<File>, HubError> {
+        let path = self.locks.join(format!("{hash}.lock"));
         create_parent(&path)?;
+        let lock = File::options().create(true).write(true).truncate(false).open(&path);
+        let lock = lock.map_err(HubError::writing(&path))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Some(lock)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(cause)) => Err(HubError::writing(&path)(cause)),
+        }
+    }
+
+    /// Waits for that right.
+    pub(crate) fn lock(&self, file: &RemoteFile, to: &mut Reporter<'_>) -> Result<File, HubError> {
         loop {
             // Opened anew each time, because `huggingface_hub` may delete the file when it unlocks it.
-            let lock = File::options().create(true).write(true).truncate(false).open(&path);
-            let lock = lock.map_err(HubError::writing(&path))?;
-            match lock.try_lock() {
-                Ok(()) => return Ok(lock),
-                Err(TryLockError::Error(cause)) => return Err(HubError::writing(&path)(cause)),
-                Err(TryLockError::WouldBlock) => {
-                    to.report(Progress::Waiting { file: &file.path })?
-                }
+            if let Some(lock) = self.try_lock(&file.hash)? {
+                return Ok(lock);
             }
+            to.report(Progress::Waiting { file: &file.path })?;
             thread::sleep(TICK);
         }
     }
@@ -212,6 +251,11 @@ fn remove_empty_folders(folder: &Path) -> bool {
         remove_empty_folders(&inner);
     }
     fs::remove_dir(folder).is_ok()
+}
+
+/// 0, if it cannot be read.
+pub(crate) fn size_of_file(path: &Path) -> u64 {
+    path.metadata().map_or(0, |about| about.len())
 }
 
 pub(crate) fn has_size(path: &Path, size: u64) -> bool {

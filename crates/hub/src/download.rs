@@ -9,7 +9,7 @@ use sha1::Sha1;
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use crate::cache::create_parent;
+use crate::cache::{INCOMPLETE, create_parent};
 use crate::http::{Client, Response, escape};
 use crate::listing::{RemoteFile, SHA_1_DIGITS};
 use crate::progress::{Reporter, Retries};
@@ -48,7 +48,7 @@ impl<'a> Download<'a> {
         retry_delay: Duration,
         reporter: &mut Reporter<'_>,
     ) -> Result<(), HubError> {
-        let mut partial = Partial::open(blob.with_extension("incomplete"), self.file)?;
+        let mut partial = Partial::open(blob.with_extension(INCOMPLETE), self.file)?;
         while partial.reread()? {
             reporter.report(self.state(partial.len))?;
         }

@@ -30,6 +30,8 @@ pub enum HubError {
     Absent(String),
     #[error("{0} is a link to a folder outside the cache, so it was left alone")]
     Linked(String),
+    #[error("{0} is being downloaded, so it was left alone; stop that download first")]
+    Busy(String),
     #[error("several models of that name are cached; choose one\n{}", list(.0))]
     Several(Vec<String>),
     #[error("{0} cannot be refreshed offline; unset HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE")]

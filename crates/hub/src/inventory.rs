@@ -1,11 +1,9 @@
 //! The models in the cache, whoever put them there, and removing one.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use trefoil_files::same_file;
-
-use crate::cache::{RepoCache, entries};
+use crate::cache::{RepoCache, entries, size_of_file};
+use crate::leftovers::Leftovers;
 use crate::name::{Choice, DEFAULT_REVISION, is_gguf};
 use crate::select::{CONFIG, is_of_modules, select};
 use crate::{HubError, ModelName};
@@ -26,7 +24,7 @@ const WEIGHTS: [&str; 12] = [
     ".mlmodel",
 ];
 
-/// A whole model in the cache.
+/// A model in the cache, or what unfinished downloads of a repository have left.
 #[derive(Debug)]
 pub struct Cached {
     /// A name that means it, and no other.
@@ -35,6 +33,8 @@ pub struct Cached {
     pub path: PathBuf,
     /// The size of its files.
     pub bytes: u64,
+    /// False for unfinished downloads.
+    pub is_whole: bool,
 }
 
 /// By name.
@@ -48,6 +48,11 @@ pub fn cached_models(cache: &Path) -> Vec<Cached> {
         for commit in cache.commits() {
             models.extend(models_at(&cache, &repo, &commit));
         }
+        let name = Leftovers::name(&repo);
+        let bytes = Leftovers::find(&cache).bytes();
+        if bytes > 0 && name.parse::<ModelName>().is_ok() {
+            models.push(Cached { name, path: cache.root().to_owned(), bytes, is_whole: false });
+        }
     }
     models.sort_by(|a, b| a.name.cmp(&b.name));
     models.dedup_by(|a, b| a.name == b.name);
@@ -57,9 +62,10 @@ pub fn cached_models(cache: &Path) -> Vec<Cached> {
 fn models_at(cache: &RepoCache, repo: &str, commit: &str) -> Vec<Cached> {
     let files = cache.snapshot_files(commit);
     let revisions = cache.revisions_of(commit);
-    let at = match revisions.iter().any(|it| it == DEFAULT_REVISION) {
-        true => repo.to_owned(),
-        false => format!("{repo}@{}", revisions.first().map_or(commit, String::as_str)),
+    let at = if revisions.iter().any(|it| it == DEFAULT_REVISION) {
+        repo.to_owned()
+    } else {
+        format!("{repo}@{}", revisions.first().map_or(commit, String::as_str))
     };
     // A repository's name alone means its GGUF file, if the hub has one.
     let listed = cache.listing(commit).map(|listing| listing.files).unwrap_or_default();
@@ -76,12 +82,13 @@ fn models_at(cache: &RepoCache, repo: &str, commit: &str) -> Vec<Cached> {
             _ => return None,
         };
         let selection = select(&name.parse().ok()?, files.iter().map(String::as_str)).ok()?;
-        let size = |file: &String| cache.snapshot(commit, file).metadata().map_or(0, |it| it.len());
+        let size = |file: &String| size_of_file(&cache.snapshot(commit, file));
         // A split model goes by its first part.
         (!is_gguf(file) || selection.entry == *file).then(|| Cached {
             name,
             path: cache.snapshot(commit, &selection.entry),
             bytes: selection.files.iter().map(size).sum(),
+            is_whole: true,
         })
     };
     files.iter().filter_map(model).collect()
@@ -90,6 +97,9 @@ fn models_at(cache: &RepoCache, repo: &str, commit: &str) -> Vec<Cached> {
 /// Removes the files of one model, but none that another has too. Returns the bytes that are freed.
 pub fn remove_model(cache: &Path, name: &ModelName) -> Result<u64, HubError> {
     let cache = RepoCache::new(cache, &name.repo);
+    if name.to_string() == Leftovers::name(&name.repo) {
+        return Leftovers::find(&cache).remove(&name.repo);
+    }
     let absent = || HubError::Absent(name.to_string());
     let commit = cache.commit(&name.revision).ok_or_else(absent)?;
     let files = cache.snapshot_files(&commit);
@@ -116,26 +126,9 @@ pub fn remove_model(cache: &Path, name: &ModelName) -> Result<u64, HubError> {
 
     let mut freed = 0;
     for file in own {
-        let entry = cache.snapshot(&commit, &file);
-        let size = entry.metadata().map_or(0, |about| about.len());
-        let blob = cache.blobs().find(|blob| same_file(blob, &entry));
-        // A link to a file outside the cache frees nothing.
-        let is_own_copy = blob.is_none() && !entry.is_symlink();
-        fs::remove_file(&entry).map_err(HubError::writing(&entry))?;
-        match blob.filter(|blob| !is_in_use(&cache, blob)) {
-            Some(blob) => fs::remove_file(&blob).map_err(HubError::writing(&blob))?,
-            None if is_own_copy => {}
-            None => continue,
-        }
-        freed += size;
+        freed += cache.remove(&commit, &file)?;
     }
-    cache.prune(&commit);
+    cache.prune_snapshot(&commit);
+    cache.prune_root();
     Ok(freed)
-}
-
-fn is_in_use(cache: &RepoCache, blob: &Path) -> bool {
-    cache.commits().any(|commit| {
-        let files = cache.snapshot_files(&commit);
-        files.iter().any(|file| same_file(cache.snapshot(&commit, file), blob))
-    })
 }

@@ -25,6 +25,7 @@ mod error;
 mod header;
 mod http;
 mod inventory;
+mod leftovers;
 mod listing;
 mod name;
 mod progress;

@@ -87,7 +87,7 @@ fn models<'a>(sorted_paths: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
 }
 
 /// The stem and the count in `STEM-00001-of-COUNT.extension`.
-fn numbering(path: &str) -> Option<(&str, usize)> {
+pub(crate) fn numbering(path: &str) -> Option<(&str, usize)> {
     let (rest, count) = path.rsplit_once('.')?.0.rsplit_once("-of-")?;
     Some((rest.rsplit_once('-')?.0, count.parse().ok()?))
 }

@@ -1,6 +1,6 @@
 //! `trefoil list`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -29,6 +29,14 @@ pub(crate) struct Args {
     format: Format,
 }
 
+/// Something in one of the caches.
+struct Entry {
+    name: String,
+    path: PathBuf,
+    bytes: u64,
+    is_whole: bool,
+}
+
 #[derive(Serialize)]
 struct Row {
     name: String,
@@ -42,10 +50,10 @@ struct Row {
 }
 
 impl Row {
-    fn new((name, path, bytes): (String, PathBuf, u64)) -> Self {
-        let outline = Outline::of(&path, TOKENS);
+    fn new(Entry { name, path, bytes, is_whole }: Entry) -> Self {
+        let outline = if is_whole { outline(&name, &path) } else { Err(unfinished(&name)) };
         let path = path.display().to_string();
-        let refusal = outline.as_ref().err().map(|error| error.to_string().replace(&path, &name));
+        let refusal = outline.as_ref().err().cloned();
         let (type_name, memory_bytes) =
             outline.ok().map(|it| (it.type_name, it.memory_bytes)).unzip();
         Self { name, path, bytes, runs: refusal.is_none(), type_name, memory_bytes, refusal }
@@ -69,10 +77,20 @@ impl Row {
     }
 }
 
+/// What a model is, or why it cannot run.
+fn outline(name: &str, path: &Path) -> Result<Outline, String> {
+    Outline::of(path, TOKENS)
+        .map_err(|error| error.to_string().replace(&path.display().to_string(), name))
+}
+
+fn unfinished(name: &str) -> String {
+    format!("a download is unfinished; pull its model again to resume it, or `trefoil rm {name}`")
+}
+
 pub(super) fn run(args: Args) -> Result<()> {
     let converted = quantized::cached().into_iter().map(|path| {
         let bytes = path.metadata().map_or(0, |about| about.len());
-        (path.display().to_string(), path, bytes)
+        Entry { name: path.display().to_string(), path, bytes, is_whole: true }
     });
     let models: Vec<_> = downloaded()?.into_iter().chain(converted).collect();
     let bar = progress_bar("Reading", models.len() as u64, "{pos}/{len} models");
@@ -95,13 +113,14 @@ pub(super) fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-/// Each one's name, path and size.
-fn downloaded() -> Result<Vec<(String, PathBuf, u64)>> {
-    #[cfg(feature = "hub")]
-    return Ok(crate::download::cached()?
-        .into_iter()
-        .map(|it| (it.name, it.path, it.bytes))
-        .collect());
-    #[cfg(not(feature = "hub"))]
+#[cfg(feature = "hub")]
+fn downloaded() -> Result<Vec<Entry>> {
+    let entry =
+        |trefoil_hub::Cached { name, path, bytes, is_whole }| Entry { name, path, bytes, is_whole };
+    Ok(crate::download::cached()?.into_iter().map(entry).collect())
+}
+
+#[cfg(not(feature = "hub"))]
+fn downloaded() -> Result<Vec<Entry>> {
     Ok(Vec::new())
 }

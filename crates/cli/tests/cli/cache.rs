@@ -67,3 +67,18 @@ fn a_pulled_model_is_listed_under_a_name_that_runs_and_removes_it() {
     assert!(listed(&desk).is_empty());
     desk.run("rm jane/tiny").refused(1, &["not in the cache"]);
 }
+
+#[cfg(feature = "hub")]
+#[test]
+fn an_unfinished_download_is_listed_and_can_be_removed() {
+    let desk = Desk::new();
+    let repo = ".cache/huggingface/hub/models--jane--big";
+    desk.write(&format!("{repo}/blobs/{}.incomplete", "a".repeat(64)), vec![0; 300_000]);
+    let [left] = &listed(&desk)[..] else { panic!() };
+    assert_eq!(left["name"], "jane/big:incomplete");
+    assert_eq!(left["bytes"], 300_000);
+    assert_eq!(left["runs"], false);
+    desk.run("list").ok().says(&["unfinished", "trefoil rm jane/big:incomplete"]);
+    desk.run("rm jane/big:incomplete").ok().says(&["0.3 MB"]);
+    assert!(!desk.path(repo).exists());
+}

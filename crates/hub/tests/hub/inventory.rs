@@ -94,3 +94,32 @@ fn a_snapshot_that_is_a_link_to_the_users_own_folder_is_not_emptied() {
     assert!(matches!(remove(cache.path(), "jane/g"), Err(HubError::Linked(_))));
     assert!(own.path().join("m.gguf").exists());
 }
+
+#[test]
+fn unfinished_downloads_are_listed_and_removed_without_the_whole_models_beside_them() {
+    let cache = tempfile::tempdir().unwrap();
+    let cache = cache.path();
+    let whole = [("a-00001-of-00002.gguf", "one"), ("a-00002-of-00002.gguf", "two")];
+    add(cache, "jane/g", "main", 'a', &whole);
+    add(cache, "jane/g", "main", 'a', &[("b-00001-of-00002.gguf", "first")]);
+    add(cache, "jane/g", "", 'b', &[("model-00001-of-00002.safetensors", "shard")]);
+    let blobs = cache.join("models--jane--g/blobs");
+    for name in ["12ab.incomplete", "12ab.theirs.incomplete"] {
+        fs::write(blobs.join(name), "half").unwrap();
+    }
+    let model = "jane/g:a-00001-of-00002.gguf 6";
+    assert_eq!(listed(cache), [model, "jane/g:incomplete 18"]);
+
+    let locks = cache.join(".locks/models--jane--g");
+    fs::create_dir_all(&locks).unwrap();
+    let download = fs::File::create(locks.join("12ab.lock")).unwrap();
+    download.lock().unwrap();
+    assert!(matches!(remove(cache, "jane/g:incomplete"), Err(HubError::Busy(_))));
+    assert_eq!(listed(cache), [model, "jane/g:incomplete 18"]);
+    download.unlock().unwrap();
+
+    assert_eq!(remove(cache, "jane/g:incomplete").unwrap(), 18);
+    assert_eq!(listed(cache), [model]);
+    assert_eq!(fs::read_dir(blobs).unwrap().count(), 2);
+    assert!(matches!(remove(cache, "jane/g:incomplete"), Err(HubError::Absent(_))));
+}
