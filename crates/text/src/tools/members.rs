@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::is_of_name;
-use super::types::{allows_type_of, branches, listed_values};
+use super::types::{allows_type_of, branches, listed_values, resolve};
 
 /// The formats that a grammar enforces. JSON Schema makes any other a mere annotation.
 pub const FORMATS: [&str; 10] =
@@ -41,36 +41,66 @@ pub(super) fn members(parameters: &Value) -> Option<Vec<Member<'_>>> {
     let is_listed = |name: &Value| name.as_str().and_then(|it| parameters["properties"].get(it));
     let takes_any =
         properties.clone().next().is_none() && parameters["additionalProperties"] != false;
+    let is_simple = has_only(parameters, &known)
+        && !takes_any
+        && required.iter().all(|name| is_listed(name).is_some())
+        && can_copy_definitions(parameters);
+    if !is_simple {
+        return None;
+    }
+    let mut members = Vec::new();
+    for (name, schema) in properties {
+        if name.is_empty() || !name.chars().all(is_of_name) {
+            return None;
+        }
+        members.push(Member {
+            name,
+            is_required: required.iter().any(|it| it == name),
+            schema: with_definitions(schema, parameters)?,
+            kind: kind(schema, parameters),
+        });
+    }
+    Some(members)
+}
+
+/// Whether every reference is to a definition, and the copies of those stay small.
+fn can_copy_definitions(parameters: &Value) -> bool {
     let source = parameters.to_string();
     let references = source.matches("\"$ref\":").count();
     let to_definitions =
         DEFINITIONS.map(|it| source.matches(&format!("\"$ref\":\"#/{it}/")).count());
-    let is_simple = has_only(parameters, &known)
-        && !takes_any
-        && required.iter().all(|name| is_listed(name).is_some())
-        && references == to_definitions.iter().sum::<usize>()
-        && references.saturating_mul(source.len()) <= MAX_COPIED_BYTES;
-    let members = is_simple.then_some(properties)?.map(|(name, schema)| {
-        let mut own = schema.as_object().cloned().or((schema == true).then(Map::new))?;
-        if schema.to_string().contains("\"$ref\":") {
-            let definitions = DEFINITIONS.iter().filter_map(|&it| Some((it, parameters.get(it)?)));
-            own.extend(definitions.map(|(key, all)| (key.to_owned(), all.clone())));
-        }
-        (!name.is_empty() && name.chars().all(is_of_name)).then(|| Member {
-            name,
-            is_required: required.iter().any(|it| it == name),
-            schema: own.into(),
-            kind: kind(schema, parameters),
-        })
-    });
-    members.collect()
+    references == to_definitions.iter().sum::<usize>()
+        && references.saturating_mul(source.len()) <= MAX_COPIED_BYTES
 }
 
+/// An argument's schema as one that stands alone. `None` if it allows nothing, or is no schema.
+fn with_definitions(schema: &Value, parameters: &Value) -> Option<Value> {
+    let mut own = schema.as_object().cloned().or((schema == true).then(Map::new))?;
+    if schema.to_string().contains("\"$ref\":") {
+        let definitions = DEFINITIONS.iter().filter_map(|&it| Some((it, parameters.get(it)?)));
+        own.extend(definitions.map(|(key, all)| (key.to_owned(), all.clone())));
+    }
+    Some(own.into())
+}
+
+/// Whether every keyword that restricts a value is among `known`.
 fn has_only(schema: &Value, known: &[&str]) -> bool {
     let mut keywords = schema.as_object().into_iter().flat_map(Map::keys).map(String::as_str);
     let is_idle_format =
         |keyword| keyword == "format" && !FORMATS.iter().any(|it| schema[keyword] == *it);
     keywords.all(|it| known.contains(&it) || ANNOTATIONS.contains(&it) || is_idle_format(it))
+}
+
+/// Whether its branches' types and listed values are all that a schema says. [`branches`] must
+/// have followed it to the end, so that it has no cycle.
+fn is_plain(schema: &Value, root: &Value) -> bool {
+    if let Some(reference) = schema["$ref"].as_str() {
+        has_only(schema, &["$ref"]) && resolve(reference, root).is_some_and(|it| is_plain(it, root))
+    } else if let Some(union) = schema["anyOf"].as_array() {
+        has_only(schema, &["anyOf"]) && union.iter().all(|it| is_plain(it, root))
+    } else {
+        has_only(schema, &["type", "enum", "const"])
+    }
 }
 
 fn kind<'a>(schema: &'a Value, root: &'a Value) -> Option<Kind<'a>> {
@@ -84,9 +114,7 @@ fn kind<'a>(schema: &'a Value, root: &'a Value) -> Option<Kind<'a>> {
         return Some(Kind::Json { words: words.map(|(word, _)| word).collect() });
     }
     let others = [true.into(), 0.into(), Value::Array(Vec::new()), Map::new().into()];
-    let is_plain = has_only(schema, &["type", "enum", "const", "anyOf", "$ref"])
-        && branches.iter().all(|branch| has_only(branch, &["type", "enum", "const"]));
-    if !is_plain || others.into_iter().any(allows) {
+    if !is_plain(schema, root) || others.into_iter().any(allows) {
         return None;
     }
     let or_null = allows(Value::Null);

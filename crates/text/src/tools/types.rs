@@ -19,12 +19,17 @@ pub(super) fn branches<'a>(schema: &'a Value, root: &'a Value) -> Option<Vec<&'a
             _ if schema.get("type").is_some() || listed_values(schema).is_some() => {
                 found.push(schema)
             }
-            (Some(target), _) => pending.push(root.pointer(target.strip_prefix('#')?)?),
+            (Some(target), _) => pending.push(resolve(target, root)?),
             (None, Some(union)) => pending.extend(union),
             (None, None) => found.push(schema),
         }
     }
     None
+}
+
+/// What a local `$ref` refers to.
+pub(super) fn resolve<'a>(reference: &str, root: &'a Value) -> Option<&'a Value> {
+    root.pointer(reference.strip_prefix('#')?)
 }
 
 /// The only values that a branch allows, if it lists them.

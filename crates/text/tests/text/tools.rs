@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use trefoil_text::{
-    CallForm, Chat, ChatTemplate, Message, Part, ReplyParser, Style, Thinking, Tool,
+    CallForm, Chat, ChatTemplate, Message, Part, ReplyGrammar, ReplyParser, Style, Thinking, Tool,
 };
 
 use crate::support::*;
@@ -176,6 +176,41 @@ fn a_bare_value_gets_the_type_that_its_schema_allows() {
         let reply = format!("<tool_call><function=f><parameter=a>{written}</parameter></function>");
         assert_eq!(parse(parser, &[&reply]), json!([{ "f": { "a": expected } }]), "{schema}");
     }
+}
+
+#[test]
+fn a_grammar_keeps_a_rule_that_stands_beside_a_reference_in_a_union() {
+    let tokenizer = build(&byte_level_json());
+    let grammar = |form, branch: &Value| {
+        let parameters = json!({
+            "properties": { "a": { "anyOf": [branch, { "type": "null" }] } },
+            "$defs": { "text": { "type": "string" } },
+        });
+        let tools = [Tool::from_json(&json!({ "name": "f", "parameters": parameters })).unwrap()];
+        let reply = ReplyGrammar {
+            thinking: Thinking::Never,
+            schema: None,
+            form,
+            tools: &tools,
+            must_call: true,
+            one_call: true,
+        };
+        reply.write(&tokenizer)
+    };
+    for form in [CallForm::Xml, CallForm::Gemma4] {
+        // Any string will do, so it is written in the family's own way.
+        assert!(!grammar(form, &json!({ "$ref": "#/$defs/text" })).contains("%json"), "{form:?}");
+        let short = json!({ "$ref": "#/$defs/text", "maxLength": 3 });
+        assert!(grammar(form, &short).contains(r#""maxLength":3"#), "{form:?}");
+    }
+}
+
+#[test]
+fn a_long_integer_keeps_its_digits_in_64_bits_or_as_a_string() {
+    let reply = "<tool_call><function=tide><parameter=days>18446744073709551615</parameter>\
+        <parameter=code>18446744073709551617</parameter></function></tool_call>";
+    let expected = json!([{ "tide": { "days": u64::MAX, "code": "18446744073709551617" } }]);
+    assert_eq!(parts(Thinking::Never, CallForm::Xml, reply), expected);
 }
 
 #[test]
