@@ -99,7 +99,7 @@ impl<'a> Chat<'a> {
     }
 
     /// Whether it offers a tool, or has used one.
-    pub fn has_tools(&self) -> bool {
+    pub(super) fn has_tools(&self) -> bool {
         let is_of_tool = |it: &Message| it.tool_calls.is_some() || it.role == "tool";
         !self.tools.is_empty() || self.messages.iter().any(is_of_tool)
     }

@@ -27,27 +27,30 @@ pub(super) fn is_unusual(messages: &[Message]) -> bool {
 impl ChatTemplate {
     /// The first call renders it a few times.
     pub(super) fn orders(&self) -> Orders {
-        let tools = probe_tools();
+        *self.orders.get_or_init(|| self.probe_orders())
+    }
+
+    fn probe_orders(&self) -> Orders {
         let shows = |chat: Chat| {
             self.render(&chat).is_ok_and(|it| it.contains(FIRST) && it.contains(SECOND))
         };
-        let [system, user] = [Message::system, Message::user];
-        *self.orders.get_or_init(|| {
-            let after_result =
-                [vec![user(FIRST)], exchange(1).split_off(1), vec![user(SECOND)]].concat();
-            Orders {
-                two_systems: shows(Chat::new(&[system(FIRST), system(SECOND), user("Hi")])),
-                later_system: shows(Chat::new(&[
-                    system(FIRST),
-                    user("Hi"),
-                    Message::assistant("Hi"),
-                    system(SECOND),
-                    user("Hi"),
-                ])),
-                two_users: shows(Chat::new(&[user(FIRST), user(SECOND)])),
-                user_after_result: shows(Chat { tools: &tools, ..Chat::new(&after_result) }),
-            }
-        })
+        let two_systems = [Message::system(FIRST), Message::system(SECOND), Message::user("Hi")];
+        let later_system = [
+            Message::system(FIRST),
+            Message::user("Hi"),
+            Message::assistant("Hi"),
+            Message::system(SECOND),
+            Message::user("Hi"),
+        ];
+        let mut after_result = exchange(1);
+        after_result[0] = Message::user(FIRST);
+        after_result.push(Message::user(SECOND));
+        Orders {
+            two_systems: shows(Chat::new(&two_systems)),
+            later_system: shows(Chat::new(&later_system)),
+            two_users: shows(Chat::new(&[Message::user(FIRST), Message::user(SECOND)])),
+            user_after_result: shows(Chat { tools: &probe_tools(), ..Chat::new(&after_result) }),
+        }
     }
 }
 

@@ -35,8 +35,9 @@ pub struct ThoughtSplitter {
     held: String,
     /// A tag has just ended, and the whitespace after it belongs to it.
     after_tag: bool,
-    /// Whether there has been any thought, and any answer. A later message starts a new line.
-    has_said: [bool; 2],
+    /// After either, a later message of the same kind starts a new line.
+    has_thought: bool,
+    has_answered: bool,
 }
 
 impl ThoughtSplitter {
@@ -48,7 +49,7 @@ impl ThoughtSplitter {
             Thinking::Begun(style) => State::Thought(style),
         };
         let after_tag = matches!(state, State::Thought(_));
-        Self { state, held: String::new(), after_tag, has_said: [false; 2] }
+        Self { state, held: String::new(), after_tag, has_thought: false, has_answered: false }
     }
 
     /// Adds text, and returns the pieces that no later text can change.
@@ -87,9 +88,17 @@ impl ThoughtSplitter {
     }
 
     fn say(&mut self, text: String) -> Said {
-        let is_thought = matches!(self.state, State::Thought(_));
-        self.has_said[usize::from(is_thought)] = true;
-        if is_thought { Said::Thought(text) } else { Said::Answer(text) }
+        if self.is_thinking() {
+            self.has_thought = true;
+            Said::Thought(text)
+        } else {
+            self.has_answered = true;
+            Said::Answer(text)
+        }
+    }
+
+    fn is_thinking(&self) -> bool {
+        matches!(self.state, State::Thought(_))
     }
 
     fn skip_tag(&mut self, end: usize, next: State) {
@@ -126,7 +135,8 @@ impl ThoughtSplitter {
         } else {
             self.skip_tag(end, State::Commentary);
         }
-        if self.has_said[usize::from(matches!(self.state, State::Thought(_)))] {
+        let continues = if self.is_thinking() { self.has_thought } else { self.has_answered };
+        if continues {
             said.push(self.say("\n".to_owned()));
         }
     }

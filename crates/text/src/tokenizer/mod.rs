@@ -168,7 +168,7 @@ impl Tokenizer {
     }
 
     /// Whether tokens spell bytes as GPT-2's do.
-    pub fn is_byte_level(&self) -> bool {
+    pub(crate) fn is_byte_level(&self) -> bool {
         self.pipeline.spelling == Spelling::ByteLevel
     }
 

@@ -34,6 +34,7 @@ impl<'a> Cursor<'a> {
         Ok(true)
     }
 
+    /// Whether `tag` comes next. It works on a copy, and so skips nothing.
     pub(super) fn sees(mut self, tag: &str) -> Read<bool> {
         self.eat(tag)
     }
@@ -51,8 +52,8 @@ impl<'a> Cursor<'a> {
     pub(super) fn word(&mut self, belongs: impl Fn(char) -> bool) -> Read<&'a str> {
         let text = self.rest.trim_start();
         let len = text.find(|c| !belongs(c)).or(self.is_last.then_some(text.len()));
-        let word;
-        (word, self.rest) = text.split_at(len.ok_or(Fault::Cut)?);
+        let (word, rest) = text.split_at(len.ok_or(Fault::Cut)?);
+        self.rest = rest;
         if word.is_empty() { Err(Fault::Malformed) } else { Ok(word) }
     }
 

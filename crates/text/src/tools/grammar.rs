@@ -1,10 +1,8 @@
-//! The grammar of a reply that must be a call, or JSON, or whose calls must fit their schemas. It is
-//! written in llguidance's dialect of Lark.
-
-use std::fmt::Write;
+//! The grammar of a reply that must be a call, or JSON, or whose calls must fit their schemas.
 
 use serde_json::{Value, json};
 
+use super::lark::Lark;
 use super::literal::GEMMA_QUOTE;
 use super::members::{Kind, Member, members};
 use super::{CallForm, Tool};
@@ -35,9 +33,9 @@ pub struct ReplyGrammar<'a> {
 }
 
 impl ReplyGrammar<'_> {
-    /// The grammar's source, for a model with this tokenizer.
+    /// The grammar's source in Lark, for a model with this tokenizer.
     pub fn write(&self, tokenizer: &Tokenizer) -> String {
-        let mut lark = Lark { tokenizer, rules: String::new(), count: 0 };
+        let mut lark = Lark::new(tokenizer);
         let (mut thought, thought_rules) = self.thinking.grammar();
         if let Thinking::Possible(style) = self.thinking
             && self.is_free_text()
@@ -66,6 +64,7 @@ impl ReplyGrammar<'_> {
     /// The calls, and any text before them.
     fn calls(&self, lark: &mut Lark) -> String {
         let tag = self.form.openings()[0];
+        // `start` is an expression of the grammar, and the other two are text.
         let (start, between, end) = match self.form {
             CallForm::Json | CallForm::Xml => ("", "\n<tool_call>", ""),
             CallForm::Mistral | CallForm::Gemma4 => ("", tag, ""),
@@ -74,31 +73,28 @@ impl ReplyGrammar<'_> {
             CallForm::Harmony | CallForm::Llama3 => ("", "", ""),
         };
         let opening = match self.form {
-            CallForm::Harmony => {
-                let has_messages =
-                    self.thinking.style() == Some(Style::Harmony) && self.is_free_text();
-                let preamble = if has_messages {
-                    r#"("<|channel|>commentary<|message|>" thought)?"#
-                } else {
-                    ""
-                };
-                let channels = ["<|channel|>commentary", "<|channel|>analysis", ""].into_iter();
-                format!(
-                    "{preamble} {}",
-                    lark.one_of(channels.map(|it| format!("{it} to=functions.")))
-                )
-            }
+            CallForm::Harmony => self.harmony_opening(lark),
             CallForm::Llama3 => format!("({})?", lark.literal(tag)),
             _ if self.is_free_text() => lark.text_until(tag),
             _ => lark.literal(tag),
         };
         let each: Vec<_> = self.tools.iter().map(|tool| self.call(tool, lark)).collect();
         let call = lark.rule("", &each.join(" | "));
-        let more = match self.one_call || between.is_empty() {
-            true => String::new(),
-            false => format!("({} {call}){{0,{}}}", lark.literal(between), MAX_CALLS - 1),
+        let more = if self.one_call || between.is_empty() {
+            String::new()
+        } else {
+            format!("({} {call}){{0,{}}}", lark.literal(between), MAX_CALLS - 1)
         };
         format!("{opening} {start} {call} {more} {}", lark.literal(end))
+    }
+
+    /// A header up to its tool's name. Where text is allowed, a message to the user may come first.
+    fn harmony_opening(&self, lark: &Lark) -> String {
+        let has_messages = self.thinking.style() == Some(Style::Harmony) && self.is_free_text();
+        let preamble =
+            if has_messages { r#"("<|channel|>commentary<|message|>" thought)?"# } else { "" };
+        let channels = ["<|channel|>commentary", "<|channel|>analysis", ""].into_iter();
+        format!("{preamble} {}", lark.one_of(channels.map(|it| format!("{it} to=functions."))))
     }
 
     /// One call, after its opening tag.
@@ -116,8 +112,9 @@ impl ReplyGrammar<'_> {
                 lark.literal("}\n</tool_call>"),
             ),
             (CallForm::Mistral, _) => {
-                let [name, id, arguments] =
-                    [name, "[CALL_ID]", "[ARGS]"].map(|it| lark.literal(it));
+                let name = lark.literal(name);
+                let id = lark.literal("[CALL_ID]");
+                let arguments = lark.literal("[ARGS]");
                 (format!("{name} ({id} {MISTRAL_ID})? {arguments}"), String::new())
             }
             (CallForm::MistralList, _) => (
@@ -159,7 +156,7 @@ impl ReplyGrammar<'_> {
 
     /// `None` where the arguments are one JSON object: in most forms, and for an intricate schema.
     fn arguments_in_own_form(&self, parameters: &Value, lark: &mut Lark) -> Option<String> {
-        let (separator, member): (_, fn(&Member, &mut Lark) -> String) = match self.form {
+        let (separator, write_member): (_, fn(&Member, &mut Lark) -> String) = match self.form {
             CallForm::Xml => ("", xml_member),
             CallForm::Gemma4 => (",", gemma4_member),
             CallForm::Lfm2 => (", ", python_member),
@@ -172,17 +169,21 @@ impl ReplyGrammar<'_> {
             CallForm::Gemma4 => members.sort_by_key(|member| member.name.to_lowercase()),
             _ => {}
         }
-        // From the last member back: the list from each on, and the same after an earlier member.
+        // Built from the last member back. `list` is the members from this one on, and `rest` is
+        // the same after an earlier member, where each needs a separator.
         let separator = lark.literal(separator);
         let mut list = "\"\"".to_owned();
         let mut rest = String::new();
-        for it in members.iter().rev() {
-            let own = member(it, lark);
+        for member in members.iter().rev() {
+            let own = write_member(member, lark);
             let own = lark.rule("", &own);
-            let (or_later, optional) =
-                if it.is_required { (String::new(), "") } else { (format!(" | {list}"), "?") };
-            list = lark.rule("", &format!("{own} {rest}{or_later}"));
-            rest = lark.rule("", &format!("({separator} {own}){optional} {rest}"));
+            if member.is_required {
+                list = lark.rule("", &format!("{own} {rest}"));
+                rest = lark.rule("", &format!("({separator} {own}) {rest}"));
+            } else {
+                list = lark.rule("", &format!("{own} {rest} | {list}"));
+                rest = lark.rule("", &format!("({separator} {own})? {rest}"));
+            }
         }
         Some(list)
     }
@@ -226,61 +227,4 @@ fn json_or_python(member: &Member, lark: &mut Lark) -> String {
         _ => String::new(),
     };
     format!("({}{python})", lark.json(&member.schema))
-}
-
-/// Collects rules. Each method returns an expression.
-struct Lark<'a> {
-    tokenizer: &'a Tokenizer,
-    rules: String,
-    count: usize,
-}
-
-impl Lark<'_> {
-    fn rule(&mut self, attributes: &str, body: &str) -> String {
-        self.count += 1;
-        let _ = writeln!(self.rules, "r{}{attributes}: {body}", self.count);
-        format!("r{}", self.count)
-    }
-
-    /// JSON that fits `schema`, spaced as models were taught to write their calls.
-    fn json(&mut self, schema: &Value) -> String {
-        let mut schema = schema.clone();
-        if let Some(keywords) = schema.as_object_mut() {
-            let style = json!({
-                "whitespace_flexible": false, "item_separator": ", ", "key_separator": ": ",
-            });
-            keywords.insert("x-guidance".to_owned(), style);
-        }
-        self.rule("", &format!("%json {schema}"))
-    }
-
-    /// Exactly this text. A grammar knows a hidden control token only by its id.
-    fn literal(&self, text: &str) -> String {
-        let quoted =
-            |text: &str| if text.is_empty() { String::new() } else { json!(text).to_string() };
-        let mut expression = String::new();
-        let mut start = 0;
-        for control in self.tokenizer.find_controls(text) {
-            if self.tokenizer.is_hidden(control.id) {
-                let before = quoted(&text[start..control.range.start]);
-                let _ = write!(expression, "{before} <[{}]> ", control.id);
-                start = control.range.end;
-            }
-        }
-        expression + &quoted(&text[start..])
-    }
-
-    fn one_of(&self, texts: impl Iterator<Item = String>) -> String {
-        format!("({})", texts.map(|text| self.literal(&text)).collect::<Vec<_>>().join(" | "))
-    }
-
-    /// Any text up to the first `tag`, and that: as its token, or spelled out.
-    fn text_until(&mut self, tag: &str) -> String {
-        let spelled = json!(tag).to_string();
-        let lazy = self.rule("[lazy]", &format!("TEXT {spelled}"));
-        match self.literal(tag) {
-            token if token == spelled => lazy,
-            token => format!("({lazy} | TEXT? {token})"),
-        }
-    }
 }

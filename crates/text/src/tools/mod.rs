@@ -2,6 +2,7 @@
 
 mod cursor;
 mod grammar;
+mod lark;
 mod literal;
 mod members;
 mod read;

@@ -119,14 +119,10 @@ impl<'r> Reader<'r, '_> {
     fn lfm2(&mut self) -> Read<Vec<ToolCall>> {
         self.cursor.expect("<|tool_call_start|>")?;
         self.cursor.expect("[")?;
-        let written = self.cursor.list("]", |it| {
-            let name = it.word(is_of_name)?;
-            it.expect("(")?;
-            Ok((name, it.list(")", python_arguments)?.into_iter().flatten().collect()))
-        })?;
+        let written = self.cursor.list("]", python_call)?;
         self.cursor.close("<|tool_call_end|>")?;
-        let calls = written.into_iter().map(|(name, it)| self.call(self.tool(name)?, it, None));
-        calls.collect()
+        let call = |(name, arguments)| self.call(self.tool(name)?, arguments, None);
+        written.into_iter().map(call).collect()
     }
 
     /// The recipient may come before the channel or after it.
@@ -154,7 +150,15 @@ impl<'r> Reader<'r, '_> {
     }
 }
 
-/// `name=value`, or `**` and an object of any number.
+/// The name and the arguments of `name(…)`.
+fn python_call<'text>(cursor: &mut Cursor<'text>) -> Read<(&'text str, Value)> {
+    let name = cursor.word(is_of_name)?;
+    cursor.expect("(")?;
+    let arguments = cursor.list(")", python_arguments)?;
+    Ok((name, arguments.into_iter().flatten().collect()))
+}
+
+/// One argument as `name=value`, or several as `**{"name": value}`.
 fn python_arguments(cursor: &mut Cursor) -> Read<Map<String, Value>> {
     if cursor.eat("**")? {
         return cursor.object(0);

@@ -11,7 +11,7 @@ use crate::tokenizer::markers::GEMMA4_PRINTED;
 use crate::tokenizer::model::{Algorithm, Definition, parse_merge};
 use crate::tokenizer::pipeline::Pipeline;
 use crate::tokenizer::spelling;
-use crate::tokenizer::tokens::{Kind, Token};
+use crate::tokenizer::tokens::{Kind, Matching, Token};
 
 /// The values of a GGUF file's `tokenizer.ggml.*` keys.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -125,14 +125,11 @@ impl Vocabulary<'_> {
             };
             tokens.push(Token::new(text, kind));
         }
-        for (ids, is_left) in [(&self.lstrip, true), (&self.rstrip, false)] {
-            for &id in ids {
-                let unknown = || format!("token {id} swallows whitespace, but does not exist");
-                let token = tokens.get_mut(id as usize);
-                let matching =
-                    &mut token.ok_or_else(|| Error::InvalidTokenizer(unknown()))?.matching;
-                *(if is_left { &mut matching.lstrip } else { &mut matching.rstrip }) = true;
-            }
+        for &id in &self.lstrip {
+            matching(&mut tokens, id)?.lstrip = true;
+        }
+        for &id in &self.rstrip {
+            matching(&mut tokens, id)?.rstrip = true;
         }
         Ok(tokens)
     }
@@ -145,6 +142,13 @@ impl Vocabulary<'_> {
         let why = format!("it has {tokens} tokens but {count} {what}");
         Err(Error::InvalidTokenizer(why))
     }
+}
+
+fn matching<'t>(tokens: &'t mut [Token], id: u32) -> Result<&'t mut Matching, Error> {
+    let token = tokens.get_mut(id as usize).ok_or_else(|| {
+        Error::InvalidTokenizer(format!("token {id} swallows whitespace, but does not exist"))
+    })?;
+    Ok(&mut token.matching)
 }
 
 fn is_merged(token: &Token) -> bool {

@@ -53,11 +53,10 @@ impl Vocabulary<'_> {
         let choices =
             [true, false].map(|case| [None, Some(true), Some(false)].map(|it| (case, it)));
         let fits = |&(case, accents): &_| Pipeline::bert(case, accents) == *pipeline;
-        let (
-            Some((lowercase, strip_accents)),
-            Algorithm::WordPiece { unknown: UNKNOWN, max_chars: MAX_CHARS },
-        ) = (choices.into_iter().flatten().find(fits), algorithm)
-        else {
+        let is_berts =
+            matches!(algorithm, Algorithm::WordPiece { unknown: UNKNOWN, max_chars: MAX_CHARS });
+        let choice = choices.into_iter().flatten().find(fits).filter(|_| is_berts);
+        let Some((lowercase, strip_accents)) = choice else {
             return Err(Error::NotExpressible("its WordPiece cuts text otherwise than BERT's"));
         };
         self.model = "bert";
@@ -65,9 +64,9 @@ impl Vocabulary<'_> {
         self.strip_accents = strip_accents;
         let own = self.tokens.clone();
         self.respell(to_gguf);
-        match self.respelled().tokens == own {
-            true => Ok(()),
-            false => Err(Error::NotExpressible("one of its tokens would be read as another")),
+        if self.respelled().tokens != own {
+            return Err(Error::NotExpressible("one of its tokens would be read as another"));
         }
+        Ok(())
     }
 }
