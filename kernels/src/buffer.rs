@@ -37,7 +37,7 @@ impl<T: Pod> Aligned<T> {
     }
 
     /// Becomes a copy of `items`.
-    pub fn copy_from(&mut self, items: &[T]) {
+    pub(crate) fn copy_from(&mut self, items: &[T]) {
         self.resize(items.len()).copy_from_slice(items);
     }
 }

@@ -7,7 +7,8 @@
 //! Short names recur. `s` is the instruction set, of type `S`. The constants `T`, `Q`, `R` and `V`
 //! are the sides of a *register tile*, the sums that an inner loop keeps in registers: tokens,
 //! queries, rows, and vectors of 16 rows or values. A *code* is a weight as it is stored, before
-//! its offset and scale; a *panel* is some rows' codes, unpacked with one row in each lane.
+//! its offset and scale; a *quad* is four codes or activations, which fill a lane; a *panel* is
+//! some rows' codes, unpacked with one row in each lane.
 //!
 //! This crate is internal to Trefoil. Only [`lut_index`], and what `trefoil` re-exports, is stable.
 

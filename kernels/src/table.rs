@@ -27,7 +27,7 @@ pub struct Kernels {
         fn(values: &[f32], format: InputFormat, input: &mut Input) -> Result<(), NotFinite>,
     /// Scales `x` to a root mean square of 1, then by `gains`.
     pub rms_norm: fn(x: &mut [f32], gains: &[f32], epsilon: f32) -> Result<(), NotFinite>,
-    /// The same after taking out the mean, and then adds `bias`.
+    /// Takes the mean out of `x`, does the same, and adds `bias`.
     pub layer_norm:
         fn(x: &mut [f32], gains: &[f32], bias: &[f32], epsilon: f32) -> Result<(), NotFinite>,
     /// Writes `activation(gate) × up`.

@@ -62,23 +62,13 @@ impl MatrixError {
 impl<D: AsRef<[u8]>> Matrix<D> {
     /// Chooses the format of the activations, from among [`Layout::input_formats`].
     pub fn with_input_format(self, format: InputFormat) -> Result<Self, MatrixError> {
-        self.check_input_format(format)?;
-        Ok(Self { input_format: format, ..self })
-    }
-
-    /// Whether [`Self::with_input_format`] would accept this format.
-    pub fn supports(&self, format: InputFormat) -> bool {
-        self.check_input_format(format).is_ok()
-    }
-
-    fn check_input_format(&self, format: InputFormat) -> Result<(), MatrixError> {
         if !self.layout.input_formats().contains(&format) {
             return Err(MatrixError::InputFormat { layout: self.layout, format });
         }
         if format == InputFormat::Int8Groups && !self.cols.is_multiple_of(GROUP_LEN) {
             return Err(MatrixError::Groups { cols: self.cols });
         }
-        Ok(())
+        Ok(Self { input_format: format, ..self })
     }
 
     /// Borrows the matrix for a kernel.

@@ -24,15 +24,11 @@ impl Kernel<Product> {
         out: &mut [f32],
         scratch: &mut Scratch,
     ) {
-        assert_fit(matrix, inputs);
+        // An input's padding would otherwise hide a mismatch.
+        assert!(
+            inputs.iter().all(|input| input.len(matrix.input_format) == matrix.cols),
+            "an input was prepared for another matrix"
+        );
         (self.run)(matrix, rows, inputs, out, scratch);
     }
-}
-
-/// Panics unless every input was prepared for this matrix: padding would hide a mismatch.
-fn assert_fit(matrix: &MatrixView, inputs: &[Input]) {
-    assert!(
-        inputs.iter().all(|input| input.len(matrix.input_format) == matrix.cols),
-        "an input was prepared for another matrix"
-    );
 }

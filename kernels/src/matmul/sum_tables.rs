@@ -105,12 +105,6 @@ pub(super) fn add_entries<S: Simd>(
     sums
 }
 
-/// The 16-bit sums in the lanes' low halves, and in their high halves, as 32 bits.
-#[inline(always)]
-pub(super) fn widen<S: Simd>(s: S, sums: S::Ints) -> [S::Ints; 2] {
-    [s.sar(s.shl(sums, 16), 16), s.sar(sums, 16)]
-}
-
 /// Turns totals from `[row][token]` to `[token][row]`, for `width` rows. `finish` makes the outputs
 /// of one token's totals.
 pub(super) fn write<S: Simd>(

@@ -138,16 +138,18 @@ struct BlockShape {
     /// The weights in a block.
     len: usize,
     bytes: usize,
-    /// The byte at which the codes start. The two bytes of the scale come before or after them.
-    codes: usize,
+    /// The two bytes of the scale come before the codes or after them.
+    codes_start: usize,
 }
 
 fn block_shape(layout: Layout) -> BlockShape {
     match (layout, layout.block()) {
         (Layout::Tq1_0 | Layout::Tq2_0 | Layout::Ptq1_0, Some((len, bytes))) => {
-            BlockShape { len, bytes, codes: 0 }
+            BlockShape { len, bytes, codes_start: 0 }
         }
-        (Layout::Q2_0 | Layout::Pq2_0, Some((len, bytes))) => BlockShape { len, bytes, codes: 2 },
+        (Layout::Q2_0 | Layout::Pq2_0, Some((len, bytes))) => {
+            BlockShape { len, bytes, codes_start: 2 }
+        }
         _ => panic!("{layout} has no ternary blocks"),
     }
 }
@@ -158,9 +160,9 @@ fn block_shape(layout: Layout) -> BlockShape {
 /// # Panics
 /// For other layouts, or if a slice is not as long as a block.
 pub fn read_block(layout: Layout, block: &[u8], weights: &mut [i8]) -> f16 {
-    let BlockShape { len, bytes, codes } = block_shape(layout);
+    let BlockShape { len, bytes, codes_start } = block_shape(layout);
     assert!(block.len() == bytes && weights.len() == len);
-    for (index, &byte) in block[codes..][..bytes - 2].iter().enumerate() {
+    for (index, &byte) in block[codes_start..][..bytes - 2].iter().enumerate() {
         let ByteWeights { first, step, count } = weights_of(layout, index);
         for k in 0..count {
             let code = match layout {
@@ -181,13 +183,13 @@ pub fn read_block(layout: Layout, block: &[u8], weights: &mut [i8]) -> f16 {
 /// # Panics
 /// For other layouts, or if `trits` is not whole blocks.
 pub fn pack_blocks(layout: Layout, trits: &[i8], scale: f16, out: &mut Vec<u8>) {
-    let BlockShape { len, bytes, codes } = block_shape(layout);
+    let BlockShape { len, bytes, codes_start } = block_shape(layout);
     assert!(trits.len().is_multiple_of(len));
     let start = out.len();
     out.resize(start + trits.len() / len * bytes, 0);
     for (block, trits) in out[start..].chunks_exact_mut(bytes).zip(trits.chunks_exact(len)) {
         block[scale_bytes(layout)].copy_from_slice(&scale.to_le_bytes());
-        for (index, byte) in block[codes..][..bytes - 2].iter_mut().enumerate() {
+        for (index, byte) in block[codes_start..][..bytes - 2].iter_mut().enumerate() {
             let ByteWeights { first, step, count } = weights_of(layout, index);
             let code = |k: usize| {
                 if k < count { trits[first + k * step].wrapping_add(1) as u32 & 3 } else { 0 }

@@ -66,7 +66,8 @@ fn round_rows<S: Simd>(s: S, columns: &[Column], quads: &mut [Bytes]) -> [[Preci
     // Dot products for each row, in units of its step: exact · exact; and for each stage,
     // exact · rounded and rounded · rounded.
     let mut own = [0.0f32; LANES];
-    let [mut mixed, mut coded] = [[[0.0f32; LANES]; 2]; 2];
+    let mut mixed = [[0.0f32; LANES]; 2];
+    let mut coded = [[0.0f32; LANES]; 2];
     for (quad, four) in quads.iter_mut().zip(columns.as_chunks::<4>().0) {
         let mut words = [0i32; LANES];
         for (byte, column) in four.iter().enumerate() {

@@ -115,7 +115,7 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
         // SAFETY: `self` proves that the CPU has AVX2.
         unsafe {
             // Packing works within each half of a register, which the permutation makes up for.
-            let words = _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_packus_epi32(low, high));
+            let words = _mm256_permute4x64_epi64::<SWAP_MIDDLE>(_mm256_packus_epi32(low, high));
             let [low, high] = must_cast(words);
             must_cast(_mm_packus_epi16(low, high))
         }

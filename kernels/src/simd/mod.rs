@@ -69,19 +69,30 @@ pub(crate) trait Simd: Copy + 'static {
 
     fn splat_i32(self, x: i32) -> Self::Ints;
     fn add_i32(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    fn add_i16(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    fn add_i8(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    fn mul_i32(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    fn mul_i16(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn and(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn or(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn xor(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
-    fn mul_i32(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     /// Shifts each 32-bit lane left.
     fn shl(self, a: Self::Ints, bits: u32) -> Self::Ints;
-    /// Replaces each byte of `indices`, which must be under 16, with that entry of `table`.
-    fn shuffle(self, table: &[u8; 16], indices: Self::Ints) -> Self::Ints;
     /// Shifts each 32-bit lane right, filling with zeros.
     fn shr(self, a: Self::Ints, bits: u32) -> Self::Ints;
+    /// Shifts each 32-bit lane right, keeping its sign.
+    fn sar(self, a: Self::Ints, bits: u32) -> Self::Ints;
+
+    /// Replaces each byte of `indices`, which must be under 16, with that entry of `table`.
+    fn shuffle(self, table: &[u8; 16], indices: Self::Ints) -> Self::Ints;
     /// The lowest byte of each lane.
     fn low_bytes(self, a: Self::Ints) -> [u8; LANES];
-    fn load_halves(self, low: &[u8; 32], high: &[u8; 32]) -> Self::Ints;
+    /// The high bytes of the 16-bit lanes of `even` and of `odd`, in turn.
+    fn high_bytes(self, even: Self::Ints, odd: Self::Ints) -> Self::Ints;
+    /// Of each 16 bytes, the first eight of `a` and of `b`, in turn.
+    fn zip_low(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    /// The same with the last eight.
+    fn zip_high(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
 
     /// Adds to each lane of `partial` the dot product of its four `codes`, each at most 127, with
     /// its four signed `values`.
@@ -97,20 +108,9 @@ pub(crate) trait Simd: Copy + 'static {
     /// Each 16-bit lane is the dot product of its two `codes`, each at most 127, with its two
     /// signed `values`.
     fn dot_pairs(self, codes: Self::Ints, values: Self::Ints) -> Self::Ints;
-    /// Of each 16 bytes, the first eight of `a` and of `b`, in turn.
-    fn zip_low(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
-    /// The same with the last eight.
-    fn zip_high(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
 
-    /// Shifts each 32-bit lane right, keeping its sign.
-    fn sar(self, a: Self::Ints, bits: u32) -> Self::Ints;
-    fn add_i8(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
-    fn add_i16(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
-    fn mul_i16(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     /// Replaces each 16-bit lane with its low byte, unsigned, times `factor`, which is at most 127.
     fn mul_low_bytes(self, a: Self::Ints, factor: u8) -> Self::Ints;
-    /// The high bytes of the 16-bit lanes of `even` and of `odd`, in turn.
-    fn high_bytes(self, even: Self::Ints, odd: Self::Ints) -> Self::Ints;
     /// Negates each 16-bit lane of `a` whose lane of `flags` has `bit`, from 1 to 15, set.
     fn negate_where(self, a: Self::Ints, flags: Self::Ints, bit: u32) -> Self::Ints;
     /// Stores two tables of 16 × i16 in the order that suits [`Simd::look_up`].
@@ -119,6 +119,7 @@ pub(crate) trait Simd: Copy + 'static {
     /// at its low nibble.
     fn look_up(self, tables: &Bytes, indices: &[u8; 32]) -> [Self::Ints; 2];
 
+    fn load_halves(self, low: &[u8; 32], high: &[u8; 32]) -> Self::Ints;
     /// Reads 16 bytes from each of 16 rows that start `stride` bytes apart.
     /// Lane r of vector j gets bytes 4j to 4j + 3 of row r.
     fn load_transposed(self, from: &[u8], stride: usize) -> [Self::Ints; 4];
@@ -213,6 +214,12 @@ pub(crate) trait Simd: Copy + 'static {
     #[inline(always)]
     fn byte_field(self, a: Self::Ints, first: u32, bits: u32) -> Self::Ints {
         self.and(self.shr(a, first), self.splat_quad([(1 << bits) - 1; 4]))
+    }
+
+    /// The signed 16 bits in each lane's low half, and those in its high half, as 32 bits.
+    #[inline(always)]
+    fn widen(self, a: Self::Ints) -> [Self::Ints; 2] {
+        [self.sar(self.shl(a, 16), 16), self.sar(a, 16)]
     }
 
     #[inline(always)]

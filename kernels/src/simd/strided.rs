@@ -57,10 +57,8 @@ impl<'a, const WIDTH: usize> Strided<'a, WIDTH> {
         let span = (LANES - 1) * self.stride + 16;
         // SAFETY: `new` checked that the last row's `WIDTH` bytes are in the slice, and these end
         // within them.
-        s.load_transposed(
-            unsafe { self.bytes.get_unchecked(at..).get_unchecked(..span) },
-            self.stride,
-        )
+        let bytes = unsafe { self.bytes.get_unchecked(at..).get_unchecked(..span) };
+        s.load_transposed(bytes, self.stride)
     }
 
     /// The 32 bytes from `at` of each row.

@@ -281,7 +281,7 @@ fn scales_that_are_not_finite_are_refused() {
 }
 
 #[test]
-fn so_are_those_that_are_no_plain_f16() {
+fn scales_that_are_no_plain_f16_are_checked_too() {
     for layout in [Layout::Mxfp4, Layout::Iq1_M] {
         let (weights, size) = layout.block().unwrap();
         let bytes = [vec![0xbf; size], vec![0xff; size]].concat();

@@ -54,7 +54,10 @@ pub(crate) fn tensor(file: &'static [u8], name: &str) -> &'static [u8] {
         let wanted = reader.string() == name.as_bytes();
         let dimensions = reader.number(4);
         reader.take(8 * dimensions + 4);
-        found = found.or(wanted.then_some(reader.number(8)));
+        let offset = reader.number(8);
+        if wanted {
+            found = Some(offset);
+        }
     }
     &file[(file.len() - reader.0.len()).next_multiple_of(32) + found.unwrap()..]
 }

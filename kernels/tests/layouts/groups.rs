@@ -315,7 +315,6 @@ fn expanding_gives_each_weight_times_its_scale() {
 #[test]
 fn rows_that_are_not_whole_groups_are_refused() {
     let matrix = Matrix::new(Layout::Q2_0, 1, 192, 1.0, [0; 54]).unwrap();
-    assert!(!matrix.supports(InputFormat::Int8Groups));
     let error = matrix.with_input_format(InputFormat::Int8Groups).unwrap_err();
     assert_eq!(error, MatrixError::Groups { cols: 192 });
 }

@@ -17,7 +17,10 @@ const GROUPS: usize = 8;
 const OCTETS: usize = 4;
 
 /// One block of 16 rows, from after its scale, with four bytes of each row in a vector.
-pub(crate) struct Fields<S: Simd>(S, [S::Ints; 28]);
+pub(crate) struct Fields<S: Simd> {
+    s: S,
+    words: [S::Ints; 28],
+}
 
 impl<S: Simd> Fields<S> {
     /// Item `index` of the array of `bits`-bit numbers that starts at byte `start`.
@@ -29,21 +32,21 @@ impl<S: Simd> Fields<S> {
     /// `len` bits, which must lie in one word.
     #[inline(always)]
     fn bits(&self, first: usize, len: usize) -> S::Ints {
-        let Self(s, words) = self;
+        let Self { s, words } = self;
         s.and(s.shr(words[first / 32], first as u32 % 32), s.splat_i32((1 << len) - 1))
     }
 
     /// A byte of an index, with further bits on top.
     #[inline(always)]
     fn long_index(&self, low: S::Ints, high: S::Ints) -> S::Ints {
-        self.0.or(low, self.0.shl(high, 8))
+        self.s.or(low, self.s.shl(high, 8))
     }
 
     /// Seven sign bits, and an eighth that makes the count of minus signs even.
     #[inline(always)]
     fn even_signs(&self, first: usize) -> S::Ints {
         const PARITY: [u8; 16] = [0, 128, 128, 0, 128, 0, 0, 128, 128, 0, 0, 128, 0, 128, 128, 0];
-        let s = self.0;
+        let s = self.s;
         let seven = self.bits(first, 7);
         s.or(seven, s.shuffle(&PARITY, s.and(s.xor(seven, s.shr(seven, 4)), s.splat_i32(15))))
     }
@@ -51,8 +54,8 @@ impl<S: Simd> Fields<S> {
     /// Eight copies of one bit.
     #[inline(always)]
     fn shared_sign(&self, bit: usize) -> S::Ints {
-        let s = self.0;
-        s.and(s.sar(s.shl(self.1[bit / 32], 31 - bit as u32 % 32), 31), s.splat_i32(255))
+        let s = self.s;
+        s.and(s.sar(s.shl(self.words[bit / 32], 31 - bit as u32 % 32), 31), s.splat_i32(255))
     }
 }
 
@@ -98,11 +101,11 @@ impl<C: Codebook, const BYTES: usize> Format for IQuant<C, BYTES> {
     fn decode<S: Simd>(s: S, bytes: &[u8], stride: usize, mut emit: impl FnMut(Group<S>)) {
         const { assert!(BYTES == Self::BYTES && C::ENTRIES.len().is_power_of_two()) };
         let block = Strided::<BYTES>::new(bytes, stride);
-        let mut fields = Fields(s, [s.splat_i32(0); _]);
+        let mut fields = Fields { s, words: [s.splat_i32(0); _] };
         for start in (C::HEADER..BYTES).step_by(16) {
             // The last 16 bytes overlap those before.
             let at = start.min(BYTES - 16);
-            fields.1[(at - C::HEADER) / 4..][..4].copy_from_slice(&block.words(s, at));
+            fields.words[(at - C::HEADER) / 4..][..4].copy_from_slice(&block.words(s, at));
         }
         let scale = C::scattered_scale(&fields).unwrap_or_else(
             #[inline(always)]
@@ -120,7 +123,7 @@ impl<C: Codebook, const BYTES: usize> Format for IQuant<C, BYTES> {
                 pairs[pair].write(s.or(C::index(&fields, 2 * pair), second));
             }
         }
-        // SAFETY: the loops wrote these.
+        // SAFETY: the loops above wrote every pair below `GROUPS * per_group`.
         let pairs = unsafe { pairs[..GROUPS * per_group].assume_init_mut() };
         s.look_up_all(C::ENTRIES, pairs);
 
@@ -181,7 +184,7 @@ const fn with_negatives<const LEN: usize>(levels: [i8; LEN], offset: i8) -> [i8;
 }
 
 const IQ2_LEVELS: [i8; 16] = with_negatives([8, 25, 43], 0);
-/// In eighths, a trit plus one or, with the sign bit, minus one. The offset is 9.
+/// A weight is a trit plus ⅛ or, with the sign bit, minus ⅛. Its code is 9 plus that many eighths.
 const IQ1_LEVELS: [i8; 16] = [2, 10, 18, 0, 0, 0, 0, 0, 0, 8, 16, 0, 0, 0, 0, 0];
 
 /// 32 low bytes of indices. Then 16 bits for each group: four times three high bits, a step, a sign.
@@ -242,7 +245,7 @@ impl Codebook for Iq1M {
 
     #[inline(always)]
     fn scattered_scale<S: Simd>(fields: &Fields<S>) -> Option<S::Floats> {
-        let s = fields.0;
+        let s = fields.s;
         let mut bits = s.splat_i32(0);
         for nibble in 0..4 {
             bits = s.or(bits, s.shl(fields.get(48, 4, 4 * nibble + 3), 16 + 4 * nibble as u32));

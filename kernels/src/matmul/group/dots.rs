@@ -89,18 +89,18 @@ impl<S: Simd, const T: usize> Sink<S> for Dots<'_, S, T> {
     /// Tripling a fraction carries out a digit: `3 × before = 256 × digit + after`. That is linear,
     /// so it holds for their dot products too, and no digit needs extracting.
     #[inline(always)]
-    fn five_digits(&mut self, s: S, bytes: S::Ints, first: usize, stride: usize) {
+    fn five_digits(&mut self, s: S, bytes: S::Ints, first: usize, gap: usize) {
         if const { T == 1 && S::DOT_TAKES_ANY_BYTE } {
             let mut fractions = bytes;
             for digit in 0..5 {
-                self.prefetch(s, first + digit * stride);
-                let values = self.x[0].quad(first + digit * stride);
+                self.prefetch(s, first + digit * gap);
+                let values = self.x[0].quad(first + digit * gap);
                 step(s, &mut self.before[(first + digit) % 2], fractions, values);
                 fractions = s.add_i8(s.pin(s.add_i8(fractions, fractions)), fractions);
                 step(s, &mut self.after[(first + digit) % 2], fractions, values);
             }
         } else {
-            extract_digits(s, bytes, first, stride, self);
+            extract_digits(s, bytes, first, gap, self);
         }
     }
 }

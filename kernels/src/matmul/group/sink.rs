@@ -14,10 +14,10 @@ pub(crate) trait Sink<S: Simd> {
         self.codes(s, quad, s.shr(codes, 2));
     }
 
-    /// Bytes of five base-3 digits, which are the quads from `first` that lie `step` apart.
+    /// Bytes of five base-3 digits, which are the quads from `first` that lie `gap` apart.
     #[inline(always)]
-    fn five_digits(&mut self, s: S, bytes: S::Ints, first: usize, step: usize) {
-        extract_digits(s, bytes, first, step, self);
+    fn five_digits(&mut self, s: S, bytes: S::Ints, first: usize, gap: usize) {
+        extract_digits(s, bytes, first, gap, self);
     }
 }
 
@@ -35,16 +35,16 @@ pub(super) fn extract_digits<S: Simd>(
     s: S,
     bytes: S::Ints,
     first: usize,
-    step: usize,
+    gap: usize,
     sink: &mut (impl Sink<S> + ?Sized),
 ) {
     let mut fractions = Fractions::<S>::new(s, bytes);
     for pair in 0..2 {
         let digits = fractions.two_digits(s);
-        sink.codes(s, first + 2 * pair * step, digits[0]);
-        sink.codes(s, first + (2 * pair + 1) * step, digits[1]);
+        sink.codes(s, first + 2 * pair * gap, digits[0]);
+        sink.codes(s, first + (2 * pair + 1) * gap, digits[1]);
     }
-    sink.codes(s, first + 4 * step, fractions.carry(s, 3));
+    sink.codes(s, first + 4 * gap, fractions.carry(s, 3));
 }
 
 /// A byte holds base-3 digits as a fraction of 256, so multiplying it by three carries out the next

@@ -160,7 +160,7 @@ fn look_up<S: Simd, const FIRST: bool, const LAST: bool>(
                         (offsets[table / 2][row] >> (table % 2 * 16)) as u16
                     });
                     if LAST {
-                        let dots = sum_tables::widen(s, sum);
+                        let dots = s.widen(sum);
                         let scale = indexed.scales[row];
                         for (half, total) in totals[row].iter_mut().enumerate() {
                             let sums = must_cast(*total);

@@ -7,7 +7,6 @@
 use std::ops::Range;
 
 use super::{RUN, RUN_BYTES, row_bytes};
-use crate::matmul::sum_tables::widen;
 use crate::simd::{Bytes, Simd};
 use crate::{Input, LANES, MatrixView, Scratch};
 
@@ -15,7 +14,7 @@ use crate::{Input, LANES, MatrixView, Scratch};
 pub const BAND: usize = 4 * size_of::<Bytes>();
 /// The pairs of columns that are read side by side.
 const PAIRS: usize = 4;
-/// How many times those fit in 16 bits: 16 × 4 × 2 × 2 × 127 < 2¹⁵.
+/// The steps of that many pairs whose sum fits in 16 bits: 16 × 4 × 2 × 2 × 127 < 2¹⁵.
 const SPAN: usize = 16;
 
 /// One band's exact sums, in the order of its rows.
@@ -47,7 +46,8 @@ pub fn copy_run(matrix: &MatrixView, run: usize, copy: &mut [Bytes]) {
     for band in 0..bands {
         for byte in 0..size_of::<Bytes>() {
             // The way back through zipping and widening, from a lane of the sums to its byte.
-            let (half, lane) = (byte / 8 % 2, byte / 16 * 8 + byte % 8);
+            let half = byte / 8 % 2;
+            let lane = byte / 16 * 8 + byte % 8;
             let mut codes = [[0; RUN_BYTES]; 4];
             for field in 0..4 {
                 let row = band * BAND + ((4 * half + field) * 2 + lane % 2) * LANES + lane / 2;
@@ -112,7 +112,7 @@ pub(crate) fn live_columns<S: Simd>(
                 for (sums, partials) in sums.iter_mut().zip(&*partials) {
                     let sums: &mut [[Bytes; 2]; 8] = bytemuck::must_cast_mut(sums);
                     for (sums, partial) in sums.iter_mut().zip(partials.as_flattened()) {
-                        for (sum, wide) in sums.iter_mut().zip(widen(s, s.load_bytes(partial))) {
+                        for (sum, wide) in sums.iter_mut().zip(s.widen(s.load_bytes(partial))) {
                             *sum = s.to_bytes(s.add_i32(s.load_bytes(sum), wide));
                         }
                     }

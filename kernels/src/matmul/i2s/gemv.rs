@@ -209,7 +209,8 @@ fn pair_products<S: Simd, const T: usize>(
     let mut start = 0;
     while !x[0].is_empty() {
         let len = x[0].len().min(dot_steps::<S>(2) / 4);
-        let (upper, lower) = (&upper[start..][..len], &lower[start..][..len]);
+        let upper = &upper[start..][..len];
+        let lower = &lower[start..][..len];
         let mut span = x;
         for t in 0..T {
             (span[t], x[t]) = x[t].split_at(len);

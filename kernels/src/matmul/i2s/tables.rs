@@ -110,7 +110,7 @@ fn look_up<S: Simd, const FIRST: bool, const LAST: bool>(
                     (offsets[table % 2] >> (table / 2 * 16)) as u16
                 });
                 if LAST {
-                    for (total, dots) in total.iter_mut().zip(sum_tables::widen(s, sum)) {
+                    for (total, dots) in total.iter_mut().zip(s.widen(sum)) {
                         *total = s.to_bytes(s.add_i32(s.load_bytes(total), dots));
                     }
                 } else {

@@ -303,7 +303,7 @@ fn look_up<S: Simd, C: Cells, const T: usize>(
 #[inline(always)]
 fn widen_into<S: Simd, const T: usize>(s: S, narrow: [S::Ints; T], sums: &mut [Sums; T]) {
     for t in 0..T {
-        let halves = [s.sar(s.shl(narrow[t], 16), 16), s.sar(narrow[t], 16)];
+        let halves = s.widen(narrow[t]);
         for half in 0..2 {
             sums[t][half] = must_cast(s.add_i32(must_cast(sums[t][half]), halves[half]));
         }
