@@ -34,6 +34,38 @@ fn every_cell_is_written_exactly_once() {
 }
 
 #[test]
+fn bands_of_any_height_are_written_once_and_the_rows_beyond_them_never() {
+    let mut grid = [0; 5 * 3];
+    // The second band is empty, and each band's last tile is narrower than the others.
+    pool(3).bands(&mut grid, [3, 2], &[0, 1, 1, 4], |band, mut tile, ()| {
+        for row in tile.rows() {
+            tile.row_mut(row).iter_mut().for_each(|cell| *cell += 1 + band);
+        }
+    });
+    assert_eq!(grid, [1, 1, 1, 3, 3, 3, 3, 3, 3, 3, 3, 3, 0, 0, 0]);
+}
+
+#[test]
+#[should_panic(expected = "is_sorted")]
+fn bands_that_would_overlap_are_refused() {
+    pool(1).bands(&mut [0; 3], [1, 1], &[0, 2, 1, 3], |_, _, ()| {});
+}
+
+#[test]
+fn each_strip_gets_its_own_part_of_the_items() {
+    let mut grid = [0; 2 * 5];
+    let mut items = [1, 2, 3, 4, 5, 6];
+    pool(3).strips(&mut grid, [5, 2], &mut items, |mut tile, part, ()| {
+        for row in tile.rows() {
+            tile.row_mut(row).fill(part[row]);
+        }
+        part.reverse();
+    });
+    assert_eq!(grid, [1, 1, 3, 3, 5, 2, 2, 4, 4, 6]);
+    assert_eq!(items, [2, 1, 4, 3, 6, 5]);
+}
+
+#[test]
 fn workers_wake_from_sleep_and_work_at_the_same_time() {
     let mut pool = pool(4);
     let all_four = Barrier::new(4);
