@@ -60,7 +60,8 @@ def evaluate(server, folder, tokenizer, *flags):
     command += ["--log_samples", "--output_path", folder, *flags]
     offline = {"HF_HUB_OFFLINE": "1", "HF_DATASETS_CACHE": str(folder / "cache")}
     subprocess.run(command, check=True, timeout=300, env=os.environ | offline)
-    [results], [samples] = folder.glob("*/results_*"), folder.glob("*/samples_*")
+    [results] = folder.glob("*/results_*")
+    [samples] = folder.glob("*/samples_*")
     scores = [
         json.loads(it)["filtered_resps"] for it in samples.read_text().splitlines()
     ]

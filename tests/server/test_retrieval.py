@@ -43,18 +43,13 @@ def client(server: Server) -> openai.OpenAI:
 
 @pytest.mark.parametrize("name", [MINILM, E5])
 def test_vectors_agree_with_transformers(client: openai.OpenAI, name: str) -> None:
+    def embed(**more: str) -> np.ndarray:
+        data = client.embeddings.create(model=name, input=TEXTS, **more).data
+        return np.float32([item.embedding for item in data])
+
     # Unless it is told otherwise, the client asks for base64.
-    found, as_floats = (
-        np.float32(
-            [
-                item.embedding
-                for item in client.embeddings.create(
-                    model=name, input=TEXTS, **more
-                ).data
-            ]
-        )
-        for more in ({}, {"encoding_format": "float"})
-    )
+    found = embed()
+    as_floats = embed(encoding_format="float")
     expected = recorded(name)
     assert found.tobytes() == as_floats.tobytes()
     assert (found * expected).sum(1).min() >= 0.9999
@@ -78,14 +73,10 @@ def assert_ranks_as_transformers(
     body = {"model": name, "query": TEXTS[0], "documents": TEXTS}
     results = json.load(fetch(f"{server.url}/v1/rerank", body))["results"]
     order = [it["index"] for it in results]
-    found, expected = (
-        np.array([it["logit"] for it in results]),
-        recorded(RERANKER)[order, 0],
-    )
-    assert (
-        found @ expected / np.linalg.norm(found) / np.linalg.norm(expected)
-        >= least_cosine
-    )
+    found = np.array([it["logit"] for it in results])
+    expected = recorded(RERANKER)[order, 0]
+    cosine = found @ expected / np.linalg.norm(found) / np.linalg.norm(expected)
+    assert cosine >= least_cosine
     assert list(expected) == sorted(recorded(RERANKER)[:, 0], reverse=True)
 
 

@@ -47,8 +47,9 @@ pub(crate) async fn check_key(
         let is_right = |given: &str| {
             bool::from(Sha256::digest(given.trim())[..].ct_eq(&Sha256::digest(key)[..]))
         };
-        let anthropics = text(request.headers(), &HeaderName::from_static("x-api-key"));
-        if !(scheme.eq_ignore_ascii_case("bearer") && is_right(given) || is_right(anthropics)) {
+        let has_bearer = scheme.eq_ignore_ascii_case("bearer") && is_right(given);
+        let anthropic_key = text(request.headers(), &HeaderName::from_static("x-api-key"));
+        if !has_bearer && !is_right(anthropic_key) {
             let message = "the API key is missing or wrong; send it as `Authorization: Bearer KEY` or `x-api-key: KEY`";
             return Err(ApiError::new(StatusCode::UNAUTHORIZED, "invalid_api_key", message));
         }

@@ -50,7 +50,9 @@ pub(crate) async fn record(
     let mut summary = response.status().as_u16().to_string();
     if let Some(error) = response.extensions().get::<ApiError>() {
         let _ = write!(summary, " error={}", error.code);
-        error.param.iter().for_each(|param| _ = write!(summary, " param={param:?}"));
+        if let Some(param) = &error.param {
+            let _ = write!(summary, " param={param:?}");
+        }
     }
     line.outcome().response = Some(summary);
     response
@@ -65,7 +67,7 @@ impl LogLine {
         self.outcome().model = Some(name.to_owned());
     }
 
-    /// Choices share a prompt, and only one `counts_prompt`.
+    /// Choices share a prompt, so `counts_prompt` is set for only one of them.
     pub(crate) fn note_usage(&self, usage: Usage, counts_prompt: bool) {
         let outcome = &mut *self.outcome();
         let total = outcome.usage.get_or_insert_default();
@@ -92,7 +94,9 @@ impl Drop for LogLine {
         let Outcome { response, model, usage, endings } = std::mem::take(&mut *self.outcome());
         // nginx's status for a client that left before there was a response.
         let mut line = format!("{} {}", self.request, response.as_deref().unwrap_or("499"));
-        model.iter().for_each(|model| _ = write!(line, " model={model:?}"));
+        if let Some(model) = model {
+            let _ = write!(line, " model={model:?}");
+        }
         if let Some(Usage { prompt_tokens, cached_tokens, generated_tokens, .. }) = usage {
             let _ = write!(
                 line,

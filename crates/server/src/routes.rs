@@ -83,10 +83,10 @@ impl App {
 type Shared = State<Arc<App>>;
 type Parse<T> = fn(&Object) -> ApiResult<T>;
 
-/// Those that need the API key, by method and path.
+/// The routes that need the API key, by method and path.
 fn guarded_routes() -> Vec<(&'static str, MethodRouter<Arc<App>>)> {
     let generate = |parse| post(move |app, request| generate(app, request, parse));
-    let count = |parse, rest| post(move |app, request| count_tokens(app, request, parse, rest));
+    let count = |parse, kind| post(move |app, request| count_tokens(app, request, parse, kind));
     let retrieve = |parse| post(move |app, request| retrieve(app, request, parse));
     let tokenize = |parse| post(move |app, request| tokenize(app, request, parse));
     vec![
@@ -114,12 +114,12 @@ fn guarded_routes() -> Vec<(&'static str, MethodRouter<Arc<App>>)> {
 }
 
 pub(crate) fn router(app: Arc<App>) -> Router {
-    let add = |router: Router<_>, (line, route): (&str, _)| {
-        router.route(line.split_once(' ').unwrap_or_default().1, route)
-    };
-    guarded_routes()
-        .into_iter()
-        .fold(Router::new(), add)
+    let mut guarded = Router::new();
+    for (line, route) in guarded_routes() {
+        let (_method, path) = line.split_once(' ').expect("a method comes before each path");
+        guarded = guarded.route(path, route);
+    }
+    guarded
         .route_layer(from_fn_with_state(Arc::clone(&app.config), guard::check_key))
         .route("/health", get(health))
         .merge(page::router())
@@ -133,9 +133,9 @@ pub(crate) fn router(app: Arc<App>) -> Router {
 
 /// Anthropic's clients want errors in their own shape, whatever refused the request.
 async fn reshape_errors(request: Request, next: Next) -> Response {
-    let is_anthropics = request.uri().path().starts_with("/v1/messages");
+    let is_anthropic = request.uri().path().starts_with("/v1/messages");
     let mut response = next.run(request).await;
-    if let Some(error) = response.extensions().get::<ApiError>().filter(|_| is_anthropics) {
+    if let Some(error) = response.extensions().get::<ApiError>().filter(|_| is_anthropic) {
         *response.body_mut() = error.to_anthropic_json().to_string().into();
         response.headers_mut().remove(header::CONTENT_LENGTH);
     }
@@ -164,18 +164,20 @@ async fn generate(State(app): Shared, request: Request, parse: Parse<Ask>) -> Ap
     reply::respond(plan, lease, log).await
 }
 
-/// `object` is what the API calls the answer, if anything.
+/// `kind` is the answer's `object` field, in an API that has one.
 async fn count_tokens(
     State(app): Shared,
     request: Request,
     parse: Parse<Ask>,
-    object: Option<&'static str>,
+    kind: Option<&'static str>,
 ) -> ApiResult<Response> {
     let (ask, log) = app.read(request, parse).await?;
     let lease = app.lease(ask.model.as_deref(), 1, &log).await?;
     answer(lease, move |lease| {
         let mut count = json!({ "input_tokens": ask.count_tokens(&lease.model)? });
-        object.inspect(|&object| count["object"] = object.into());
+        if let Some(kind) = kind {
+            count["object"] = kind.into();
+        }
         Ok(count)
     })
     .await
@@ -198,7 +200,9 @@ async fn retrieve(
     let deadline = Instant::now().checked_add(app.config.request_timeout);
     let lease = app.lease(ask.model.as_deref(), 1, &log).await?;
     let guard = CancelOnDrop(ask.canceller());
-    deadline.inspect(|&deadline| guard.0.cancel_at(deadline));
+    if let Some(deadline) = deadline {
+        guard.0.cancel_at(deadline);
+    }
     let archive = Archive::of(&app.config, &lease.entry);
     answer(lease, |lease| ask.run(&lease.model, lease.entry.name(), archive)).await
 }

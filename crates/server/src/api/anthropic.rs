@@ -8,7 +8,7 @@ use super::ask::{Ask, Input, Stops};
 use super::conversation::{self, optional_text};
 use super::json::{self, ItemCount, Object};
 use super::tools::Choice;
-use super::unsupported::{self, THINKING_FIELDS, refuse_unless};
+use super::unsupported::{self, THINKING_FIELDS, refuse_each};
 use super::{schema, tools};
 use crate::error::{ApiError, ApiResult};
 use crate::reply::Api;
@@ -68,21 +68,20 @@ struct OutputConfig {
 }
 
 pub(crate) fn read(body: &Object) -> ApiResult<Ask> {
-    if body.get("thread").is_some_and(|thread| !thread.is_null()) {
+    if json::given(body, "thread").is_some() {
         let problem = "cannot be used: this server stores nothing, so send every message";
         return Err(ApiError::field("thread_unsupported_request", "thread", problem));
     }
-    for (name, neutral) in [("compaction", "null"), ("container", "null"), ("mcp_servers", "[]")] {
-        refuse_unless(name, body.get(name), neutral)?;
-    }
+    refuse_each(body, [("compaction", "null"), ("container", "null"), ("mcp_servers", "[]")])?;
     unsupported::refuse_elsewhere(
         body,
         &[THINKING_FIELDS, &["max_tokens", "tool_choice", "tools"]].concat(),
     )?;
     let fields: Fields = json::read(body)?;
     let turns = json::each("messages", fields.messages, pieces)?;
-    let system = Some(optional_text("system", fields.system)?);
-    let system = system.filter(|text| !text.is_empty() && !turns.is_empty()).map(Message::system);
+    let system = optional_text("system", fields.system)?;
+    // Without turns there must be no message at all, so that the request is refused.
+    let system = (!system.is_empty() && !turns.is_empty()).then(|| Message::system(system));
     let messages = conversation::into_turns(system.into_iter().chain(turns.into_iter().flatten()));
     let is_prefill = |last: &Message| last.role == "assistant" && last.tool_calls.is_none();
     let mut chat = conversation::new(body, "messages", messages)?;
@@ -95,7 +94,8 @@ pub(crate) fn read(body: &Object) -> ApiResult<Ask> {
     conversation::set_effort(&mut chat, "output_config.effort", effort.as_deref())?;
     let choice = choice(json::optional("tool_choice", fields.tool_choice)?)?;
     tools::offer(&mut chat, tools::of_functions(body, "custom")?, choice)?;
-    ["output_config", "output_format"].iter().try_for_each(|it| schema::check_size(body, it))?;
+    schema::check_size(body, "output_config")?;
+    schema::check_size(body, "output_format")?;
     chat.reply.get_or_insert_default().schema =
         schema::of_format("output_config.format", format.or(fields.output_format))?;
 
@@ -109,7 +109,7 @@ fn choice(given: ToolChoice) -> ApiResult<Choice> {
     let auto = Choice { one_call: given.disable_parallel_tool_use, ..Choice::default() };
     match (given.r#type.as_deref(), given.name) {
         (None | Some("auto"), _) => Ok(auto),
-        (Some("none"), _) => Ok(Choice { has_none: true, ..auto }),
+        (Some("none"), _) => Ok(Choice { hides_tools: true, ..auto }),
         (Some("any"), _) => Ok(Choice { must_call: true, ..auto }),
         (Some("tool"), Some(name)) => {
             Ok(Choice { must_call: true, one_call: true, allowed: Some(vec![name]), ..auto })
@@ -142,13 +142,13 @@ fn piece(block: Block, role: &str) -> ApiResult<Message> {
     match block.r#type.as_str() {
         "text" => Ok(Message::new(role, required("text", block.text)?)),
         "thinking" | "redacted_thinking" => {
-            Ok(conversation::thinker(block.thinking.unwrap_or_default()))
+            Ok(conversation::thought_piece(block.thinking.unwrap_or_default()))
         }
         "tool_use" => {
             let name = required("name", block.name)?;
             let input = block.input.filter(Value::is_object);
             conversation::call(block.id, name, input, &mut ItemCount::default())
-                .map(conversation::caller)
+                .map(conversation::call_piece)
         }
         "tool_result" => {
             let result = conversation::result("content", block.content)?;

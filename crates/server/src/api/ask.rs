@@ -83,7 +83,9 @@ impl Ask {
     /// From the field `name`, if it was given. llama.cpp's clients send -1 for no limit.
     pub(super) fn set_max_tokens(&mut self, name: &str, limit: Option<i64>) -> ApiResult<()> {
         check_range(name, limit, -1..=i64::MAX)?;
-        self.max_tokens = limit.map(|it| it.try_into().unwrap_or(usize::MAX)).or(self.max_tokens);
+        if let Some(limit) = limit {
+            self.max_tokens = Some(limit.try_into().unwrap_or(usize::MAX));
+        }
         Ok(())
     }
 
@@ -171,8 +173,10 @@ impl Ask {
                     let ids = model.encode(&prompt);
                     let ids =
                         ids.map_err(|it| ApiError::from_engine(&it, plan.api.prompt_field()))?;
-                    plan.echoes.extend(echoes.then(|| Echo::new(&prompt, &ids, model)));
-                    // A gap also brings the markers that end its filling.
+                    if echoes {
+                        plan.echoes.push(Echo::new(&prompt, &ids, model));
+                    }
+                    // From ids alone, the engine would not know to stop at a gap's markers.
                     request.prompt =
                         if matches!(prompt, Prompt::Infill(_)) { prompt } else { Prompt::Ids(ids) };
                     plan.requests.push(request.clone());

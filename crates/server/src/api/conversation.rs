@@ -144,7 +144,10 @@ pub(super) fn call(
 /// Joins the pieces of each of the assistant's turns.
 pub(super) fn into_turns(pieces: impl IntoIterator<Item = Message>) -> Vec<Message> {
     let append = |text: &mut String, more: &str| {
-        text.extend([if text.is_empty() || more.is_empty() { "" } else { "\n\n" }, more]);
+        if !text.is_empty() && !more.is_empty() {
+            text.push_str("\n\n");
+        }
+        text.push_str(more);
     };
     let mut turns = Vec::<Message>::new();
     for piece in pieces {
@@ -165,14 +168,14 @@ pub(super) fn into_turns(pieces: impl IntoIterator<Item = Message>) -> Vec<Messa
 }
 
 /// A piece of an assistant's turn that is only a thought.
-pub(super) fn thinker(thought: String) -> Message {
+pub(super) fn thought_piece(thought: String) -> Message {
     let mut message = Message::assistant("");
     message.reasoning_content = Some(thought).filter(|thought| !thought.is_empty());
     message
 }
 
 /// One that is only a call.
-pub(super) fn caller(call: Value) -> Message {
+pub(super) fn call_piece(call: Value) -> Message {
     let mut message = Message::assistant("");
     message.tool_calls = Some(vec![call]);
     message

@@ -16,6 +16,8 @@ pub(crate) type Object = Map<String, Value>;
 
 /// Two bytes of JSON can take two hundred once they are parsed, so bytes are too loose a limit.
 const MAX_ITEMS: usize = 1 << 18;
+/// Tokenizing takes about a hundred times a text's size in memory.
+const MAX_TEXT_BYTES: usize = 1 << 20;
 
 /// The items in all of a JSON text's arrays and objects, without parsing it.
 pub(super) fn items_in(json: &[u8]) -> usize {
@@ -60,6 +62,11 @@ pub(super) fn parse(body: &[u8]) -> ApiResult<Object> {
     let text = trefoil_files::decode_text(body).map_err(|cause| not_json(format!("it {cause}")))?;
     ItemCount::default().add(text.as_bytes())?;
     serde_json::from_str(&text).map_err(not_json)
+}
+
+/// The field `name`, unless it is absent or null.
+pub(super) fn given<'a>(body: &'a Object, name: &str) -> Option<&'a Value> {
+    body.get(name).filter(|value| !value.is_null())
 }
 
 /// Reads the fields that `T` has from an [`Object`], or from a reference to one. A null field
@@ -122,4 +129,13 @@ pub(super) fn check_range<T: PartialOrd + Display>(
     let Some(value) = value.filter(|value| !range.contains(value)) else { return Ok(()) };
     let problem = format!("must be from {} to {}, not {value}", range.start(), range.end());
     Err(ApiError::invalid(name, problem))
+}
+
+/// Refuses a text, in the field `name`, that is too large to tokenize.
+pub(super) fn check_text_size(name: &str, text: &str) -> ApiResult<()> {
+    if text.len() > MAX_TEXT_BYTES {
+        let problem = format!("has {} bytes; the limit is {MAX_TEXT_BYTES}", text.len());
+        return Err(ApiError::invalid(name, problem));
+    }
+    Ok(())
 }

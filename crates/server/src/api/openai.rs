@@ -1,7 +1,6 @@
 //! Reads requests to `/v1/chat/completions` and `/v1/completions`.
 
 use serde::Deserialize;
-use serde_json::Value;
 use trefoil::{Infill, Prompt};
 
 use super::ask::{Ask, Input, MAX_TOP_LOGPROBS, Stops};
@@ -88,7 +87,7 @@ pub(crate) fn completion(body: &Object) -> ApiResult<Ask> {
 }
 
 fn streams_usage(body: &Object) -> ApiResult<bool> {
-    let options = body.get("stream_options").cloned().filter(|it| *it != Value::Null);
+    let options = json::given(body, "stream_options").cloned();
     Ok(json::optional::<StreamOptions>("stream_options", options)?.include_usage)
 }
 

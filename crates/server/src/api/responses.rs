@@ -7,7 +7,7 @@ use trefoil::Message;
 use super::ask::{Ask, Input, MAX_TOP_LOGPROBS};
 use super::conversation::{self, optional_text};
 use super::json::{self, ItemCount, Object, check_range};
-use super::unsupported::{self, THINKING_FIELDS, refuse_unless};
+use super::unsupported::{self, THINKING_FIELDS, refuse_each, refuse_unless};
 use super::{schema, tools};
 use crate::error::{ApiError, ApiResult};
 use crate::reply::Api;
@@ -97,17 +97,15 @@ pub(crate) fn read(body: &Object) -> ApiResult<Ask> {
 }
 
 fn refuse_unsupported(body: &Object) -> ApiResult<()> {
-    let is_given = |name: &&str| body.get(*name).is_some_and(|value| !value.is_null());
-    if let Some(name) =
-        ["previous_response_id", "conversation", "prompt"].into_iter().find(is_given)
-    {
-        return Err(ApiError::unsupported(name, NOT_STORED));
+    for name in ["previous_response_id", "conversation", "prompt"] {
+        if json::given(body, name).is_some() {
+            return Err(ApiError::unsupported(name, NOT_STORED));
+        }
     }
-    for (name, neutral) in
-        [("background", "false"), ("context_management", "[]"), ("moderation", "null")]
-    {
-        refuse_unless(name, body.get(name), neutral)?;
-    }
+    refuse_each(
+        body,
+        [("background", "false"), ("context_management", "[]"), ("moderation", "null")],
+    )?;
     unsupported::refuse_elsewhere(
         body,
         &[THINKING_FIELDS, &["tool_choice", "tools", "top_logprobs"]].concat(),
@@ -116,7 +114,7 @@ fn refuse_unsupported(body: &Object) -> ApiResult<()> {
 
 fn repeated(body: &Object) -> Value {
     let field = |(name, default): (&str, &str)| {
-        let given = body.get(name).filter(|value| !value.is_null()).cloned();
+        let given = json::given(body, name).cloned();
         (name.to_owned(), given.or_else(|| default.parse().ok()).unwrap_or_default())
     };
     let mut fields: Value = REPEATED.into_iter().map(field).collect();
@@ -135,12 +133,12 @@ fn message(item: Item, in_arguments: &mut ItemCount) -> ApiResult<Message> {
         "reasoning" => {
             let thought = optional_text("content", item.content)?;
             let summary = optional_text("summary", item.summary)?;
-            Ok(conversation::thinker(if thought.is_empty() { summary } else { thought }))
+            Ok(conversation::thought_piece(if thought.is_empty() { summary } else { thought }))
         }
         "function_call" => {
             let name = required("name", item.name)?;
             conversation::call(item.call_id, name, item.arguments, in_arguments)
-                .map(conversation::caller)
+                .map(conversation::call_piece)
         }
         "function_call_output" => Ok(Message::tool(
             required("call_id", item.call_id)?,

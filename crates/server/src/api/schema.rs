@@ -26,7 +26,7 @@ struct JsonSchema {
 /// The schema that an answer must fit, if `response_format` gives one.
 pub(super) fn of_response_format(body: &Object) -> ApiResult<Option<Value>> {
     check_size(body, "response_format")?;
-    of_format("response_format", body.get("response_format").filter(|it| !it.is_null()).cloned())
+    of_format("response_format", json::given(body, "response_format").cloned())
 }
 
 /// The same for any API's format, from the field `name`.

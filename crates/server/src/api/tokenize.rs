@@ -4,22 +4,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use trefoil::{Conversation, Model};
 
-use super::json::{self, Object};
+use super::json::{self, Object, check_text_size};
 use super::unsupported::{self, CONVERSATION_FIELDS};
 use super::{conversation, messages};
 use crate::error::{ApiError, ApiResult};
-
-/// Tokenizing takes about a hundred times a text's size in memory.
-const MAX_TEXT_BYTES: usize = 1 << 20;
-
-/// Refuses a text, in the field `name`, that is too large to tokenize.
-pub(super) fn check_size(name: &str, text: &str) -> ApiResult<()> {
-    if text.len() > MAX_TEXT_BYTES {
-        let problem = format!("has {} bytes; the limit is {MAX_TEXT_BYTES}", text.len());
-        return Err(ApiError::invalid(name, problem));
-    }
-    Ok(())
-}
 
 /// A checked request to either route.
 pub(crate) struct Tokenizing {
@@ -28,7 +16,7 @@ pub(crate) struct Tokenizing {
 }
 
 enum Input {
-    Text { text: String, with_bos: bool, parses_special: bool },
+    Text { text: String, with_bos: bool, parse_special: bool },
     Chat(Box<Conversation>),
     Ids(Vec<u32>),
 }
@@ -61,27 +49,23 @@ struct IdFields {
 
 pub(crate) fn tokenize(body: &Object) -> ApiResult<Tokenizing> {
     let SharedFields { model, parse_special } = json::read(body)?;
-    let text = |name, text: String, with_bos| {
-        check_size(name, &text).map(|()| Input::Text {
-            text,
-            with_bos,
-            parses_special: parse_special,
-        })
+    let text = |name, text: String, with_bos| -> ApiResult<Input> {
+        check_text_size(name, &text)?;
+        Ok(Input::Text { text, with_bos, parse_special })
     };
-    let has = |name| body.get(name).is_some_and(|value| !value.is_null());
-    let (input, supported) = if has("messages") {
-        (Input::Chat(messages::read(body)?.into()), CONVERSATION_FIELDS)
-    } else if has("content") {
+    let input;
+    if json::given(body, "messages").is_some() {
+        input = Input::Chat(messages::read(body)?.into());
+        unsupported::refuse(body, CONVERSATION_FIELDS)?;
+    } else if json::given(body, "content").is_some() {
         let ContentFields { content, add_special } = json::read(body)?;
-        (text("content", content, add_special.unwrap_or(false))?, &["parse_special"][..])
+        input = text("content", content, add_special.unwrap_or(false))?;
+        unsupported::refuse(body, &["parse_special"])?;
     } else {
-        let PromptFields { prompt, add_special_tokens: with_bos } = json::read(body)?;
-        (
-            text("prompt", prompt, with_bos.unwrap_or(true))?,
-            &["add_special_tokens", "parse_special"][..],
-        )
-    };
-    unsupported::refuse(body, supported)?;
+        let PromptFields { prompt, add_special_tokens } = json::read(body)?;
+        input = text("prompt", prompt, add_special_tokens.unwrap_or(true))?;
+        unsupported::refuse(body, &["add_special_tokens", "parse_special"])?;
+    }
     Ok(Tokenizing { model, input })
 }
 
@@ -94,8 +78,8 @@ pub(crate) fn detokenize(body: &Object) -> ApiResult<Tokenizing> {
 impl Tokenizing {
     pub(crate) fn run(self, model: &Model, vocabulary: usize) -> ApiResult<Value> {
         let tokens = match self.input {
-            Input::Text { text, with_bos, parses_special } => {
-                let ids = if parses_special {
+            Input::Text { text, with_bos, parse_special } => {
+                let ids = if parse_special {
                     model.tokenize_special(&text)
                 } else {
                     model.tokenize(&text)

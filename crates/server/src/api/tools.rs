@@ -40,8 +40,7 @@ struct Function {
 /// What the model may do with its tools.
 #[derive(Default)]
 pub(super) struct Choice {
-    /// It is not even shown them.
-    pub(super) has_none: bool,
+    pub(super) hides_tools: bool,
     pub(super) must_call: bool,
     pub(super) one_call: bool,
     pub(super) allowed: Option<Vec<String>>,
@@ -72,7 +71,7 @@ impl Choice {
                 format!("must be none, auto, required, a function or allowed_tools, not {given}");
             return Err(ApiError::invalid("tool_choice", problem));
         };
-        Ok(Self { has_none: mode == "none", must_call: mode == "required", one_call, allowed })
+        Ok(Self { hides_tools: mode == "none", must_call: mode == "required", one_call, allowed })
     }
 }
 
@@ -82,7 +81,7 @@ pub(super) fn offer(chat: &mut Conversation, tools: Vec<Value>, choice: Choice) 
     if choice.must_call && tools.is_empty() || !choice.allowed.iter().flatten().all(is_offered) {
         return Err(ApiError::invalid("tool_choice", "asks for a tool that is not in tools"));
     }
-    chat.tools = if choice.has_none { Vec::new() } else { tools };
+    chat.tools = if choice.hides_tools { Vec::new() } else { tools };
     let reply = chat.reply.get_or_insert_default();
     reply.must_call = choice.must_call;
     reply.one_call = choice.one_call;

@@ -99,15 +99,21 @@ const OF_COMPLETIONS: [(&str, &str); 6] = [
 
 /// [`refuse`], for an API that is not one of OpenAI's completions.
 pub(super) fn refuse_elsewhere(body: &Object, supported: &[&str]) -> ApiResult<()> {
-    let mut foreign = OF_COMPLETIONS.iter().filter(|(name, _)| !supported.contains(name));
-    foreign.try_for_each(|(name, neutral)| refuse_unless(name, body.get(*name), neutral))?;
+    refuse_each(body, OF_COMPLETIONS.into_iter().filter(|(name, _)| !supported.contains(name)))?;
     refuse(body, supported)
 }
 
 /// Refuses the listed fields, except those that this route acts on.
 pub(super) fn refuse(body: &Object, supported: &[&str]) -> ApiResult<()> {
-    let mut unsupported = UNSUPPORTED.iter().filter(|(name, _)| !supported.contains(name));
-    unsupported.try_for_each(|(name, neutral)| refuse_unless(name, body.get(*name), neutral))
+    refuse_each(body, UNSUPPORTED.iter().copied().filter(|(name, _)| !supported.contains(name)))
+}
+
+/// [`refuse_unless`], for each field's name and neutral value.
+pub(super) fn refuse_each<'a>(
+    body: &Object,
+    fields: impl IntoIterator<Item = (&'a str, &'a str)>,
+) -> ApiResult<()> {
+    fields.into_iter().try_for_each(|(name, neutral)| refuse_unless(name, body.get(name), neutral))
 }
 
 /// The field `name` must be absent, null, or have the value whose JSON is `neutral`.

@@ -120,7 +120,8 @@ impl Entry {
 
     pub(crate) fn update_metrics(&self) {
         let resident = &mut self.state().resident;
-        self.metrics.show_load(resident.as_mut().map(|resident| resident.count(&self.metrics)));
+        self.metrics
+            .show_load(resident.as_mut().map(|resident| resident.update_counters(&self.metrics)));
     }
 
     pub(super) fn load(&self, options: &ModelOptions) -> trefoil::Result<Model> {
@@ -151,13 +152,17 @@ impl Entry {
     /// Does nothing if the model is in use. Blocks until its threads have ended.
     pub(super) fn unload(&self) {
         let taken = self.state().resident.take_if(|resident| resident.is_idle());
-        taken.into_iter().for_each(|mut resident| _ = resident.count(&self.metrics));
+        if let Some(mut resident) = taken {
+            resident.update_counters(&self.metrics);
+        }
     }
 
     /// Unloads it even if it is in use. Its leases keep it alive until they end.
-    pub(super) fn let_go(&self) {
+    pub(super) fn force_unload(&self) {
         let taken = self.state().resident.take();
-        taken.into_iter().for_each(|mut resident| _ = resident.count(&self.metrics));
+        if let Some(mut resident) = taken {
+            resident.update_counters(&self.metrics);
+        }
     }
 
     pub(super) fn take_places(&self, replies: usize) -> ApiResult<OwnedSemaphorePermit> {
@@ -179,7 +184,8 @@ impl Resident {
         Arc::strong_count(&self.model) == 1
     }
 
-    fn count(&mut self, metrics: &ModelMetrics) -> &Stats {
+    /// Counts the work done since the last call, and gives the latest figures.
+    fn update_counters(&mut self, metrics: &ModelMetrics) -> &Stats {
         let before = std::mem::replace(&mut self.counted, self.model.stats());
         metrics.count_work(&before, &self.counted);
         &self.counted

@@ -46,7 +46,9 @@ impl Pool {
         }
         let mut options = config.options.clone();
         options.share_threads |= entries.len() > 1;
-        if let (Memory::Available(bytes), 2..) = (config.memory, entries.len()) {
+        if let Memory::Available(bytes) = config.memory
+            && entries.len() > 1
+        {
             options.share_memory = Some(bytes);
         }
         Ok(Self {
@@ -96,7 +98,8 @@ impl Pool {
     }
 
     fn load(&self, entry: &Entry) -> Result<Arc<Model>, Error> {
-        entry.let_go();
+        // If it is still loaded, its file has been written over.
+        entry.force_unload();
         let mut options = self.options.clone();
         let model = loop {
             let attempt = entry.load(&options);
@@ -121,7 +124,7 @@ impl Pool {
         Ok(entry.keep(model, &info))
     }
 
-    /// A copy that only speeds decoding must not cost this model, or another, its place.
+    /// The copy for skipping zeros only speeds decoding, so it must not cost this model, or another, its place.
     fn must_do_without_copy(&self, model: &Model) -> bool {
         let Memory::Budget(bytes) = self.memory else { return false };
         let info = model.info();
@@ -170,7 +173,9 @@ impl Pool {
     /// Unloads the model that has been idle for longest, and says whether there was one.
     fn unload_stalest(&self) -> bool {
         let idle = self.entries.iter().filter_map(|entry| Some((entry.idle_since()?, entry)));
-        idle.min_by_key(|(since, _)| *since).inspect(|(_, entry)| entry.unload()).is_some()
+        let Some((_, stalest)) = idle.min_by_key(|(since, _)| *since) else { return false };
+        stalest.unload();
+        true
     }
 
     /// Never returns.

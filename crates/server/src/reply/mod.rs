@@ -24,7 +24,7 @@ use crate::pool::Lease;
 
 pub(crate) async fn respond(plan: Plan, lease: Lease, log: Arc<LogLine>) -> ApiResult<Response> {
     let writer = wire::writer(&plan, lease.entry.name());
-    let choices = plan.requests.len() * plan.n;
+    let choices = plan.choices();
     let streams = plan.streams;
     let updates = run::start(plan, lease, log);
     if streams { streamed(updates, writer).await } else { whole(updates, writer, choices).await }

@@ -26,6 +26,12 @@ pub(crate) struct Plan {
     pub(crate) api: Api,
 }
 
+impl Plan {
+    pub(super) fn choices(&self) -> usize {
+        self.requests.len() * self.n
+    }
+}
+
 /// The API in which a client asked, with what only its responses need.
 pub(crate) enum Api {
     Chat {

@@ -82,7 +82,7 @@ struct Run {
 
 pub(super) fn start(plan: Plan, lease: Lease, log: Arc<LogLine>) -> Updates {
     let (sender, updates) = unbounded_channel();
-    let mut run = Run { lease, log, unfinished: plan.requests.len() * plan.n, plan, sender };
+    let mut run = Run { lease, log, unfinished: plan.choices(), plan, sender };
     tokio::spawn(async move {
         let sender = run.sender.clone();
         // A reply that its client has seen some of needs its receipt, and so is followed to its end.
@@ -113,22 +113,19 @@ pub(super) fn start(plan: Plan, lease: Lease, log: Arc<LogLine>) -> Updates {
 impl Run {
     async fn follow(&mut self) -> ApiResult<()> {
         let requests = std::mem::take(&mut self.plan.requests);
-        let has_parts = matches!(requests[0].prompt, Prompt::Chat(_));
-        let grammar_field = self.grammar_field(&requests[0]);
+        let is_chat = matches!(requests[0].prompt, Prompt::Chat(_));
+        let may_blame_schema = may_blame_schema(&requests[0]);
         let canceller = requests[0].canceller.clone();
         let model = Arc::clone(&self.lease.model);
-        let mut choices: Vec<_> = (0..self.unfinished).map(|index| self.choice(index)).collect();
+        let mut choices: Vec<_> =
+            (0..self.unfinished).map(|index| self.new_choice(index)).collect();
         let streams = requests.into_iter().flat_map(|it| model.stream_choices(it, self.plan.n));
         let mut events =
             select_all(streams.enumerate().map(|(index, it)| it.map(move |event| (index, event))));
 
         while let Some((index, event)) = events.next().await {
             let Choice { update, last_text } = &mut choices[index];
-            let event = event.map_err(|error| match error {
-                Error::Constraint(_) => ApiError::from_engine(&error, grammar_field(&error)),
-                _ => ApiError::from_engine(&error, self.plan.api.prompt_field()),
-            });
-            match event? {
+            match event.map_err(|error| self.refusal(&error, may_blame_schema))? {
                 Event::Prefill { done, total } if update.usage.prompt_tokens == 0 => {
                     update.usage.prompt_tokens = total;
                     update.usage.cached_tokens = done;
@@ -139,14 +136,17 @@ impl Run {
                 Event::Logprobs(it) => update.tokens.push(ScoredToken::new(&it, &model)),
                 Event::Part(part) => update.parts.push(part),
                 Event::Text(mut piece) => {
-                    self.time(last_text.replace(Instant::now()));
+                    self.time_text(last_text.replace(Instant::now()));
                     if let Some(cutoff) = &mut self.plan.cutoff {
                         piece = cutoff.push(&piece);
-                        cutoff.is_reached.then(|| canceller.cancel());
+                        if cutoff.is_reached {
+                            canceller.cancel();
+                        }
                     }
-                    update
-                        .parts
-                        .extend((!has_parts && !piece.is_empty()).then_some(Part::Answer(piece)));
+                    // A chat's text comes again, as parts.
+                    if !is_chat && !piece.is_empty() {
+                        update.parts.push(Part::Answer(piece));
+                    }
                 }
                 Event::Finish(finish) => {
                     let held = self.plan.cutoff.as_mut().map(|cutoff| cutoff.finish());
@@ -158,7 +158,7 @@ impl Run {
                 _ => {}
             }
             if !update.parts.is_empty() || update.ending.is_some() {
-                // This API has a place only for those of the tokens that are all answer.
+                // The Responses API has log-probabilities for the answer's tokens alone.
                 let has_answer = update.parts.iter().any(|part| matches!(part, Part::Answer(_)));
                 if matches!(self.plan.api, Api::Responses { .. }) && !has_answer {
                     update.tokens.clear();
@@ -170,7 +170,7 @@ impl Run {
         if self.unfinished == 0 { Ok(()) } else { Err(ApiError::internal(Error::Internal)) }
     }
 
-    fn choice(&self, index: usize) -> Choice {
+    fn new_choice(&self, index: usize) -> Choice {
         let mut update = Update { index, ..Update::default() };
         if let Some(echo) = self.plan.echoes.get(index / self.plan.n) {
             update.echo = Some(echo.text.clone());
@@ -179,22 +179,19 @@ impl Run {
         Choice { update, last_text: None }
     }
 
-    /// What tells the field to blame if the engine refuses a request's grammar.
-    fn grammar_field(&self, request: &Request) -> impl Fn(&Error) -> &'static str + use<> {
-        let schema_field = self.plan.api.schema_field();
-        let has_schema = match &request.prompt {
-            Prompt::Chat(chat) => {
-                chat.reply.as_ref().is_some_and(|it| it.schema.is_some() && !it.must_call)
+    /// The engine's error, with the request's field that caused it.
+    fn refusal(&self, error: &Error, may_blame_schema: bool) -> ApiError {
+        let field = match error {
+            Error::Constraint(why) if may_blame_schema && !why.starts_with("the tool ") => {
+                self.plan.api.schema_field()
             }
-            _ => true,
+            Error::Constraint(_) => "tools",
+            _ => self.plan.api.prompt_field(),
         };
-        move |error| match error {
-            Error::Constraint(why) if has_schema && !why.starts_with("the tool ") => schema_field,
-            _ => "tools",
-        }
+        ApiError::from_engine(error, field)
     }
 
-    fn time(&self, last_text: Option<Instant>) {
+    fn time_text(&self, last_text: Option<Instant>) {
         let metrics = &self.lease.entry.metrics;
         match last_text {
             Some(last) => metrics.time_next_token(last.elapsed()),
@@ -229,13 +226,18 @@ impl Run {
                 "tokens_per_second": timing.tokens_per_second,
             });
             let receipt = finish.receipt();
-            archive
-                .iter()
-                .zip(&receipt)
-                .for_each(|(archive, receipt)| archive.keep(&name, receipt));
+            if let Some((archive, receipt)) = archive.zip(receipt.as_ref()) {
+                archive.keep(&name, receipt);
+            }
             let receipt = receipt.filter(|_| shows_receipt).map(|it| json!(it));
             Ok(Ending { reason, stop_string: finish.stop_string, timing, details, receipt })
         })
         .await
     }
+}
+
+/// Whether the answer's schema is part of the request's grammar. If not, only its tools are.
+fn may_blame_schema(request: &Request) -> bool {
+    let Prompt::Chat(chat) = &request.prompt else { return true };
+    chat.reply.as_ref().is_some_and(|reply| reply.schema.is_some() && !reply.must_call)
 }

@@ -208,11 +208,9 @@ fn an_answer_fits_its_format_in_each_api() {
 
 #[test]
 fn an_open_last_turn_is_continued() {
-    let server = Running::tiny(|config| {
-        config.options.template = Template::Jinja(
-        "{% for m in messages %}{{ m.content }}{{ '.' if m.role == 'assistant' else '' }}{% endfor %}".to_owned(),
-    )
-    });
+    let template = "{% for m in messages %}{{ m.content }}\
+        {{ '.' if m.role == 'assistant' else '' }}{% endfor %}";
+    let server = Running::tiny(|config| config.options.template = Template::Jinja(template.into()));
     let messages = json!([{ "role": "user", "content": &TRUTH[..10] }, { "role": "assistant", "content": &TRUTH[10..] }]);
     let ask = chat(json!({ "messages": messages, "max_tokens": 16 }));
     let text = |more| server.choice(CHAT, &with(ask.clone(), more))["message"]["content"].take();

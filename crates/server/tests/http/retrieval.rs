@@ -35,7 +35,8 @@ fn vectors(answer: &Value) -> Vec<Vec<f32>> {
 
 #[test]
 fn every_form_of_input_gets_the_librarys_bits() {
-    let (server, model) = (start(), Model::load(folder("bert")).unwrap());
+    let server = start();
+    let model = Model::load(folder("bert")).unwrap();
     let expected = model.embed(EmbedRequest::new(TEXTS)).unwrap();
     let answer = server.post(EMBED, &embedding(json!({}))).json();
     assert_eq!(vectors(&answer), expected.vectors);
@@ -60,7 +61,8 @@ fn every_form_of_input_gets_the_librarys_bits() {
 
 #[test]
 fn a_ranking_has_the_best_documents_in_order() {
-    let (server, model) = (start(), Model::load(folder("bert-reranker")).unwrap());
+    let server = start();
+    let model = Model::load(folder("bert-reranker")).unwrap();
     let expected = model.rerank(RerankRequest::new("honey", TEXTS)).unwrap().results;
     let documents = TEXTS.map(|text| json!({ "text": text }));
     let more = json!({ "documents": documents, "top_n": 2, "return_documents": true });

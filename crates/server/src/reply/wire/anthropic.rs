@@ -8,7 +8,7 @@ use super::{Writer, append, typed_event};
 use crate::error::ApiError;
 use crate::reply::run::{Ending, Update};
 
-/// Clients hand back only a thought that has one. Nothing here checks it.
+/// Clients send a thought back only if it has a signature. Nothing here checks it.
 const SIGNATURE: &str = "unsigned";
 
 pub(super) struct Messages {
@@ -114,7 +114,7 @@ impl Messages {
     }
 }
 
-/// Here the input's tokens are those that no cache had.
+/// In this API, `input_tokens` leaves out the cached ones.
 fn usage(usage: Usage) -> Value {
     json!({
         "input_tokens": usage.prompt_tokens - usage.cached_tokens,

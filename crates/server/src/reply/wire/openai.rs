@@ -29,7 +29,7 @@ pub(super) struct Completions {
 /// What has been written of a choice.
 #[derive(Clone, Default)]
 struct Written {
-    role: bool,
+    has_role: bool,
     calls: usize,
     characters: isize,
 }
@@ -77,7 +77,7 @@ impl Completions {
             created: unix_time(),
             model: model.to_owned(),
             n: plan.n,
-            choices: vec![Written::default(); plan.requests.len() * plan.n],
+            choices: vec![Written::default(); plan.choices()],
             prompt_tokens: 0,
             cached_tokens: 0,
             completion_tokens: 0,
@@ -109,7 +109,7 @@ impl Completions {
     /// The choice that opens a streamed chat reply, if `index` has had none. The `openai` package
     /// counts the log-probabilities of a first chunk twice, so this one carries nothing else.
     fn opening(&mut self, index: usize) -> Option<Choice> {
-        let is_first = !std::mem::replace(&mut self.choices[index].role, true);
+        let is_first = !std::mem::replace(&mut self.choices[index].has_role, true);
         (is_first && self.is_chat).then(|| {
             let delta = json!({ "role": "assistant", "content": "" });
             let fields = json!({ "index": index, "delta": delta, "finish_reason": null });
