@@ -89,12 +89,12 @@ pub struct Yarn {
 
 impl Yarn {
     /// The usual `beta_fast`.
-    pub const BETA_FAST: f64 = 32.0;
+    pub(crate) const BETA_FAST: f64 = 32.0;
     /// The usual `beta_slow`.
-    pub const BETA_SLOW: f64 = 1.0;
+    pub(crate) const BETA_SLOW: f64 = 1.0;
 
     /// The magnitude, unless `attention_factor` replaces it.
-    pub fn usual_magnitude(&self) -> f64 {
+    pub(crate) fn usual_magnitude(&self) -> f64 {
         Self::magnitude_for(self.factor, 1.0)
     }
 
@@ -143,6 +143,12 @@ impl Yarn {
 impl RopeScaling {
     pub(crate) fn linear(factor: f64) -> Self {
         if factor == 1.0 { Self::None } else { Self::Linear { factor } }
+    }
+
+    /// The context that YaRN allows, whatever the model's keys state.
+    pub(crate) fn stretched_context(&self) -> Option<usize> {
+        let Self::Yarn(yarn) = self else { return None };
+        Some((yarn.factor * yarn.original_context as f64) as usize)
     }
 }
 
@@ -210,10 +216,7 @@ impl ModelSpec {
 
     /// See [`Yarn::mistaken_factor`].
     pub fn mistaken_yarn_factor(&self) -> Option<f64> {
-        if let RopeScaling::Yarn(it) = &self.ropes.first()?.scaling {
-            it.mistaken_factor
-        } else {
-            None
-        }
+        let RopeScaling::Yarn(yarn) = &self.ropes.first()?.scaling else { return None };
+        yarn.mistaken_factor
     }
 }

@@ -120,6 +120,22 @@ fn what_gguf_cannot_express_is_never_dropped_in_silence() {
     assert!(error.to_string().contains("RoPE scaling in the sliding layers"), "{error}");
 }
 
+/// A file's context is at least YaRN's factor times the original one, and the window is 19.
+#[test]
+fn yarn_may_not_stretch_a_mistral_file_beyond_its_window() {
+    let with_original = |context: u32| {
+        let folder = edited_folder("windowed/mistral-hf", "config.json", |config| {
+            config["rope_scaling"] = serde_json::json!({
+                "rope_type": "yarn", "factor": 4, "original_max_position_embeddings": context
+            });
+        });
+        try_convert(&Source::Path(folder.path().into()), Target::F16)
+    };
+    assert_eq!(with_original(4).unwrap().load().spec.context, 19);
+    let error = with_original(5).err().unwrap();
+    assert!(error.to_string().contains("a sliding window within"), "{error}");
+}
+
 #[test]
 fn permuted_and_rounded_models_run_as_tl() {
     for name in ["llama-ternary", "bitnet-online", "bitnet-1bitllm"] {

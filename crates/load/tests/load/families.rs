@@ -94,3 +94,15 @@ fn mistral_has_a_window_unless_its_key_is_null() {
     let ministral = json!({"layer_types": ["full_attention", "full_attention"]});
     refused(with_config(MISTRAL, ministral), &["layer_types"]);
 }
+
+#[test]
+fn a_family_that_clamps_silu_takes_no_other_activation() {
+    for family in ["maple", "gpt-oss"] {
+        let folder = format!("families/{family}-hf");
+        let named = |name: &str| with_config(&folder, json!({"hidden_act": name}));
+        assert_eq!(named("swish").unwrap().spec, load_fixture(&folder).spec);
+        refused(named("gelu"), &["hidden_act", "gelu", "supported: silu, swish, swiglu)"]);
+        let key = format!("{family}.hidden_activation");
+        refused(with_key(&format!("families/{family}.gguf"), &key, "gelu"), &[&key, "gelu"]);
+    }
+}

@@ -29,6 +29,9 @@ fn from_config(config: &mut ConfigReader) -> Result<ModelSpec, SpecError> {
 /// `llama` has no window, so the file is right only for sequences that fit in one.
 fn to_gguf(spec: &ModelSpec, gguf: &mut GgufWriter) {
     if let Some(window) = spec.first_parts().0.window.filter(|&window| window < spec.context) {
+        if spec.ropes[0].scaling.stretched_context().is_some_and(|context| context > window) {
+            gguf.lacks = Some("a sliding window within a context that YaRN stretches");
+        }
         gguf.set_size("context_length", window);
         gguf.notes.push(format!(
             "GGUF's llama has no sliding window, so the file's context is that window, {window} \

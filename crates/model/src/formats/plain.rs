@@ -6,7 +6,7 @@ use trefoil_kernels::{Activation, InputFormat};
 use super::sizes::Sizes;
 use crate::error::SpecError;
 use crate::keys::{Keys, MAX_DIMENSION};
-use crate::rope::{Rope, RopeScaling};
+use crate::rope::Rope;
 use crate::spec::{Attention, DenseFfn, Ffn, LayerSpec, Mixer, ModelSpec};
 use crate::tensors::Role;
 
@@ -37,13 +37,15 @@ impl Blueprint {
     /// Takes the key that may name another activation.
     pub(super) fn read_activation(&mut self, keys: &mut Keys, key: &str) -> Result<(), SpecError> {
         let Some(name) = keys.string(key)? else { return Ok(()) };
-        let Some(&(_, activation)) = ACTIVATIONS.iter().find(|(known, _)| *known == name) else {
-            let supported = ACTIVATIONS.map(|(name, _)| name).join(", ");
-            return Err(SpecError::unsupported(&keys.full_name(key), &name, &supported));
+        // A family that clamps SiLU still names it plainly, and has no other activation.
+        let is_clamped =
+            matches!(self.activation, Activation::ClampedSilu | Activation::ClampedSwish);
+        let choices = ACTIVATIONS.iter().filter(|(_, it)| !is_clamped || *it == Activation::Silu);
+        let Some(&(_, activation)) = choices.clone().find(|(known, _)| *known == name) else {
+            let supported: Vec<_> = choices.map(|&(name, _)| name).collect();
+            return Err(SpecError::unsupported(&keys.full_name(key), &name, &supported.join(", ")));
         };
-        // A family that clamps SiLU still names it plainly.
-        let is_clamped = !ACTIVATIONS.iter().any(|&(_, known)| known == self.activation);
-        if !(is_clamped && activation == Activation::Silu) {
+        if !is_clamped {
             self.activation = activation;
         }
         Ok(())
@@ -75,10 +77,7 @@ impl Blueprint {
             }
         };
         // Some models leave their context as it was before YaRN stretched it.
-        let stretched = match &rope.scaling {
-            RopeScaling::Yarn(yarn) => (yarn.factor * yarn.original_context as f64) as usize,
-            _ => 0,
-        };
+        let stretched = rope.scaling.stretched_context().unwrap_or(0);
         ModelSpec {
             architecture: self.architecture,
             generates: true,
