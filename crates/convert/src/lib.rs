@@ -2,7 +2,8 @@
 //!
 //! [`Conversion::new`] decides the whole header (`plan`, `mix`, `keys`, `vocabulary`), and refuses
 //! what shapes and types rule out. [`Conversion::write`] then reads each matrix by rows (`rows`) and
-//! encodes it (`encode`, `floats`, `blocks`), and refuses what its values rule out.
+//! encodes it (`encode`, then `trits` or `floats` and `blocks`), and refuses what its values rule
+//! out.
 //!
 //! This crate is internal to Trefoil: only the `trefoil` crate promises a stable API.
 //!
@@ -32,6 +33,7 @@ mod parallel;
 mod plan;
 mod rows;
 mod target;
+mod trits;
 mod vocabulary;
 
 use std::io::Write;
@@ -40,10 +42,10 @@ use std::path::PathBuf;
 use trefoil_gguf::{Metadata, Writer};
 use trefoil_load::{LoadOptions, Origin, Source};
 
-use encode::Rounding;
 pub use error::{ConvertError, Refusal};
 use plan::{Content, Entry};
 pub use target::Target;
+use trits::Rounding;
 
 /// A model, and the plan of the file that it is to become.
 pub struct Conversion {
@@ -80,7 +82,7 @@ impl Conversion {
             hadamard.write_gguf(&mut metadata);
         }
         if let count @ 1.. = checkpoint.tensors.iter().filter(|tensor| tensor.skipped).count() {
-            let purpose = "for images or for multi-token prediction";
+            let purpose = "for images, sound or multi-token prediction";
             notes.push(format!("The {count} tensors {purpose} were left out."));
         }
         if let Origin::Gguf(gguf) = &origin {

@@ -62,7 +62,6 @@ pub(crate) fn entries(
     let shapes = weights.projections().map(|(_, weight)| (weight.rows(), weight.cols())).collect();
     let mix = target.is_mix().then(|| Mix::new(target.tensor_type(), spec));
     let mut plan = Planner { model, target, mix, shapes, entries: Vec::new() };
-    let changes_pairing = spec.ropes.first().is_some_and(|it| it.pairing != family.gguf_pairing);
     let is_tied = weights.own_head.is_none();
 
     plan.table(EMBEDDING.gguf, &weights.embedding, is_tied)?;
@@ -91,43 +90,8 @@ pub(crate) fn entries(
         }
         plan.layer_norm(EMBEDDING_NORM.gguf, &own.gains, &own.bias);
     }
-    for (index, (layer, weights)) in spec.layers.iter().zip(&weights.layers).enumerate() {
-        for tensor in layer.tensors() {
-            let module = format!("{}.{index}.{}", BLOCK.gguf, family.names(tensor).gguf);
-            let role = tensor.role;
-            let order = match layer.mixer {
-                Mixer::Attention(attention) if changes_pairing && role.meets_rope() => {
-                    Order::Interleaved { head_size: attention.head_size }
-                }
-                Mixer::DeltaNet(net) => Order::of_value_heads(net, role),
-                _ => Order::Same,
-            };
-            match tensor.kind {
-                Kind::Norm(_) => {
-                    plan.vector(format!("{module}.weight"), &weights.norms[&role], order);
-                }
-                Kind::LayerNorm(_) => {
-                    plan.layer_norm(&module, &weights.norms[&role], &weights.vectors[&role])
-                }
-                Kind::Vector(_) => plan.vector(module, &weights.vectors[&role], order),
-                Kind::Filter(channels) => {
-                    let channels = spec.size(layer, channels);
-                    plan.filter(&module, &weights.vectors[&role], channels, order);
-                }
-                Kind::Projection { .. } => {
-                    let ty = plan.projection_type(index, role, &weights[role].weight)?;
-                    plan.linear(&module, &weights[role], ty, order)?
-                }
-                Kind::Stack { .. } => {
-                    let experts = &weights.experts[&role];
-                    let ty = plan.projection_type(index, role, &experts[0].weight)?;
-                    plan.experts(&module, experts, ty)?
-                }
-            }
-            for (fused, parts) in family.fused.iter().filter(|(_, it)| it.last() == Some(&role)) {
-                plan.fuse(format!("{}.{index}.{}.weight", BLOCK.gguf, fused.gguf), parts.len());
-            }
-        }
+    for index in 0..spec.layers.len() {
+        plan.layer(checkpoint, index)?;
     }
     if let Some(gains) = &weights.final_norm {
         plan.vector(format!("{}.weight", family.final_norm.gguf), gains, Order::Same);
@@ -167,6 +131,55 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
+    fn layer(
+        &mut self,
+        checkpoint: &Checkpoint<LazyWeight>,
+        index: usize,
+    ) -> Result<(), ConvertError> {
+        let Checkpoint { family, spec, .. } = checkpoint;
+        let layer = &spec.layers[index];
+        let weights = &checkpoint.weights.layers[index];
+        let changes_pairing =
+            spec.ropes.first().is_some_and(|it| it.pairing != family.gguf_pairing);
+        for tensor in layer.tensors() {
+            let module = format!("{}.{index}.{}", BLOCK.gguf, family.names(tensor).gguf);
+            let role = tensor.role;
+            let order = match layer.mixer {
+                Mixer::Attention(attention) if changes_pairing && role.meets_rope() => {
+                    Order::Interleaved { head_size: attention.head_size }
+                }
+                Mixer::DeltaNet(net) => Order::of_value_heads(net, role),
+                _ => Order::Same,
+            };
+            match tensor.kind {
+                Kind::Norm(_) => {
+                    self.vector(format!("{module}.weight"), &weights.norms[&role], order);
+                }
+                Kind::LayerNorm(_) => {
+                    self.layer_norm(&module, &weights.norms[&role], &weights.vectors[&role])
+                }
+                Kind::Vector(_) => self.vector(module, &weights.vectors[&role], order),
+                Kind::Filter(channels) => {
+                    let channels = spec.size(layer, channels);
+                    self.filter(&module, &weights.vectors[&role], channels, order);
+                }
+                Kind::Projection { .. } => {
+                    let ty = self.projection_type(index, role, &weights[role].weight)?;
+                    self.linear(&module, &weights[role], ty, order)?
+                }
+                Kind::Stack { .. } => {
+                    let experts = &weights.experts[&role];
+                    let ty = self.projection_type(index, role, &experts[0].weight)?;
+                    self.experts(&module, experts, ty)?
+                }
+            }
+            for (fused, parts) in family.fused.iter().filter(|(_, it)| it.last() == Some(&role)) {
+                self.fuse(format!("{}.{index}.{}.weight", BLOCK.gguf, fused.gguf), parts.len());
+            }
+        }
+        Ok(())
+    }
+
     fn vector(&mut self, name: String, values: &[f32], order: Order) {
         let values: Vec<_> = (0..values.len()).map(|row| values[order.source(row)]).collect();
         self.floats(TensorInfo::new(name, TensorType::F32, [values.len()]), values);
@@ -255,7 +268,8 @@ impl Planner<'_> {
         for Linear { weight, .. } in all {
             self.matrix(name.clone(), weight, ty, Order::Same)?;
         }
-        let (rows, cols) = (all[0].weight.rows(), all[0].weight.cols());
+        let rows = all[0].weight.rows();
+        let cols = all[0].weight.cols();
         if ty.block().is_none() {
             let part = "experts in a type with one scale for a whole tensor";
             return Err(ConvertError::Inexpressible { model: self.model.to_owned(), part });
@@ -305,13 +319,13 @@ impl Planner<'_> {
             return Err(refused(Refusal::Quantized(stored)));
         }
         let layout = self.layout(weight, ty);
-        let tiles = match layout {
+        let has_whole_tiles = match layout {
             Layout::Tl1(_) | Layout::Tl2(_) => {
                 ternary::tl_scale_offset(layout, rows, cols).is_some()
             }
             _ => true,
         };
-        let Some(bytes) = ty.byte_size(&[cols, rows]).ok().filter(|_| tiles) else {
+        let Some(bytes) = ty.byte_size(&[cols, rows]).ok().filter(|_| has_whole_tiles) else {
             return Err(refused(Refusal::Shape { rows, cols, needs: shape_needs(ty) }));
         };
         let content =

@@ -10,12 +10,6 @@ use trefoil_text::{Amendments, Vocabulary};
 use crate::ConvertError;
 use crate::error::invalid;
 
-const PRE_TOKENIZER: &str = "tokenizer.ggml.pre";
-const TEMPLATE: &str = "tokenizer.chat_template";
-const TOKEN_TYPES: &str = "tokenizer.ggml.token_type";
-const CONTROL_TOKEN_TYPE: i32 = 3;
-const UNUSED_TOKEN_TYPE: i32 = 5;
-
 pub(crate) fn describe(
     checkpoint: &Checkpoint<LazyWeight>,
     origin: &Origin,
@@ -28,23 +22,26 @@ pub(crate) fn describe(
             from_json(path, &text.amendments, checkpoint.vocabulary, metadata)?;
         }
         (None, Origin::Gguf(gguf)) => {
-            let keys = gguf.metadata().iter().filter(|(key, _)| key.starts_with("tokenizer."));
-            keys.for_each(|(key, value)| _ = metadata.set(key, value.clone()));
+            for (key, value) in gguf.metadata().iter() {
+                if key.starts_with("tokenizer.") {
+                    metadata.set(key, value.clone());
+                }
+            }
             let names_split = |it: &&Repair| it.item == "pre-tokenizer" && it.used != Repair::GUESS;
             if let Some(repair) = checkpoint.repairs.iter().find(names_split) {
-                metadata.set(PRE_TOKENIZER, repair.used.as_str());
+                metadata.set(keys::PRE_TOKENIZER, repair.used.as_str());
             }
             retype(&text.amendments.controls, metadata);
         }
     }
-    for (key, id) in [("bos", text.bos), ("eos", text.eos)] {
+    for (key, id) in [(keys::BOS, text.bos), (keys::EOS, text.eos)] {
         if let Some(id) = id {
-            metadata.set(format!("tokenizer.ggml.{key}_token_id"), id);
+            metadata.set(key, id);
         }
     }
-    metadata.set("tokenizer.ggml.add_bos_token", text.add_bos);
+    metadata.set(keys::ADD_BOS, text.add_bos);
     if let Some(template) = &text.template {
-        metadata.set(TEMPLATE, template.as_str());
+        metadata.set(keys::TEMPLATE, template.as_str());
     }
     if let Some(template) = &text.tool_template {
         metadata.set(keys::TOOL_TEMPLATE, template.as_str());
@@ -62,11 +59,11 @@ pub(crate) fn describe(
 fn frame(text: &Text, metadata: &mut Metadata) {
     metadata.set(keys::ADD_EOS, text.closing.is_some());
     if let Some(id) = text.closing {
-        metadata.set("tokenizer.ggml.eos_token_id", id);
+        metadata.set(keys::EOS, id);
         metadata.set(keys::SEPARATOR, id);
     }
     if let Some(id) = text.tokenizer.token_id("[UNK]") {
-        metadata.set("tokenizer.ggml.unknown_token_id", id);
+        metadata.set(keys::UNKNOWN, id);
     }
     if let Some([before, between, after]) = &text.rerank_prompt {
         let template = format!("{before}{{query}}{between}{{document}}{after}");
@@ -74,13 +71,14 @@ fn frame(text: &Text, metadata: &mut Metadata) {
     }
 }
 
+/// Gives mistyped markers the type of control tokens.
 fn retype(controls: &[u32], metadata: &mut Metadata) {
-    if let Ok(Some(mut types)) = metadata.get::<Vec<i32>>(TOKEN_TYPES)
+    if let Ok(Some(mut types)) = metadata.get::<Vec<i32>>(keys::TOKEN_TYPES)
         && !types.is_empty()
         && !controls.is_empty()
     {
-        controls.iter().for_each(|&id| types[id as usize] = CONTROL_TOKEN_TYPE);
-        metadata.set(TOKEN_TYPES, types);
+        controls.iter().for_each(|&id| types[id as usize] = keys::token_type::CONTROL);
+        metadata.set(keys::TOKEN_TYPES, types);
     }
 }
 
@@ -130,29 +128,29 @@ fn from_json(
     // llama.cpp wants one token for each row of the embedding, which may have more or fewer.
     tokens.truncate(rows);
     tokens.extend((tokens.len()..rows).map(|id| format!("[PAD{id}]").into()));
-    token_types.resize(rows, UNUSED_TOKEN_TYPE);
+    token_types.resize(rows, keys::token_type::UNUSED);
 
     let strings = |texts: Vec<Cow<str>>| texts.into_iter().map(Cow::into_owned).collect::<Vec<_>>();
-    metadata.set("tokenizer.ggml.model", model);
+    metadata.set(keys::MODEL, model);
     if let Some(pre) = pre {
-        metadata.set(PRE_TOKENIZER, pre);
+        metadata.set(keys::PRE_TOKENIZER, pre);
         metadata.set(keys::NFC, nfc);
     }
-    metadata.set("tokenizer.ggml.tokens", strings(tokens));
-    metadata.set(TOKEN_TYPES, token_types);
+    metadata.set(keys::TOKENS, strings(tokens));
+    metadata.set(keys::TOKEN_TYPES, token_types);
     for (key, flag) in [(keys::LOWERCASE, lowercase), (keys::STRIP_ACCENTS, strip_accents)] {
         if let Some(flag) = flag {
             metadata.set(key, flag);
         }
     }
-    if scores.is_empty() && model != "bert" {
-        metadata.set("tokenizer.ggml.merges", strings(merges));
-    } else if !scores.is_empty() {
+    if !scores.is_empty() {
         scores.resize(rows, f32::MIN);
-        metadata.set("tokenizer.ggml.scores", scores);
+        metadata.set(keys::SCORES, scores);
+    } else if model != "bert" {
+        metadata.set(keys::MERGES, strings(merges));
     }
     if let Some(add_space_prefix) = add_space_prefix {
-        metadata.set("tokenizer.ggml.add_space_prefix", add_space_prefix);
+        metadata.set(keys::ADD_SPACE_PREFIX, add_space_prefix);
     }
     if let Some(scheme) = prepend_scheme {
         metadata.set(keys::PREPEND_SCHEME, scheme);

@@ -24,14 +24,18 @@ pub struct Lines {
 impl Lines {
     /// `-` is standard input. A line of more than `max_bytes` is an error.
     pub fn open(path: &Path, max_bytes: usize) -> Result<Self, FileError> {
-        let (source, path): (Box<dyn Read>, _) = match path.as_os_str() == "-" {
-            true => (Box::new(io::stdin()), Path::new("standard input")),
-            false => (Box::new(File::open(path).map_err(|it| FileError::reading(path, it))?), path),
-        };
+        if path.as_os_str() == "-" {
+            return Ok(Self::new(io::stdin(), Path::new("standard input"), max_bytes));
+        }
+        let file = File::open(path).map_err(|cause| FileError::reading(path, cause))?;
+        Ok(Self::new(file, path, max_bytes))
+    }
+
+    fn new(source: impl Read + 'static, path: &Path, max_bytes: usize) -> Self {
         let decoded =
             DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
         let reader = BufReader::with_capacity(BUFFER_BYTES, Box::new(decoded) as Box<dyn Read>);
-        Ok(Self { reader, path: path.to_owned(), max_bytes, number: 0, after_cr: false })
+        Self { reader, path: path.to_owned(), max_bytes, number: 0, after_cr: false }
     }
 
     /// What messages call the file.

@@ -77,15 +77,12 @@ impl Gguf {
 /// The tensors of all parts together, which must be within the limit and have different names.
 fn count_tensors(files: &[Parsed]) -> Result<usize, GgufError> {
     let count = files.iter().map(|file| file.header.entries.len()).sum();
-    let found = count as u64;
-    let limit = MAX_TENSORS;
-    if found > limit {
-        let inside = "the split model".to_owned();
+    if count as u64 > MAX_TENSORS {
         return Err(files[0].part.fault(Fault::OverLimit {
-            inside,
+            inside: "the split model".to_owned(),
             what: "tensors",
-            found,
-            limit,
+            found: count as u64,
+            limit: MAX_TENSORS,
         }));
     }
     let mut names = HashSet::with_capacity(count);

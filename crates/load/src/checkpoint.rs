@@ -53,7 +53,7 @@ pub struct TensorSummary {
     pub shape: Vec<usize>,
     /// Its size in the file.
     pub bytes: usize,
-    /// Whether it is of a part that is not run: for images, or for multi-token prediction.
+    /// Whether it is of a part that is not run: for images, sound or multi-token prediction.
     pub skipped: bool,
 }
 

@@ -6,8 +6,8 @@ use std::fmt;
 use trefoil_gguf::{Array, Metadata, Strings};
 use trefoil_text::{BITNET_TEMPLATE, is_broken_bitnet_template};
 
-use crate::text::gguf::{EOS, token_id};
-use crate::text::keys::MORE_STOPS;
+use crate::text::gguf::token_id;
+use crate::text::keys;
 use crate::{LoadOptions, Problem};
 
 /// What a converter calls a pre-tokenizer that it does not know.
@@ -113,23 +113,22 @@ pub(crate) struct Claims<'a> {
 
 impl<'a> Claims<'a> {
     pub(crate) fn read(metadata: &'a Metadata, options: &LoadOptions) -> Result<Self, Problem> {
-        const TOKENS: &str = "tokenizer.ggml.tokens";
-        let model = metadata.get::<&str>("tokenizer.ggml.model")?;
+        let model = metadata.get::<&str>(keys::MODEL)?;
         let mut llama3_end_of_turn = None;
-        if let (Some("gpt2"), Some(tokens)) = (model, metadata.get::<Strings>(TOKENS)?) {
+        if let (Some("gpt2"), Some(tokens)) = (model, metadata.get::<Strings>(keys::TOKENS)?) {
             let id = |text| (0..).zip(tokens.clone()).find(|&(_, token)| token == text);
             llama3_end_of_turn = id(BEGIN_OF_TEXT).and_then(|_| Some(id(END_OF_TURN)?.0));
         }
         let mut stop_tokens = Vec::new();
-        for key in [EOS].into_iter().chain(MORE_STOPS) {
+        for key in [keys::EOS].into_iter().chain(keys::MORE_STOPS) {
             stop_tokens.extend(token_id(metadata, key)?);
         }
         let architecture = metadata.get::<&str>("general.architecture")?.unwrap_or_default();
-        let token_count = metadata.get::<&Array>(TOKENS)?.map(Array::len);
+        let token_count = metadata.get::<&Array>(keys::TOKENS)?.map(Array::len);
         Ok(Self {
-            pre_tokenizer: metadata.get::<&str>("tokenizer.ggml.pre")?.filter(|it| !it.is_empty()),
+            pre_tokenizer: metadata.get::<&str>(keys::PRE_TOKENIZER)?.filter(|it| !it.is_empty()),
             stop_tokens,
-            template: metadata.get("tokenizer.chat_template")?,
+            template: metadata.get(keys::TEMPLATE)?,
             missing_activation: None,
             is_bitnet_embedding: false,
             names_activation: metadata

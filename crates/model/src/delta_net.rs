@@ -110,15 +110,13 @@ impl DeltaNetSizes {
     pub(crate) fn spec(&self, order: HeadOrder) -> Result<DeltaNet, SpecError> {
         let Self { key_heads, value_heads, head_size, taps } = self;
         value_heads.divided_by(key_heads)?;
-        let refuse = |Size { value, origin }: &Size, wanted: String| {
-            Err(SpecError::Inconsistent(format!("{origin} is {value}, but must be {wanted}")))
-        };
-        if !head_size.value.is_multiple_of(LANES) || head_size.value > MAX_HEAD_SIZE {
-            return refuse(head_size, format!("a multiple of {LANES}, up to {MAX_HEAD_SIZE}"));
+        let Size { value, origin } = head_size;
+        if !value.is_multiple_of(LANES) || *value > MAX_HEAD_SIZE {
+            return Err(SpecError::Inconsistent(format!(
+                "{origin} is {value}, but must be a multiple of {LANES}, up to {MAX_HEAD_SIZE}"
+            )));
         }
-        if taps.value > DeltaNet::MAX_TAPS {
-            return refuse(taps, format!("at most {}", DeltaNet::MAX_TAPS));
-        }
+        taps.at_most(DeltaNet::MAX_TAPS)?;
         Ok(DeltaNet {
             key_heads: key_heads.value,
             value_heads: value_heads.value,

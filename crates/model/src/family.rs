@@ -72,7 +72,7 @@ pub(crate) struct Wrapper {
     pub(crate) model_type: &'static str,
     /// The starts of the language model's tensor names, each with what it stands for.
     pub(crate) prefixes: &'static [(&'static str, &'static str)],
-    /// The modules that are not run: those for images, and those that guess later tokens.
+    /// The modules that are not run: those for images and sound, and those that guess later tokens.
     pub(crate) skipped: &'static [&'static str],
 }
 

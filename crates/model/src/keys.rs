@@ -87,11 +87,9 @@ impl Keys {
     }
 
     /// Takes such a number, for which 0 means that there is none.
-    pub fn positive_or_zero(&mut self, key: &str) -> Result<Option<f64>, SpecError> {
-        match self.peek(key).is_some_and(|value| equals(value, 0.0)) {
-            true => Ok(self.take(key).and(None)),
-            false => self.positive(key),
-        }
+    pub(crate) fn positive_or_zero(&mut self, key: &str) -> Result<Option<f64>, SpecError> {
+        self.drop_zero(key);
+        self.positive(key)
     }
 
     /// Takes a key that we support only with this value, or as a list of this value.
@@ -112,19 +110,22 @@ impl Keys {
     }
 
     /// Takes a count for which 0 means that there is none.
-    pub fn count_or_zero(&mut self, key: &str) -> Result<Option<usize>, SpecError> {
-        match self.peek(key).is_some_and(|value| equals(value, 0.0)) {
-            true => Ok(self.take(key).and(None)),
-            false => self.count(key),
+    pub(crate) fn count_or_zero(&mut self, key: &str) -> Result<Option<usize>, SpecError> {
+        self.drop_zero(key);
+        self.count(key)
+    }
+
+    fn drop_zero(&mut self, key: &str) {
+        if self.peek(key).is_some_and(|value| equals(value, 0.0)) {
+            self.take(key);
         }
     }
 
-    /// Takes one token id or a list of them.
+    /// Takes one token id or a list of them. -1 stands for none.
     pub fn ids(&mut self, key: &str) -> Result<Vec<u32>, SpecError> {
-        let id = |value: &Value| u32::try_from(value.as_u64()?).ok();
-        let ids = self.take_as(key, "a token id", |value| match value {
-            Value::Array(items) => items.iter().map(id).collect(),
-            single => id(single).map(|id| vec![id]),
+        let ids = self.take_as(key, "a token id", |value| {
+            let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+            items.iter().filter(|&id| id != -1).map(|id| id.as_u64()?.try_into().ok()).collect()
         });
         Ok(ids?.unwrap_or_default())
     }

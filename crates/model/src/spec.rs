@@ -133,7 +133,7 @@ pub struct DenseFfn {
 
 impl Attention {
     /// The usual `score_scale`, for heads of `size` values.
-    pub fn scale_for(size: f32) -> f32 {
+    pub(crate) fn scale_for(size: f32) -> f32 {
         1.0 / size.sqrt()
     }
 
@@ -212,7 +212,7 @@ impl LayerSpec {
     }
 
     /// The feed-forward network that every token goes through, if there is one.
-    pub fn dense_ffn(&self) -> Option<&DenseFfn> {
+    fn dense_ffn(&self) -> Option<&DenseFfn> {
         match &self.ffn {
             Ffn::Gated(ffn) | Ffn::Plain(ffn) => Some(ffn),
             Ffn::Experts(experts) => experts.shared.as_ref().map(SharedFfn::ffn),

@@ -21,6 +21,7 @@ const Q6_SCALES: &[f32] = &[0.0, -1.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0];
 const Q4_MINIMUMS: &[f32] = &[0.0, -1.0, 1.0, -2.0, 2.0];
 const Q5_MINIMUMS: &[f32] = &[0.0, -1.0, 1.0];
 
+/// A block is its header, then four bits of each code.
 pub(crate) fn q4_k(weights: &[f32], out: &mut Vec<u8>) -> Result<(), NotFinite> {
     for block in weights.as_chunks().0 {
         let fits = push_header(block, 15.0, Q4_SCALES, Q4_MINIMUMS, out)?;
@@ -29,6 +30,7 @@ pub(crate) fn q4_k(weights: &[f32], out: &mut Vec<u8>) -> Result<(), NotFinite> 
     Ok(())
 }
 
+/// As Q4_K, with the fifth bits after the header: bit g of byte i is that of weight i in group g.
 pub(crate) fn q5_k(weights: &[f32], out: &mut Vec<u8>) -> Result<(), NotFinite> {
     for block in weights.as_chunks().0 {
         let fits = push_header(block, 31.0, Q5_SCALES, Q5_MINIMUMS, out)?;
@@ -47,7 +49,7 @@ pub(crate) fn q5_k(weights: &[f32], out: &mut Vec<u8>) -> Result<(), NotFinite> 
 /// Fits a block of Q4_K or Q5_K, and appends its two f16 units and its groups' multiples of them.
 fn push_header(
     block: &[f32; BLOCK],
-    top: f32,
+    top_code: f32,
     scale_changes: &[f32],
     minimum_changes: &[f32],
     out: &mut Vec<u8>,
@@ -57,33 +59,43 @@ fn push_header(
     let depths = groups.lowest.map(|lowest| max(-lowest, 0.0));
     let spans: [f32; LANES] = from_fn(|lane| groups.highest[lane] + depths[lane]);
     let largest = |values: [f32; LANES]| values.into_iter().fold(0.0, max);
-    let units = [covering(largest(spans) / top / SIX_BITS)?, covering(largest(depths) / SIX_BITS)?];
+    let units =
+        [covering(largest(spans) / top_code / SIX_BITS)?, covering(largest(depths) / SIX_BITS)?];
     let [scale_unit, minimum_unit] = units.map(f32::from);
 
-    let plain_scales = spans.map(|span| ratio(span / top, scale_unit));
+    let plain_scales = spans.map(|span| ratio(span / top_code, scale_unit));
     let trials = scale_changes.iter().flat_map(|&a| minimum_changes.iter().map(move |&b| (a, b)));
-    let fits = groups.fit(top, trials, |(scale_change, minimum_change), lane| {
+    let fits = groups.fit(top_code, trials, |(scale_change, minimum_change), lane| {
         let step = scale_unit * nearest(plain_scales[lane] + scale_change, SIX_BITS);
-        let centred = ratio(depths[lane] + (step * top - spans[lane]) / 2.0, minimum_unit);
+        let centred = ratio(depths[lane] + (step * top_code - spans[lane]) / 2.0, minimum_unit);
         Grid { base: -minimum_unit * nearest(centred + minimum_change, SIX_BITS), step }
     });
 
     let scales = fits.each_ref().map(|fit| ratio(fit.grid.step, scale_unit) as u8);
     let minimums = fits.each_ref().map(|fit| ratio(-fit.grid.base, minimum_unit) as u8);
     out.extend(units.iter().flat_map(|unit| unit.to_le_bytes()));
+    push_six_bits(scales, minimums, out);
+    Ok(fits)
+}
+
+/// Packs sixteen numbers into twelve bytes. Those of the first four groups get a byte each, whose
+/// spare bits hold the top two of the last four groups'. The low four of those follow.
+fn push_six_bits(scales: [u8; LANES], minimums: [u8; LANES], out: &mut Vec<u8>) {
     for six_bits in [scales, minimums] {
         out.extend((0..4).map(|group| six_bits[group] | six_bits[group + 4] >> 4 << 6));
     }
     out.extend((4..8).map(|group| scales[group] & 15 | minimums[group] << 4));
-    Ok(fits)
 }
 
+/// Each two groups share 32 bytes.
 fn push_nibbles(fits: &[Fit<32>; LANES], out: &mut Vec<u8>) {
     for [low, high] in fits.as_chunks().0 {
         out.extend(low.codes.iter().zip(high.codes).map(|(low, high)| low & 15 | high << 4));
     }
 }
 
+/// A block is the low four bits of each code, the high two, a signed multiple for each group of 16,
+/// and the unit. Each half of the block has its codes packed apart.
 pub(crate) fn q6_k(weights: &[f32], out: &mut Vec<u8>) -> Result<(), NotFinite> {
     /// The code of a weight of 0.
     const ZERO: f32 = 32.0;

@@ -6,7 +6,7 @@ use trefoil_kernels::NotFinite;
 use super::search::{Grid, Groups, LANES, covering};
 
 const BLOCK: usize = 32;
-const TOP: f32 = 31.0;
+const TOP_CODE: f32 = 31.0;
 
 /// Factors on a block's plain step.
 const Q5_0_STEPS: [f32; 10] = [1.0, 0.985, 0.97, 1.015, 1.03, 1.045, 1.06, 1.075, 1.09, 1.105];
@@ -21,7 +21,7 @@ pub(crate) fn q5_0(weights: &[f32], out: &mut Vec<u8>) -> Result<(), NotFinite> 
         let groups = Groups::new(blocks);
         // The largest weight takes the level -16, which has no positive twin.
         let plain = plain_steps(|lane| groups.extreme(lane) / -ZERO)?;
-        let fits = groups.fit(TOP, Q5_0_STEPS, |factor, lane| {
+        let fits = groups.fit(TOP_CODE, Q5_0_STEPS, |factor, lane| {
             let step = as_stored(plain[lane] * factor);
             Grid { base: -ZERO * step, step }
         });
@@ -40,11 +40,11 @@ pub(crate) fn q5_1(weights: &[f32], out: &mut Vec<u8>) -> Result<(), NotFinite> 
         if lowest.iter().any(|lowest| lowest.abs() > f16::MAX.to_f32()) {
             return Err(NotFinite);
         }
-        let plain = plain_steps(|lane| (highest[lane] - lowest[lane]) / TOP)?;
+        let plain = plain_steps(|lane| (highest[lane] - lowest[lane]) / TOP_CODE)?;
         let trials = Q5_1_STEPS.into_iter().flat_map(|a| Q5_1_SHIFTS.map(|b| (a, b)));
-        let fits = groups.fit(TOP, trials, |(factor, shift), lane| {
+        let fits = groups.fit(TOP_CODE, trials, |(factor, shift), lane| {
             let step = as_stored(plain[lane] * factor);
-            let centred = lowest[lane] + (plain[lane] - step) * TOP / 2.0;
+            let centred = lowest[lane] + (plain[lane] - step) * TOP_CODE / 2.0;
             Grid { base: as_stored(centred + shift * step), step }
         });
         for fit in &fits[..blocks.len()] {
@@ -69,6 +69,7 @@ fn as_stored(value: f32) -> f32 {
     f16::from_f32(value).to_f32()
 }
 
+/// The fifth bits, then bytes that hold the low four of weights i and i + 16.
 fn push_codes(codes: &[u8; BLOCK], out: &mut Vec<u8>) {
     let fifth_bits = codes.iter().rev().fold(0, |bits, &code| bits << 1 | u32::from(code >> 4));
     out.extend(fifth_bits.to_le_bytes());

@@ -9,7 +9,8 @@ use trefoil_kernels::NotFinite;
 /// without changing the order of any addition.
 pub(super) const LANES: usize = 8;
 type Lanes = [f32; LANES];
-/// From here on, an f32 has no fraction.
+/// From here on, an f32 has no fraction. Adding it rounds a small number to an integer, which is
+/// then the low bits of the sum.
 const WHOLE: f32 = (1 << 23) as f32;
 
 /// The levels `base + code × step`.
@@ -64,10 +65,11 @@ impl<const LEN: usize> Groups<LEN> {
         if self.highest[lane] > -self.lowest[lane] { self.highest[lane] } else { self.lowest[lane] }
     }
 
-    /// Tries `grid(trial, lane)` for each trial, with the codes `0..=top`. The earliest wins a tie.
+    /// Tries `grid(trial, lane)` for each trial, with the codes `0..=top_code`. The earliest wins a
+    /// tie.
     pub(super) fn fit<T: Copy>(
         &self,
-        top: f32,
+        top_code: f32,
         trials: impl IntoIterator<Item = T>,
         grid: impl Fn(T, usize) -> Grid,
     ) -> [Fit<LEN>; LANES] {
@@ -76,27 +78,30 @@ impl<const LEN: usize> Groups<LEN> {
         for trial in trials {
             let mut grids = Grids::default();
             for lane in 0..LANES {
-                Grid { base: grids.base[lane], step: grids.step[lane] } = grid(trial, lane);
+                let Grid { base, step } = grid(trial, lane);
+                grids.base[lane] = base;
+                grids.step[lane] = step;
             }
-            self.keep_better(&grids, top, &mut best, &mut least);
+            self.keep_better(&grids, top_code, &mut best, &mut least);
         }
-        let codes = self.codes(&best, top);
+        let codes = self.codes(&best, top_code);
         from_fn(|lane| Fit {
             grid: Grid { base: best.base[lane], step: best.step[lane] },
             codes: from_fn(|at| codes[at][lane] as u8),
         })
     }
 
+    /// Where `grids` has less error than `least`, replaces that and `best`.
     // Inlined, it is vectorised only in part.
     #[inline(never)]
-    fn keep_better(&self, grids: &Grids, top: f32, best: &mut Grids, least: &mut Lanes) {
+    fn keep_better(&self, grids: &Grids, top_code: f32, best: &mut Grids, least: &mut Lanes) {
         let Grids { base, step } = grids;
         let inverse = step.map(|step| ratio(1.0, step));
         let mut errors = [0.0; LANES];
         for (weights, importance) in self.weights.iter().zip(&self.importance) {
             for lane in 0..LANES {
                 let height = weights[lane] - base[lane];
-                let error = height - nearest(height * inverse[lane], top) * step[lane];
+                let error = height - nearest(height * inverse[lane], top_code) * step[lane];
                 errors[lane] += importance[lane] * error * error;
             }
         }
@@ -113,12 +118,12 @@ impl<const LEN: usize> Groups<LEN> {
 
     /// The codes are the low bytes.
     #[inline(never)]
-    fn codes(&self, Grids { base, step }: &Grids, top: f32) -> [[u32; LANES]; LEN] {
+    fn codes(&self, Grids { base, step }: &Grids, top_code: f32) -> [[u32; LANES]; LEN] {
         let inverse = step.map(|step| ratio(1.0, step));
         let mut codes = [[0; LANES]; LEN];
         for (codes, weights) in codes.iter_mut().zip(&self.weights) {
             for lane in 0..LANES {
-                let code = nearest((weights[lane] - base[lane]) * inverse[lane], top);
+                let code = nearest((weights[lane] - base[lane]) * inverse[lane], top_code);
                 codes[lane] = (code + WHOLE).to_bits();
             }
         }
@@ -126,16 +131,17 @@ impl<const LEN: usize> Groups<LEN> {
     }
 }
 
+/// A [`Grid`] for each lane.
 #[derive(Default)]
 struct Grids {
     base: Lanes,
     step: Lanes,
 }
 
-/// The nearest integer in `0..=top`. `f32::round` is a call on x86-64, and does not vectorise.
+/// The nearest integer in `0..=top_code`. `f32::round` is a call on x86-64, and does not vectorise.
 #[inline(always)]
-pub(super) fn nearest(value: f32, top: f32) -> f32 {
-    min(max(value, 0.0), top) + WHOLE - WHOLE
+pub(super) fn nearest(value: f32, top_code: f32) -> f32 {
+    min(max(value, 0.0), top_code) + WHOLE - WHOLE
 }
 
 /// `a / b`, or 0 for the scale of a group of zeros.

@@ -56,7 +56,7 @@ impl Assembler<'_> {
             Some(_) => {
                 // BERT's folders keep the pooler from its pretraining, which no embedder runs.
                 for part in ["weight", "bias"] {
-                    _ = self.unused.require(Pooled::Pooler.names(), part);
+                    self.unused.discard(Pooled::Pooler.names(), part);
                 }
                 [(Pooled::Dense2, Presence::Optional), (Pooled::Dense3, Presence::Optional)]
             }

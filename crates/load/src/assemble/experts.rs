@@ -2,9 +2,9 @@
 
 use trefoil_model::{Linear, Names, Presence, Role, Size};
 
+use super::Assembler;
 use super::lazy::LazyWeight;
 use super::stored::Stored;
-use super::{Assembler, Storage};
 use crate::error::Problem;
 
 /// The experts, and the rows and columns of each one's matrix.
@@ -20,7 +20,7 @@ impl Assembler<'_> {
     ) -> Result<Vec<Linear<LazyWeight>>, Problem> {
         let [count, rows, cols] = shape;
         let family = self.model.family;
-        let is_gguf = matches!(self.storage, Storage::Gguf(_));
+        let is_gguf = self.storage.is_gguf();
         if family.interleaves_experts && !is_gguf {
             return self.interleaved_experts(role, shape);
         }

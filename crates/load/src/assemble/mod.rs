@@ -6,24 +6,20 @@ pub(crate) mod encoding;
 mod experts;
 mod interleaved;
 pub(crate) mod lazy;
+mod matrices;
 mod names;
 pub(crate) mod stored;
 mod ternary;
 
-use safetensors::Dtype;
-use trefoil_gguf::{SCALE_TRAILER_BYTES, TensorType};
-use trefoil_kernels::ternary::tl_scale_offset;
-use trefoil_kernels::{Layout, MatrixError, exp, i2s};
+use trefoil_kernels::exp;
 use trefoil_model::{
-    Description, Dim, EMBEDDING, FUSED, HEAD, Kind, LayerSpec, LayerWeights, Linear, Names,
-    OWN_EMBEDDINGS, OWN_NORM, OWN_PROJECTION, OwnEmbeddings, Presence, Role, Size, Weights,
+    Description, Dim, EMBEDDING, FUSED, HEAD, Kind, LayerSpec, LayerWeights, Names, OWN_EMBEDDINGS,
+    OWN_NORM, OWN_PROJECTION, OwnEmbeddings, Presence, Role, Size, Weights,
 };
 
-use self::encoding::{Encoding, untiled_layout};
-use self::lazy::{LazyWeight, Repack};
+use self::lazy::LazyWeight;
 use self::names::Unused;
 use self::stored::Stored;
-use self::ternary::TRITS_PER_BYTE;
 use crate::error::Problem;
 use crate::limits::MAX_TOKENS;
 use crate::tl_tiling::Tilings;
@@ -39,6 +35,12 @@ pub(crate) enum Storage<'a> {
     Packed { scale_divides: bool },
     /// In safetensors, with the projections as floats that are still to be rounded to trits.
     Masters,
+}
+
+impl Storage<'_> {
+    fn is_gguf(self) -> bool {
+        matches!(self, Self::Gguf(_))
+    }
 }
 
 /// Finds the spec's tensors, and refuses any that is left over.
@@ -84,17 +86,20 @@ impl Assembler<'_> {
         // A converted file must have a token for each row.
         Problem::limit("rows in its embedding", vocabulary.value, MAX_TOKENS)?;
         let encoder_embeddings = self.encoder_embeddings()?;
-        let final_norm =
-            encoder_embeddings.is_none().then(|| self.norm(family.final_norm, &sizes.width));
-        let final_norm = final_norm.transpose()?;
+        let final_norm = match encoder_embeddings {
+            // Each of an encoder's layers ends in a norm.
+            Some(_) => None,
+            None => Some(self.norm(family.final_norm, &sizes.width)?),
+        };
         let pooled = self.pooled()?;
         let own_head = match self.unused.take(HEAD, "weight", optional.head)? {
             Some(tensor) => Some(self.typed(HEAD, tensor, &vocabulary, &sizes.width)?),
             None => None,
         };
-        let own_embeddings = sizes.own_embedding.as_ref();
-        let own_embeddings = own_embeddings.map(|width| self.own_embeddings(&vocabulary, width));
-        let own_embeddings = own_embeddings.transpose()?;
+        let own_embeddings = match &sizes.own_embedding {
+            Some(width) => Some(self.own_embeddings(&vocabulary, width)?),
+            None => None,
+        };
         let layers = spec.layers.iter().enumerate().map(|(index, layer)| self.layer(index, layer));
         let layers = layers.collect::<Result<_, _>>()?;
         Ok(Weights {
@@ -206,7 +211,7 @@ impl Assembler<'_> {
         if layer.shares_kv() {
             // Files may hold them all the same.
             for role in [Role::Key, Role::Value, Role::KeyNorm] {
-                _ = self.unused.require(names(role), "weight");
+                self.unused.discard(names(role), "weight");
             }
         } else if layer.attention().is_some_and(|attention| attention.window.is_none())
             && self.model.optional.full_value != Presence::Required
@@ -221,7 +226,7 @@ impl Assembler<'_> {
         let tensor = self.unused.require_whole(names)?;
         let mut values = tensor.vector(len)?;
         // Safetensors hold the logarithm of the rate's size. A GGUF file's converter undid that.
-        if role == Role::DecayRate && !matches!(self.storage, Storage::Gguf(_)) {
+        if role == Role::DecayRate && !self.storage.is_gguf() {
             values.iter_mut().for_each(|value| *value = -exp(*value));
         }
         if role == Role::DecayRate && values.iter().any(|&rate| rate > 0.0) {
@@ -233,101 +238,9 @@ impl Assembler<'_> {
     fn norm(&mut self, names: Names, len: &Size) -> Result<Vec<f32>, Problem> {
         let mut gains = self.unused.require(names, "weight")?.vector(len)?;
         // A GGUF file's converter has done this already.
-        if self.model.family.stores_gains_minus_one && !matches!(self.storage, Storage::Gguf(_)) {
+        if self.model.family.stores_gains_minus_one && !self.storage.is_gguf() {
             gains.iter_mut().for_each(|gain| *gain += 1.0);
         }
         Ok(gains)
     }
-
-    fn linear(
-        &mut self,
-        names: Names,
-        rows: &Size,
-        cols: &Size,
-        bias: Presence,
-    ) -> Result<Linear<LazyWeight>, Problem> {
-        let tensor = self.unused.require(names, "weight")?;
-        let ternary = |tensor, scale, repack| LazyWeight {
-            scale,
-            repack: Some(repack),
-            ..LazyWeight::in_place(tensor, Layout::I2s, rows.value, cols.value)
-        };
-        let weight = match self.storage {
-            Storage::Gguf(_) | Storage::Floats => self.typed(names, tensor, rows, cols)?,
-            Storage::Packed { scale_divides } => {
-                if tensor.encoding != Encoding::Other(Dtype::U8) {
-                    return Err(tensor.wrong_type("U8, as quantization_config says it is packed"));
-                }
-                check_shape(&tensor, TRITS_PER_BYTE, rows, cols)?;
-                let scale = self.unused.require(names, "weight_scale")?.scalar()?;
-                ternary(tensor, if scale_divides { 1.0 / scale } else { scale }, Repack::Packed)
-            }
-            Storage::Masters => {
-                check_shape(&tensor, 1, rows, cols)?;
-                ternary(tensor, 1.0, Repack::Masters)
-            }
-        };
-        let bias = self.unused.take(names, "bias", bias)?;
-        let bias = bias.map(|bias| bias.vector(rows)).transpose()?;
-        Ok(Linear { bias, ..Linear::plain(weight) })
-    }
-
-    /// A module's matrix, times any `scale` that the module has.
-    fn typed(
-        &mut self,
-        names: Names,
-        tensor: Stored,
-        rows: &Size,
-        cols: &Size,
-    ) -> Result<LazyWeight, Problem> {
-        let mut weight = self.matrix(tensor, rows, cols)?;
-        if let Storage::Gguf(_) = self.storage
-            && let Some(extra) = self.unused.take(names, "scale", Presence::Optional)?
-        {
-            weight.scale *= extra.scalar()?;
-        }
-        Ok(weight)
-    }
-
-    /// A matrix in the layout that its type names.
-    fn matrix(&self, mut tensor: Stored, rows: &Size, cols: &Size) -> Result<LazyWeight, Problem> {
-        if rows.value == 1 && tensor.shape.len() == 1 {
-            tensor.shape.insert(0, 1);
-        }
-        let Encoding::Typed(ty) = tensor.encoding else {
-            return Err(tensor.wrong_type("F32, F16 or BF16"));
-        };
-        check_shape(&tensor, 1, rows, cols)?;
-        let rows = rows.value;
-        let cols = cols.value;
-        let layout = match (untiled_layout(ty), self.storage) {
-            (Some(layout), _) => layout,
-            (None, Storage::Gguf(tilings)) if ty == TensorType::TL1 => {
-                Layout::Tl1(tilings.get(ty, rows, cols)?)
-            }
-            (None, Storage::Gguf(tilings)) => Layout::Tl2(tilings.get(ty, rows, cols)?),
-            (None, _) => return Err(tensor.wrong_type("F32, F16 or BF16")),
-        };
-        // A matrix in memory may be padded to whole tiles, but a file's tensor may not.
-        if let Layout::Tl1(tiling) | Layout::Tl2(tiling) = layout
-            && tl_scale_offset(layout, rows, cols).is_none()
-        {
-            let cause = MatrixError::Tiling { layout, tiling, rows, cols };
-            return Err(Problem::Matrix { name: tensor.name, cause });
-        }
-        let scale = match tensor.data.last_chunk::<SCALE_TRAILER_BYTES>() {
-            Some(&[a, b, c, d, ..]) if ty.block().is_none() => f32::from_le_bytes([a, b, c, d]),
-            _ => 1.0,
-        };
-        let straddles = layout == Layout::I2s && !cols.is_multiple_of(i2s::RUN);
-        let repack = straddles.then_some(Repack::Straddling);
-        Ok(LazyWeight { scale, repack, ..LazyWeight::in_place(tensor, layout, rows, cols) })
-    }
-}
-
-/// Checks a matrix that keeps `packing` rows in each stored one.
-fn check_shape(tensor: &Stored, packing: usize, rows: &Size, cols: &Size) -> Result<(), Problem> {
-    let [found_rows, found_cols] = tensor.dimensions()?;
-    tensor.expect(found_cols, "columns", cols)?;
-    tensor.expect(found_rows.saturating_mul(packing), "rows", rows)
 }

@@ -53,6 +53,11 @@ impl Unused {
         self.remove(names, &format!(".{part}"))
     }
 
+    /// Drops a part that is not run, if it is there.
+    pub(super) fn discard(&mut self, names: Names, part: &str) {
+        _ = self.require(names, part);
+    }
+
     /// Takes the gains of the norm that a projection applies to its own input.
     pub(super) fn require_input_norm(&mut self, names: Names) -> Result<Stored, Problem> {
         self.remove(names, if self.is_gguf { "_norm_in.weight" } else { ".norm.weight" })

@@ -8,6 +8,7 @@ use crate::assemble::stored::Stored;
 use crate::error::Problem;
 use crate::repairs::Claims;
 use crate::sampling::SamplingDefaults;
+use crate::text::keys::TOKENS;
 
 /// In a summary, a longer array is only described.
 const MAX_LISTED_ITEMS: usize = 16;
@@ -46,7 +47,7 @@ pub(super) fn read(
     if kind.as_deref() == Some("adapter") || keys.take("adapter.type").is_some() {
         return Err(Problem::Adapter);
     }
-    if tensors.is_empty() && keys.take("tokenizer.ggml.tokens").is_some() {
+    if tensors.is_empty() && keys.take(TOKENS).is_some() {
         return Err(Problem::VocabularyOnly);
     }
     let (family, name) = family_of_gguf(&keys.require("general.architecture", Keys::string)?)?;

@@ -32,6 +32,7 @@ pub(crate) fn load<W>(
     if !has_weights(folder) {
         return Err(without_weights(&files::names_in(folder)?).at(folder));
     }
+    // A folder has no use for it, but a bad one is an error all the same.
     KernelConfig::given(options)?;
     let Config { mut model, mut storage, metadata } = Config::read(folder)?;
     let family = model.family;

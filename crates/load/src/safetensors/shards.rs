@@ -7,6 +7,7 @@ use bytes::Bytes;
 use safetensors::Dtype;
 use safetensors::tensor::Metadata;
 use trefoil_gguf::{Foreign, TensorType, recognize};
+use trefoil_model::{Keys, quoted};
 
 use crate::assemble::encoding::Encoding;
 use crate::assemble::stored::Stored;
@@ -14,8 +15,6 @@ use crate::error::At;
 use crate::files::{self, is_listed, limit_values};
 use crate::limits::{MAX_CONFIG_BYTES, MAX_CONFIG_VALUES};
 use crate::{LoadError, Problem};
-use trefoil_model::Keys;
-use trefoil_model::quoted;
 
 pub(super) const WHOLE: &str = "model.safetensors";
 pub(super) const INDEX: &str = "model.safetensors.index.json";

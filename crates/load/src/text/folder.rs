@@ -26,7 +26,7 @@ pub(crate) fn load_text(folder: &Path, options: &LoadOptions) -> Result<Text, Lo
     let config = files::read_optional_keys(&config_path)?;
     let generation_path = folder.join(GENERATION_CONFIG);
     let mut generation = files::read_optional_keys(&generation_path)?;
-    let suppressed = ids(&mut generation, "suppress_tokens").at(&generation_path)?;
+    let suppressed = generation.ids("suppress_tokens").at(&generation_path)?;
     let path = folder.join(TOKENIZER_CONFIG);
     let mut keys = files::read_optional_keys(&path)?;
     let mut listed = Listed::read(folder, &keys)?;
@@ -42,7 +42,7 @@ pub(crate) fn load_text(folder: &Path, options: &LoadOptions) -> Result<Text, Lo
     let mut ends = Vec::new();
     for (path, mut keys) in [(config_path, config), (generation_path, generation)] {
         for (key, found) in [("bos_token_id", &mut starts), ("eos_token_id", &mut ends)] {
-            let ids = ids(&mut keys, key).at(&path)?;
+            let ids = keys.ids(key).at(&path)?;
             found.extend(known_ids(key, ids, tokenizer.len()).at(&path)?);
         }
     }
@@ -89,15 +89,6 @@ pub(crate) fn load_text(folder: &Path, options: &LoadOptions) -> Result<Text, Lo
 fn rows(config: &Keys) -> Option<u64> {
     let nested = config.peek("text_config").and_then(|text| text.get("vocab_size"));
     nested.or(config.peek("vocab_size"))?.as_u64()
-}
-
-/// Takes one token id or a list of them. -1 stands for none.
-fn ids(keys: &mut Keys, key: &str) -> Result<Vec<u32>, SpecError> {
-    let ids = keys.take_as(key, "a token id", |value| {
-        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-        items.iter().filter(|&id| id != -1).map(|id| id.as_u64()?.try_into().ok()).collect()
-    });
-    Ok(ids?.unwrap_or_default())
 }
 
 fn template_file(folder: &Path, name: &str) -> Result<Option<String>, LoadError> {

@@ -8,15 +8,12 @@ use trefoil_gguf::{Array, KeyError, Metadata, Strings, Value};
 use trefoil_model::SpecError;
 use trefoil_text::{Amendments, Tokenizer, Vocabulary, is_tag};
 
+use super::keys::token_type;
 use super::{Builder, json_builder, keys, known_ids, sorted};
 use crate::error::At;
 use crate::limits::{MAX_TOKENIZER_VALUES, MAX_TOKENS};
 use crate::repairs::{Claims, UNKNOWN_SPLIT};
 use crate::{LoadError, LoadOptions, Problem, Repair, Text};
-
-const MODEL: &str = "tokenizer.ggml.model";
-const BOS: &str = "tokenizer.ggml.bos_token_id";
-pub(crate) const EOS: &str = "tokenizer.ggml.eos_token_id";
 
 pub(crate) fn text(
     metadata: &Metadata,
@@ -58,7 +55,7 @@ fn token_ids(metadata: &Metadata, key: &str) -> Result<Vec<u32>, Problem> {
 }
 
 fn vocabulary<'a>(metadata: &'a Metadata, claims: &Claims<'a>) -> Result<Vocabulary<'a>, Problem> {
-    let model = match metadata.get(MODEL)? {
+    let model = match metadata.get(keys::MODEL)? {
         None | Some("none" | "no_vocab") => return Err(Problem::NoTokenizer),
         Some(model) => model,
     };
@@ -67,8 +64,8 @@ fn vocabulary<'a>(metadata: &'a Metadata, claims: &Claims<'a>) -> Result<Vocabul
             return Err(SpecError::UnusedKey { key: key.into(), value: true.to_string() }.into());
         }
     }
-    let merges = metadata.get::<Strings>("tokenizer.ggml.merges")?;
-    let tokens = metadata.require::<Strings>("tokenizer.ggml.tokens")?;
+    let merges = metadata.get::<Strings>(keys::MERGES)?;
+    let tokens = metadata.require::<Strings>(keys::TOKENS)?;
     Problem::limit("tokens", tokens.len(), MAX_TOKENS)?;
     Problem::limit("merges", merges.as_ref().map_or(0, Strings::len), MAX_TOKENIZER_VALUES)?;
     let architecture = metadata.get::<&str>("general.architecture")?.unwrap_or_default();
@@ -79,11 +76,11 @@ fn vocabulary<'a>(metadata: &'a Metadata, claims: &Claims<'a>) -> Result<Vocabul
         tokens: tokens.map(Cow::from).collect(),
         merges: merges.map(|merges| merges.map(Cow::from).collect()).unwrap_or_default(),
         scores: match model {
-            "llama" => metadata.require("tokenizer.ggml.scores")?,
+            "llama" => metadata.require(keys::SCORES)?,
             _ => Vec::new(),
         },
-        token_types: metadata.get("tokenizer.ggml.token_type")?.unwrap_or_default(),
-        add_space_prefix: metadata.get("tokenizer.ggml.add_space_prefix")?,
+        token_types: metadata.get(keys::TOKEN_TYPES)?.unwrap_or_default(),
+        add_space_prefix: metadata.get(keys::ADD_SPACE_PREFIX)?,
         prepend_scheme: metadata.get(keys::PREPEND_SCHEME)?,
         // Qwen3.5 composes its text, though its older files do not say so.
         nfc: metadata.get(keys::NFC)?.unwrap_or(is_qwen35),
@@ -106,8 +103,9 @@ fn vocabulary<'a>(metadata: &'a Metadata, claims: &Claims<'a>) -> Result<Vocabul
 fn merge_runs_of_spaces(vocabulary: &mut Vocabulary) {
     let Vocabulary { tokens, token_types, scores, .. } = vocabulary;
     for ((text, kind), score) in tokens.iter().zip(token_types).zip(scores) {
-        if *kind == 4 && text.chars().all(|it| it == '▁') {
-            (*kind, *score) = (1, f32::MAX);
+        if *kind == token_type::ADDED && text.chars().all(|it| it == '▁') {
+            *kind = token_type::NORMAL;
+            *score = f32::MAX;
         }
     }
 }
@@ -122,13 +120,13 @@ fn is_phi3(metadata: &Metadata) -> bool {
 
 /// Phi-3's markers swallow the line break that its template puts after them. GGUF has no key for it.
 fn phi3_markers(vocabulary: &Vocabulary) -> Vec<u32> {
-    let typed = (0..).zip(&vocabulary.tokens).zip(&vocabulary.token_types);
-    let markers = typed.filter(|((_, text), kind)| {
-        matches!(kind, 3 | 4)
+    let is_marker = |text: &str, kind: i32| {
+        matches!(kind, token_type::CONTROL | token_type::ADDED)
             && is_tag(text)
-            && !matches!(&***text, "<unk>" | "<s>" | "<|endoftext|>")
-    });
-    markers.map(|((id, _), _)| id).collect()
+            && !matches!(text, "<unk>" | "<s>" | "<|endoftext|>")
+    };
+    let typed = vocabulary.tokens.iter().zip(&vocabulary.token_types);
+    (0..).zip(typed).filter(|&(_, (text, &kind))| is_marker(text, kind)).map(|(id, _)| id).collect()
 }
 
 fn with_special_tokens(
@@ -144,23 +142,23 @@ fn with_special_tokens(
     for key in keys::MORE_STOPS {
         id(key)?;
     }
-    let model = metadata.get(MODEL)?.unwrap_or_default();
+    let model = metadata.get(keys::MODEL)?.unwrap_or_default();
     let usual = |llama, gemma, bert| match model {
         "llama" => tokenizer.token_id(llama),
         "gemma4" => tokenizer.token_id(gemma),
         "bert" => tokenizer.token_id(bert),
         _ => None,
     };
-    let bos = id(BOS)?.or(tokenizer.added_bos()).or_else(|| usual("<s>", "<bos>", "[CLS]"));
-    let eos = id(EOS)?.or_else(|| usual("</s>", "<eos>", "[SEP]"));
+    let bos = id(keys::BOS)?.or(tokenizer.added_bos()).or_else(|| usual("<s>", "<bos>", "[CLS]"));
+    let eos = id(keys::EOS)?.or_else(|| usual("</s>", "<eos>", "[SEP]"));
     let closing = match model {
         "bert" => id(keys::SEPARATOR)?.or(eos),
         _ => eos.filter(|_| matches!(metadata.get(keys::ADD_EOS), Ok(Some(true)))),
     };
-    let add_bos = match metadata.get("tokenizer.ggml.add_bos_token")? {
+    let add_bos = match metadata.get(keys::ADD_BOS)? {
         _ if model == "bert" => true,
-        Some(true) if bos.is_none() && metadata.value(BOS).is_none() => {
-            return Err(KeyError::Missing(BOS.into()).into());
+        Some(true) if bos.is_none() && metadata.value(keys::BOS).is_none() => {
+            return Err(KeyError::Missing(keys::BOS.into()).into());
         }
         // The first Gemma 4 files were converted so, and write nonsense without it.
         Some(false) if model == "gemma4" => {

@@ -1,5 +1,29 @@
 //! The GGUF keys about tokens that both the loader and the converter know.
 
+/// The kind of tokenizer, such as `gpt2` or `llama`.
+pub const MODEL: &str = "tokenizer.ggml.model";
+/// The name of the pattern that cuts a text before any merge.
+pub const PRE_TOKENIZER: &str = "tokenizer.ggml.pre";
+/// Each token's text.
+pub const TOKENS: &str = "tokenizer.ggml.tokens";
+/// Each token's kind: see [`token_type`].
+pub const TOKEN_TYPES: &str = "tokenizer.ggml.token_type";
+/// Each token's score, in SentencePiece.
+pub const SCORES: &str = "tokenizer.ggml.scores";
+/// BPE's merges, the earliest first.
+pub const MERGES: &str = "tokenizer.ggml.merges";
+/// Whether SentencePiece puts a space before a text.
+pub const ADD_SPACE_PREFIX: &str = "tokenizer.ggml.add_space_prefix";
+/// The token that begins a text.
+pub const BOS: &str = "tokenizer.ggml.bos_token_id";
+/// The token that ends a text.
+pub const EOS: &str = "tokenizer.ggml.eos_token_id";
+/// The token for what the vocabulary cannot spell.
+pub const UNKNOWN: &str = "tokenizer.ggml.unknown_token_id";
+/// Whether a raw prompt starts with BOS.
+pub const ADD_BOS: &str = "tokenizer.ggml.add_bos_token";
+/// The chat template.
+pub const TEMPLATE: &str = "tokenizer.chat_template";
 /// Where stop tokens other than EOS go.
 pub const MORE_STOPS: [&str; 2] = ["tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"];
 /// Ollama's list of stop tokens.
@@ -31,9 +55,21 @@ pub const NAMED_PREFIX: &str = "tokenizer.trefoil.named.";
 
 /// A template's names for tokens, and the keys with their ids.
 pub const NAMED_IDS: [(&str, &str); 5] = [
-    ("unk_token", "tokenizer.ggml.unknown_token_id"),
+    ("unk_token", UNKNOWN),
     ("pad_token", "tokenizer.ggml.padding_token_id"),
     ("sep_token", SEPARATOR),
     ("cls_token", "tokenizer.ggml.cls_token_id"),
     ("mask_token", "tokenizer.ggml.mask_token_id"),
 ];
+
+/// Values of [`TOKEN_TYPES`].
+pub mod token_type {
+    /// Made by merges.
+    pub(crate) const NORMAL: i32 = 1;
+    /// A marker, which no user's text can spell.
+    pub const CONTROL: i32 = 3;
+    /// Found in a text before any merge.
+    pub(crate) const ADDED: i32 = 4;
+    /// Only fills a row of the embedding.
+    pub const UNUSED: i32 = 5;
+}

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use trefoil_kernels::Tiling;
+use trefoil_model::quoted;
 
 use super::sizes::{Dimensions, is_size, tiling};
 use crate::error::At;
 use crate::limits::MAX_CONFIG_BYTES;
 use crate::{LoadError, LoadOptions, Problem, files};
-use trefoil_model::quoted;
 
 const FILE_NAME: &str = "kernel_config.ini";
 

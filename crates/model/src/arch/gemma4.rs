@@ -164,7 +164,8 @@ fn from_config(config: &mut ConfigReader) -> Result<ModelSpec, SpecError> {
     sliding[count - 1] = false;
     let sharing = keys.count_or_zero("num_kv_shared_layers")?.unwrap_or(0);
     let doubled = if keys.flag("use_double_wide_mlp")? == Some(true) { sharing } else { 0 };
-    let width = |index| sizes.ffn_width.value << u8::from(index + doubled >= count);
+    let single = sizes.ffn_width.value;
+    let width = |index| if index + doubled >= count { 2 * single } else { single };
     sizes.ffn_widths = (0..count).map(width).collect();
 
     let values_are_keys = keys.flag("attention_k_eq_v")? == Some(true);
@@ -214,10 +215,10 @@ fn full_heads(
         Some(shared) => {
             keys.default_to("per_layer_config", shared);
             let mut own = keys.require("per_layer_config", Keys::object)?;
-            let found =
-                (Size::read(&mut own, "head_dim")?, Size::read(&mut own, "num_key_value_heads")?);
+            let head_size = Size::read(&mut own, "head_dim")?;
+            let kv_heads = Size::read(&mut own, "num_key_value_heads")?;
             own.finish(|_, _| false)?;
-            found
+            (head_size, kv_heads)
         }
         None => (
             Size::read(keys, "global_head_dim")?,

@@ -110,8 +110,8 @@ impl ConfigReader {
         Ok(self.blueprint.spec(&self.sizes, rope))
     }
 
-    /// The RoPE that these objects describe. transformers 5 keeps in `rope_parameters` what used
-    /// to be `rope_theta` and `rope_scaling`, and a file may have both.
+    /// The RoPE that these objects describe. transformers 5 has `rope_parameters` where 4 has
+    /// `rope_theta` and `rope_scaling`, and a file may have both.
     pub(crate) fn rope(
         &self,
         mut base: f64,

@@ -145,6 +145,7 @@ impl Sizes {
             Some(width) if has_no_ffn => {
                 keys.take(names.ffn_width);
                 let size = Size::read(keys, names.expert_width)?;
+                // Put back, for the family to take with the experts' other keys.
                 keys.default_to(names.expert_width, width);
                 (size, Vec::new())
             }

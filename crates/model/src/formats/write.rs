@@ -69,7 +69,9 @@ impl GgufWriter {
                 ));
             }
         }
-        spec.ropes.iter().take(1).for_each(|rope| writer.write_rope(rope));
+        if let Some(rope) = spec.ropes.first() {
+            writer.write_rope(rope);
+        }
         if let Some(pooling) = spec.pooling {
             writer.set("pooling_type", (pooling as u32).into());
             writer.set("attention.causal", spec.is_causal().into());
