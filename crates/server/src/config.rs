@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use trefoil::{Model, ModelOptions};
+use trefoil::{Model, ModelOptions, Task};
 
 /// A server's settings. The defaults suit one machine's own programs.
 #[derive(Clone)]
@@ -88,6 +88,7 @@ type Loader = dyn Fn(&ModelOptions) -> trefoil::Result<Model> + Send + Sync;
 pub struct ServedModel {
     pub(crate) name: String,
     pub(crate) load: Box<Loader>,
+    pub(crate) tasks: Option<Vec<Task>>,
 }
 
 impl ServedModel {
@@ -96,6 +97,11 @@ impl ServedModel {
         name: impl Into<String>,
         load: impl Fn(&ModelOptions) -> trefoil::Result<Model> + Send + Sync + 'static,
     ) -> Self {
-        Self { name: name.into(), load: Box::new(load) }
+        Self { name: name.into(), load: Box::new(load), tasks: None }
+    }
+
+    /// Says what the model can do. Without this, the server knows that only after loading it.
+    pub fn with_tasks(self, tasks: Vec<Task>) -> Self {
+        Self { tasks: Some(tasks), ..self }
     }
 }

@@ -46,7 +46,8 @@ impl Stopper {
 }
 
 impl Server {
-    /// Takes the port. The first model serves the requests that name none.
+    /// Takes the port. The first model serves the requests that name none, except that embeddings
+    /// and rankings go to the first that is known to do them: see [`ServedModel::with_tasks`].
     pub fn bind(config: Config, models: Vec<ServedModel>) -> Result<Self, Error> {
         // One thread is enough to move tokens, and the cores belong to the model.
         let runtime = Builder::new_current_thread()

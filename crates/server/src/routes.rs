@@ -74,7 +74,7 @@ impl App {
             "id": entry.name(), "object": "model", "created": self.started, "owned_by": "trefoil",
             "loaded": entry.is_loaded(),
             "has_chat_template": traits.map(|traits| traits.has_template),
-            "tasks": traits.map(|traits| &traits.tasks),
+            "tasks": entry.tasks(),
             "context": traits.map(|traits| traits.context),
         })
     }
@@ -198,7 +198,8 @@ async fn retrieve(
 
     let (ask, log) = app.read(request, parse).await?;
     let deadline = Instant::now().checked_add(app.config.request_timeout);
-    let lease = app.lease(ask.model.as_deref(), 1, &log).await?;
+    let model = ask.model.as_deref().or_else(|| Some(app.pool.first_for(ask.task())?.name()));
+    let lease = app.lease(model, 1, &log).await?;
     let guard = CancelOnDrop(ask.canceller());
     if let Some(deadline) = deadline {
         guard.0.cancel_at(deadline);

@@ -118,8 +118,8 @@ impl Ask {
             Input::Prompts { mut prompts, .. } => prompts.remove(0),
         };
         match model.encode(&prompt) {
-            // A client counts in order to learn just this.
-            Err(trefoil::Error::PromptTooLong { tokens, .. }) => Ok(tokens),
+            // A client counts to learn whether a prompt is too long. A lower bound is no count.
+            Err(trefoil::Error::PromptTooLong { tokens, at_least: false, .. }) => Ok(tokens),
             ids => Ok(ids.map_err(|it| ApiError::from_engine(&it, self.api.prompt_field()))?.len()),
         }
     }

@@ -82,10 +82,13 @@ where
     let fields = MapDeserializer::new(present.map(|(name, value)| (name.into(), value)));
     serde_path_to_error::deserialize(fields).map_err(|error| {
         let cause = error.inner().to_string();
-        // Only serde's message tells a missing field from a wrong one.
-        match cause.strip_prefix("missing field `") {
-            Some(name) => ApiError::missing(name.trim_end_matches('`')),
-            None => ApiError::wrong_type(&error.path().to_string(), format!("has an {cause}")),
+        // Only serde's message tells these cases apart, and names their field.
+        if let Some(name) = cause.strip_prefix("missing field `") {
+            ApiError::missing(name.trim_end_matches('`'))
+        } else if let Some(name) = cause.strip_prefix("duplicate field `") {
+            ApiError::invalid(name.trim_end_matches('`'), "is given under two names; leave one out")
+        } else {
+            ApiError::wrong_type(&error.path().to_string(), format!("has an {cause}"))
         }
     })
 }

@@ -29,7 +29,7 @@ struct State {
 /// Facts about a model from its latest load, which stay known after it is unloaded.
 #[derive(Clone)]
 pub(crate) struct Traits {
-    pub(crate) tasks: Vec<Task>,
+    tasks: Vec<Task>,
     pub(crate) has_template: bool,
     pub(crate) vocabulary: usize,
     pub(crate) context: usize,
@@ -83,6 +83,11 @@ impl Entry {
 
     pub(crate) fn traits(&self) -> Option<Traits> {
         self.state().traits.clone()
+    }
+
+    /// `None` until it has been loaded, unless the server was told them.
+    pub(crate) fn tasks(&self) -> Option<Vec<Task>> {
+        self.traits().map(|traits| traits.tasks).or_else(|| self.served.tasks.clone())
     }
 
     /// 0 until it has been loaded.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use trefoil::{Info, Model, ModelOptions};
+use trefoil::{Info, Model, ModelOptions, Task};
 
 pub(crate) use self::entry::{Entry, Lease};
 use crate::error::{ApiError, ApiResult};
@@ -68,6 +68,11 @@ impl Pool {
             let message = format!("there is no model {name:?}; there is {}", names.join(", "));
             ApiError::new(StatusCode::NOT_FOUND, "model_not_found", message).about("model")
         })
+    }
+
+    /// The first model that is known to do this. Nothing is loaded to find out.
+    pub(crate) fn first_for(&self, task: Task) -> Option<&Arc<Entry>> {
+        self.entries.iter().find(|entry| entry.tasks().is_some_and(|tasks| tasks.contains(&task)))
     }
 
     /// A warm model, with room in its queue for this many replies.

@@ -106,6 +106,19 @@ fn one_seeded_conversation_gives_the_same_tokens_and_a_receipt_in_each_api() {
     }
 }
 
+#[test]
+fn a_count_beyond_the_context_is_exact_or_refused() {
+    let server = Running::tiny(|_| ());
+    let count = |words| {
+        let message = json!({ "role": "user", "content": " the".repeat(words) });
+        server.post("/v1/messages/count_tokens", &json!({ "messages": [message] }))
+    };
+    // BOS, and a token for each word.
+    assert_eq!(count(600).json()["input_tokens"], 601);
+    let message = count(3000).refusal(400, "context_length_exceeded", Some("messages"));
+    assert!(message.contains("at least"), "{message}");
+}
+
 fn thinks_and_calls() -> Running {
     let call = r#"{"name": "f", "arguments": {"a": 1}}"#;
     let script = [

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use trefoil::receipt::{Level, Verifier};
-use trefoil::{EmbedRequest, Model, RerankRequest};
+use trefoil::{EmbedRequest, Model, RerankRequest, Task};
 use trefoil_server::ServedModel;
 
 use crate::client::*;
@@ -108,6 +108,30 @@ fn a_model_is_refused_what_it_cannot_do() {
 }
 
 #[test]
+fn without_a_name_the_first_model_that_can_do_the_task_is_loaded_and_no_other() {
+    let served = |name, fixture, task| {
+        ServedModel::new(name, move |options| options.load(folder(fixture))).with_tasks(vec![task])
+    };
+    let models = vec![
+        tiny("tiny"),
+        tiny("unknown"),
+        served("reranker", "bert-reranker", Task::Rerank),
+        served("first", "bert", Task::Embed),
+        served("second", "bert", Task::Embed),
+    ];
+    let server = Running::start(config(), models).ready();
+    let unnamed = json!({ "model": null });
+    assert_eq!(server.get("/v1/models/second").json()["tasks"], json!(["embed"]));
+    assert_eq!(server.post(EMBED, &embedding(unnamed.clone())).json()["model"], "first");
+    assert_eq!(server.metric("model_loads_total"), 2.0);
+    assert_eq!(server.post(RERANK, &ranking(unnamed.clone())).json()["model"], "reranker");
+    assert_eq!(server.post(COMPLETE, &completion(json!({}))).json()["model"], "tiny");
+
+    let alone = Running::tiny(|_| ());
+    alone.post(EMBED, &embedding(unnamed)).refusal(400, "wrong_task", Some("model"));
+}
+
+#[test]
 fn a_long_text_is_refused_unless_it_may_be_cut() {
     let server = start();
     let texts = ["a".to_owned(), "a ".repeat(600)];
@@ -148,6 +172,7 @@ fn bad_requests_name_their_field() {
         (EMBED, embedding(json!({ "embedding_type": "binary" })), "encoding_format", "base64"),
         (EMBED, embedding(json!({ "normalized": false })), "normalized", "length 1"),
         (RERANK, ranking(json!({ "top_n": 0 })), "top_n", "1"),
+        (RERANK, ranking(json!({ "top_n": 1, "top_k": 2 })), "top_n", "two names"),
         (RERANK, ranking(json!({ "max_tokens_per_doc": 100 })), "max_tokens_per_doc", "512"),
         (RERANK, ranking(json!({ "query": "a ".repeat(600) })), "query", "512"),
     ] {

@@ -144,3 +144,12 @@ fn the_page_comes_with_a_strict_policy() {
     assert!(policy.starts_with("default-src 'none'") && !policy.contains("unsafe"));
     assert!(page.body.contains("<title>Trefoil</title>"));
 }
+
+#[test]
+fn markdown_becomes_steps_in_which_html_and_scripts_stay_text() {
+    let text = json!({ "text": "**a** <b> [c](javascript:d)" });
+    let expected = json!([
+        { "tag": "p" }, { "tag": "strong" }, "a", null, " ", "<b>", " ", { "tag": "span" }, "c", null, null,
+    ]);
+    assert_eq!(Running::tiny(|_| ()).post("/markdown", &text).json(), expected);
+}

@@ -3,7 +3,7 @@
 mod answer;
 
 use serde::Deserialize;
-use trefoil::{Canceller, EmbedRequest, Prompt, RerankRequest};
+use trefoil::{Canceller, EmbedRequest, Prompt, RerankRequest, Task};
 
 use super::json::{self, Object, check_range, check_text_size};
 use super::prompts::Prompts;
@@ -50,6 +50,13 @@ struct Rerank {
 }
 
 impl Retrieval {
+    pub(crate) fn task(&self) -> Task {
+        match self.work {
+            Work::Embed(_) => Task::Embed,
+            Work::Rerank(_) => Task::Rerank,
+        }
+    }
+
     pub(crate) fn canceller(&self) -> Canceller {
         match &self.work {
             Work::Embed(embed) => embed.request.canceller.clone(),
