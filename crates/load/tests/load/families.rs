@@ -95,6 +95,21 @@ fn mistral_has_a_window_unless_its_key_is_null() {
     refused(with_config(MISTRAL, ministral), &["layer_types"]);
 }
 
+/// transformers and llama.cpp both count in the stated original context, whatever the RoPE.
+#[test]
+fn ministrals_queries_grow_by_the_original_context_without_yarn_too() {
+    let period = |model: Loaded| model.unwrap().spec.first_parts().0.temperature.unwrap().period;
+    let path = fixture("families/mistral3-hf/config.json");
+    let mut config: serde_json::Value = std::fs::read_to_string(path).unwrap().parse().unwrap();
+    config["text_config"]["rope_parameters"] = json!({
+        "rope_type": "default", "rope_theta": 1000.0,
+        "original_max_position_embeddings": 64, "llama_4_scaling_beta": 0.5,
+    });
+    assert_eq!(period(with_config("families/mistral3-hf", config)), 64);
+    let unscaled = with_key("families/mistral3.gguf", "mistral3.rope.scaling.type", "none");
+    assert_eq!(period(unscaled), 64);
+}
+
 #[test]
 fn a_family_that_clamps_silu_takes_no_other_activation() {
     for family in ["maple", "gpt-oss"] {

@@ -1,13 +1,14 @@
 //! Ministral 3, and the text of Mistral Small 3: Llama's block, whose queries grow with each
-//! multiple of the context that YaRN stretched.
+//! multiple of its original context.
 
 use super::llama::LLAMA;
 use crate::error::SpecError;
 use crate::family::{Family, Wrapper};
-use crate::formats::config::ConfigReader;
+use crate::formats::config::{self, ConfigReader};
 use crate::formats::gguf::{GgufReader, ORIGINAL_CONTEXT};
 use crate::formats::write::GgufWriter;
-use crate::rope::{RopeScaling, Yarn};
+use crate::keys::Keys;
+use crate::rope::Yarn;
 use crate::spec::{ModelSpec, Temperature};
 
 pub(super) const MISTRAL3: Family = Family {
@@ -27,11 +28,8 @@ pub(super) const MISTRAL3: Family = Family {
     ..LLAMA
 };
 
-fn adjust(mut spec: ModelSpec, scale: Option<f64>) -> ModelSpec {
-    let period = match &spec.ropes[0].scaling {
-        RopeScaling::Yarn(yarn) => yarn.original_context,
-        _ => spec.context,
-    };
+fn adjust(mut spec: ModelSpec, scale: Option<f64>, original_context: Option<u64>) -> ModelSpec {
+    let period = original_context.map_or(spec.context, |it| it as usize);
     let temperature = scale.map(|scale| Temperature { scale: scale as f32, period });
     spec.attentions_mut().for_each(|attention| attention.temperature = temperature);
     spec
@@ -43,10 +41,12 @@ fn from_config(config: &mut ConfigReader) -> Result<ModelSpec, SpecError> {
         return Err(config.keys.missing("rope_parameters"));
     }
     let mut scale = None;
+    let stated = |keys: &Keys| keys.peek(config::ORIGINAL_CONTEXT)?.as_u64().filter(|&it| it > 0);
+    let original_context = stated(&config.keys).or(objects.iter().flatten().find_map(stated));
     for keys in objects.iter_mut().flatten() {
         scale = keys.positive_or_zero("llama_4_scaling_beta")?.or(scale);
     }
-    Ok(adjust(config.plain_spec_with(objects)?, scale))
+    Ok(adjust(config.plain_spec_with(objects)?, scale, original_context))
 }
 
 fn from_gguf(gguf: &mut GgufReader) -> Result<ModelSpec, SpecError> {
@@ -57,7 +57,8 @@ fn from_gguf(gguf: &mut GgufReader) -> Result<ModelSpec, SpecError> {
         keys.default_to("rope.scaling.yarn_attn_factor", magnitude);
     }
     let scale = keys.positive_or_zero("attention.temperature_scale")?;
-    Ok(adjust(gguf.plain_spec()?, scale))
+    let original_context = keys.peek(ORIGINAL_CONTEXT).and_then(|it| it.as_u64());
+    Ok(adjust(gguf.plain_spec()?, scale, original_context))
 }
 
 fn to_gguf(spec: &ModelSpec, gguf: &mut GgufWriter) {

@@ -25,7 +25,7 @@ const SIZE_KEYS: SizeKeys = SizeKeys {
     norm_epsilon: "rms_norm_eps",
 };
 
-const ORIGINAL_CONTEXT: &str = "original_max_position_embeddings";
+pub(crate) const ORIGINAL_CONTEXT: &str = "original_max_position_embeddings";
 
 /// The key of a feature that we lack, with the value at which it does nothing, if it has one.
 pub(crate) type Unimplemented = (&'static str, Option<f64>);
