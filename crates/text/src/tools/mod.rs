@@ -8,7 +8,7 @@ mod members;
 mod read;
 mod types;
 
-use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState};
+use std::hash::{BuildHasher, RandomState};
 
 use serde_json::{Map, Value, json};
 
@@ -148,12 +148,21 @@ pub(crate) fn mistral_id(id: &str) -> String {
     if id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
         return id.to_owned();
     }
-    let mut hasher = DefaultHasher::new();
-    id.hash(&mut hasher);
-    format!("{:09x}", hasher.finish() >> 28)
+    // FNV-1a. The id is in the prompt, and `std`'s hash may change with Rust's version.
+    let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    format!("{:09x}", id.bytes().fold(0xcbf2_9ce4_8422_2325, step) % (1 << 36))
 }
 
 /// Whether a character may be in the name of a tool or of an argument.
 fn is_of_name(c: char) -> bool {
     c.is_alphanumeric() || "_-.$@".contains(c)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_long_id_becomes_the_end_of_its_fnv_1a_hash() {
+        // The published test vector is 0x85944171f73967e8.
+        assert_eq!(super::mistral_id("foobar"), "1f73967e8");
+    }
 }
