@@ -7,7 +7,7 @@ use trefoil_load::TensorSummary;
 use trefoil_model::Mixer;
 
 use crate::forward::pooling::rows_pooled;
-use crate::loaded::LoadedModel;
+use crate::loaded::{LoadedModel, other_matrices};
 use crate::types::{Shape, Task};
 
 /// What a model is, and how it would run here.
@@ -66,7 +66,7 @@ pub struct TensorInfo {
     pub shape: Vec<usize>,
     /// Its size in the file.
     pub bytes: usize,
-    /// Whether it is of a part that is not run: for images, or for multi-token prediction.
+    /// Whether it is of a part that is not run: for images, sound or multi-token prediction.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub skipped: bool,
 }
@@ -83,10 +83,7 @@ impl LoadedModel {
         if model.spec.layers.iter().any(|layer| matches!(layer.mixer, Mixer::ShortConv { .. })) {
             ids.insert(kernels.short_conv.id);
         }
-        let own = model.weights.own_embeddings.iter().map(|own| &own.projection.weight);
-        let pooled = model.weights.pooled.values().map(|linear| &linear.weight);
-        let head = model.spec.generates.then(|| model.weights.head());
-        for weight in projections.chain(own).chain(pooled).chain(head) {
+        for weight in projections.chain(other_matrices(&model.spec, &model.weights)) {
             ids.extend(kernels.for_matrix(weight).products().map(|product| product.id));
         }
         if self.may_screen(1) {

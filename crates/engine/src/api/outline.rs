@@ -6,7 +6,7 @@ use std::path::Path;
 use trefoil_load::{LoadOptions, Source};
 
 use crate::state::StateLayout;
-use crate::types::{Error, ModelOptions, Result};
+use crate::types::{Error, ModelOptions, Result, Task};
 
 /// A model that can run, as its headers describe it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,6 +16,8 @@ pub struct Outline {
     pub type_name: String,
     /// The memory for its files and one sequence. Copies that make decoding faster come on top.
     pub memory_bytes: usize,
+    /// What it can be asked for.
+    pub tasks: Vec<Task>,
 }
 
 impl Outline {
@@ -38,6 +40,7 @@ impl Outline {
         Ok(Self {
             type_name: commonest.map(|(name, _)| name.to_owned()).unwrap_or_default(),
             memory_bytes: files.saturating_add(layout.bytes_for(tokens.min(model.spec.context))),
+            tasks: Task::all_of(&model.spec),
         })
     }
 }

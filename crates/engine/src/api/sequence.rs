@@ -160,7 +160,7 @@ impl Sequence {
 
     /// Writes a snapshot of the tokens and their cache. The first call hashes the model.
     pub fn save(&self, mut out: impl Write) -> io::Result<()> {
-        self.entry.state.write_snapshot(&self.snapshot_key(), &mut out)
+        self.entry.state.write_snapshot(&self.ids, &self.snapshot_key(), &mut out)
     }
 
     /// Becomes the sequence that was saved, and says whether it has. A snapshot that is damaged, too
@@ -169,16 +169,12 @@ impl Sequence {
     /// Nothing shows that its maker computed it honestly: restore only your own.
     pub fn restore(&mut self, snapshot: &[u8]) -> bool {
         let loaded = &self.loaded;
-        let state = loaded.new_state().read_snapshot(&self.snapshot_key(), snapshot);
-        let Some(state) = state.filter(|state| {
-            loaded
-                .check_fits(state.len())
-                .and(loaded.check_ids(state.ids().iter().copied()))
-                .is_ok()
-        }) else {
+        let read = loaded.new_state().read_snapshot(&self.snapshot_key(), snapshot);
+        let Some((state, ids)) = read else { return false };
+        if loaded.check_fits(ids.len()).and(loaded.check_ids(ids.iter().copied())).is_err() {
             return false;
-        };
-        self.ids = state.ids().to_vec();
+        }
+        self.ids = ids;
         self.entry.state = state;
         self.logits.resize(0);
         true

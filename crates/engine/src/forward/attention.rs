@@ -163,7 +163,8 @@ impl Queries<'_> {
         let group_width = self.group() * head_size;
         pool.chunks(out, tile_heads * group_width, |tile, out, scratch| {
             for (index, out) in (tile * tile_heads..).zip(out.chunks_exact_mut(group_width)) {
-                let (row, kv_head) = (index / kv_heads, index % kv_heads);
+                let row = index / kv_heads;
+                let kv_head = index % kv_heads;
                 let own = &partials[row * most_pages * page_len + kv_head * self.group_len()..];
                 let totals = scratch.columns.resize(self.group_len());
                 totals.copy_from_slice(&own[..self.group_len()]);

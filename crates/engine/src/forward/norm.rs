@@ -32,15 +32,8 @@ impl Pass<'_> {
                 let norms = [gains.map(norm), Some(norm(own))];
                 let hadamard = spec.hadamard.as_ref().filter(|_| linear.is_rotated);
                 let format = std::iter::once(linear.weight.input_format());
-                quantize(
-                    kernels,
-                    pool,
-                    values,
-                    norms,
-                    hadamard,
-                    format,
-                    first_of(inputs, rows.len()),
-                )?;
+                let inputs = first_of(inputs, rows.len());
+                quantize(kernels, pool, values, norms, hadamard, format, inputs)?;
             }
         }
         for (is_rotated, inputs) in [(false, &mut *self.inputs), (true, &mut *self.rotated_inputs)]
@@ -51,15 +44,8 @@ impl Pass<'_> {
                 let hadamard = spec.hadamard.as_ref().filter(|_| is_rotated);
                 let formats = consumers.map(|linear| linear.weight.input_format());
                 let inputs = &mut inputs[..rows.len()];
-                quantize(
-                    kernels,
-                    pool,
-                    values,
-                    [gains.map(norm), None],
-                    hadamard,
-                    formats,
-                    inputs,
-                )?;
+                let norms = [gains.map(norm), None];
+                quantize(kernels, pool, values, norms, hadamard, formats, inputs)?;
             }
         }
         self.profile.charge(Stage::Normalize);

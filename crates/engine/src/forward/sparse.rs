@@ -77,20 +77,16 @@ impl Pass<'_> {
         out: &mut Aligned<f32>,
     ) {
         let Self { kernels, .. } = *self;
-        let (gate, up) = (gate.weight.view(), up.weight.view());
+        let gate = gate.weight.view();
+        let up = up.weight.view();
         let input = &self.inputs[..1];
         let plan = kernels.for_matrix(&gate).plan(1, gate.rows(), self.pool.threads());
         let read = AtomicUsize::new(0);
         self.pool.chunks(out.resize(gate.rows()), plan.tile.rows, |tile, out, scratch| {
             let first = tile * plan.tile.rows;
             let (gates, ups) = scratch.floats.resize(2 * out.len()).split_at_mut(out.len());
-            plan.kernel.multiply(
-                &gate,
-                first..first + out.len(),
-                input,
-                gates,
-                &mut scratch.kernel,
-            );
+            let rows = first..first + out.len();
+            plan.kernel.multiply(&gate, rows, input, gates, &mut scratch.kernel);
 
             let open = scratch.indices.resize(out.len());
             let mut count = 0;

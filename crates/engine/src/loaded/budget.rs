@@ -48,11 +48,6 @@ impl Budget {
         }
         let files: usize = model.files.iter().map(|(_, bytes)| bytes.len()).sum();
         room.lower(room.unmapped.saturating_add(files), "ulimit -d");
-        let fitting_context = |bytes| {
-            let pages =
-                (1..=trained.div_ceil(PAGE)).take_while(|pages| bytes_for(pages * PAGE) <= bytes);
-            pages.count() * PAGE
-        };
         // The screen only makes decoding faster, so it is never the reason for a refusal.
         let least = (files + model.repacked_bytes)
             .saturating_add(bytes_for(options.context.unwrap_or(1).next_multiple_of(PAGE)));
@@ -63,7 +58,8 @@ impl Budget {
 
         let left = room.bytes.saturating_sub(weights);
         let for_caches = options.cache_bytes.map_or(left, |bytes| bytes.min(left));
-        let fitting_context = fitting_context(for_caches);
+        let fits = |pages: &usize| bytes_for(pages * PAGE) <= for_caches;
+        let fitting_context = (1..=trained.div_ceil(PAGE)).take_while(fits).count() * PAGE;
         let context = options.context.unwrap_or(trained.min(fitting_context.max(PAGE)));
         let one_context = bytes_for(context);
         if context > fitting_context {

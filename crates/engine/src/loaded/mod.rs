@@ -20,7 +20,7 @@ use trefoil_threads::ThreadPool;
 
 use self::budget::Budget;
 pub(crate) use self::pooling::{Framed, MAX_TEXTS_IN_PASS};
-pub(crate) use self::repack::{Layouts, changes_bits, repack};
+pub(crate) use self::repack::{Layouts, changes_bits, other_matrices, repack};
 pub(crate) use self::reply::ReplyPlan;
 use crate::exec::Executor;
 use crate::exec::memory::{self, Room};
@@ -79,10 +79,8 @@ impl LoadedModel {
         let mut pool = ThreadPool::new(threads).map_err(Error::System)?;
 
         if let Some(date) = options.date.as_ref().filter(|date| !ChatTemplate::is_date(date)) {
-            return Err(Error::invalid(
-                "date",
-                format!("must be a day such as 2026-01-31, not {date:?}"),
-            ));
+            let problem = format!("must be a day such as 2026-01-31, not {date:?}");
+            return Err(Error::invalid("date", problem));
         }
         let room = memory::room().unwrap_or(Room::new(usize::MAX));
         let started = SystemTime::now();
@@ -179,14 +177,14 @@ impl LoadedModel {
 
     /// The head's screen, which the first call builds. `None` if it would not pay.
     pub(crate) fn build_screen(&self, executor: &mut Executor) -> Result<Option<&Screen>> {
-        let build = || Screen::build(&self.checkpoint.spec, &self.checkpoint.weights, executor);
+        let Checkpoint { spec, weights, .. } = &self.checkpoint;
+        let build = || self.reading_weights(|| Screen::build(spec, weights, executor));
         get_or_try_init(&self.screen, build).map(Option::as_ref)
     }
 
     /// Builds the copies that make decoding faster, if they are not there yet. It does without one
     /// for which the system has no memory.
     pub(crate) fn prepare_to_decode(&self, executor: &mut Executor, screens: bool) -> Result<()> {
-        self.check_files()?;
         if screens {
             match self.build_screen(executor) {
                 Err(Error::System(cause)) => {
@@ -196,7 +194,8 @@ impl LoadedModel {
             }
         }
         if self.budget.down_columns.is_some() {
-            let build = || match DownColumns::build(&self.checkpoint.weights, &mut executor.pool) {
+            let copy = || DownColumns::build(&self.checkpoint.weights, &mut executor.pool);
+            let build = || match self.reading_weights(copy) {
                 Err(Error::System(cause)) => Ok(without("the copy for skipping zeros", &cause)),
                 built => built.map(Some),
             };

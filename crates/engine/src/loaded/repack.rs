@@ -18,14 +18,21 @@ pub(crate) struct Layouts {
 impl Layouts {
     pub(crate) fn of(spec: &ModelSpec, weights: &Weights, kernels: &Kernels) -> Self {
         let layout = |weight: &Weight| kernels.for_matrix(weight).products().map(|it| it.id.layout);
-        let own = weights.own_embeddings.iter().map(|own| &own.projection.weight);
-        let pooled = weights.pooled.values().map(|linear| &linear.weight);
-        let others = own.chain(pooled).chain(spec.generates.then(|| weights.head()));
         Self {
             projections: weights.projections().flat_map(|(_, weight)| layout(weight)).collect(),
-            others: others.flat_map(layout).collect(),
+            others: other_matrices(spec, weights).flat_map(layout).collect(),
         }
     }
+}
+
+/// The matrices that are multiplied, besides the layers' projections.
+pub(crate) fn other_matrices<'a>(
+    spec: &ModelSpec,
+    weights: &'a Weights,
+) -> impl Iterator<Item = &'a Weight> {
+    let own = weights.own_embeddings.iter().map(|own| &own.projection.weight);
+    let pooled = weights.pooled.values().map(|linear| &linear.weight);
+    own.chain(pooled).chain(spec.generates.then(|| weights.head()))
 }
 
 /// Whether a repack would change these weights' logits. I2_S, TL1 and TL2 all round activations

@@ -1,5 +1,6 @@
 //! The screen against the full head, and activations in a format of the family's choosing.
 
+use std::io::Write;
 use std::slice;
 
 use super::*;
@@ -96,7 +97,7 @@ fn real_models_top_40_are_those_of_their_full_heads() {
     for variable in ["TREFOIL_SMOLLM2", "TREFOIL_GEMMA3"] {
         match std::env::var_os(variable) {
             Some(path) => assert!((40..1000).contains(&compare_top_40(&load(path)))),
-            None => eprintln!("skipped: {variable} is not set"),
+            None => _ = writeln!(std::io::stderr(), "skipped: {variable} is not set"),
         }
     }
 }

@@ -89,16 +89,11 @@ impl<'a> Bench<'a> {
         self.timed(tokens, |bench, executor, counts| {
             for index in 0..bench.entries.len() {
                 let ids: Vec<_> = (0..tokens).map(|_| bench.random_id()).collect();
-                for (span, logit_rows) in
-                    batches(tokens, tokens.saturating_sub(1), bench.loaded.options.batch.get())
-                {
-                    bench.entries[index].plan(&ids[span], logit_rows);
-                    pass(
-                        bench.loaded,
-                        executor,
-                        slice::from_mut(&mut bench.entries[index]),
-                        counts,
-                    )?;
+                let batch = bench.loaded.options.batch.get();
+                let entry = &mut bench.entries[index];
+                for (span, logit_rows) in batches(tokens, tokens.saturating_sub(1), batch) {
+                    entry.plan(&ids[span], logit_rows);
+                    pass(bench.loaded, executor, slice::from_mut(entry), counts)?;
                 }
             }
             Ok(())

@@ -18,21 +18,27 @@ const MAX_CREDIT: usize = 400 * MAX_DRAFT;
 
 /// Proposes drafts for one reply, and backs off when they fail.
 pub(super) struct Drafter {
-    /// The wrong guesses that may still be risked on a repeat, and on a grammar, in hundredths.
-    /// Each right guess earns one more.
-    credits: [usize; 2],
-    /// Which of those the latest draft drew on.
+    /// The wrong guesses that may still be risked on a repeat, in hundredths. Each right guess earns
+    /// one more.
+    repeat_credit: usize,
+    /// The same for what a grammar forces.
+    grammar_credit: usize,
     from_grammar: bool,
 }
 
 impl Drafter {
     pub(super) fn new() -> Self {
-        Self { credits: [FIRST_CREDIT, 100 * MAX_DRAFT], from_grammar: false }
+        Self { repeat_credit: FIRST_CREDIT, grammar_credit: 100 * MAX_DRAFT, from_grammar: false }
     }
 
     /// Whether it would risk a token that a grammar forces.
     pub(super) fn trusts_grammar(&self) -> bool {
-        self.credits[1] >= 100
+        self.grammar_credit >= 100
+    }
+
+    /// The credit that the latest draft draws on.
+    fn credit(&mut self) -> &mut usize {
+        if self.from_grammar { &mut self.grammar_credit } else { &mut self.repeat_credit }
     }
 
     /// At most `room` tokens that may follow `ids`: the `forced` ones, if there are any.
@@ -43,7 +49,7 @@ impl Drafter {
         room: usize,
     ) -> &'a [u32] {
         self.from_grammar = !forced.is_empty();
-        let limit = room.min(MAX_DRAFT).min(self.credits[usize::from(self.from_grammar)] / 100);
+        let limit = room.min(MAX_DRAFT).min(*self.credit() / 100);
         if self.from_grammar {
             &forced[..limit.min(forced.len())]
         } else {
@@ -53,7 +59,7 @@ impl Drafter {
 
     /// Records how a step's draft fared.
     pub(super) fn settle(&mut self, right: usize, wrong: usize) {
-        let credit = &mut self.credits[usize::from(self.from_grammar)];
+        let credit = self.credit();
         *credit =
             (*credit + 100 * right + CREDIT_PER_TOKEN).saturating_sub(100 * wrong).min(MAX_CREDIT);
     }

@@ -58,26 +58,35 @@ impl Reader<'_> {
 }
 
 impl SequenceState {
-    /// `key` says all that decided the state's bits, besides its tokens.
-    pub(crate) fn write_snapshot(&self, key: &str, out: &mut dyn Write) -> io::Result<()> {
+    /// `ids` are the state's tokens, and any that are still to be fed. `key` says all else that
+    /// decided its bits.
+    pub(crate) fn write_snapshot(
+        &self,
+        ids: &[u32],
+        key: &str,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         let mut writer = Writer { out, hash: Sha256::new_with_prefix(key) };
         writer.bytes(MAGIC)?;
-        writer.list(self.ids.iter().map(|&id| id as usize))?;
+        writer.list(ids.iter().map(|&id| id as usize))?;
+        writer.number(self.len())?;
         writer.list(self.rewind_points.iter().copied())?;
         self.kv.write(self.len(), &mut writer)?;
         self.recurrent.write(&mut writer)?;
         writer.out.write_all(&writer.hash.finalize())
     }
 
-    /// Fills a new state. `None` unless the snapshot is whole, and was written under `key`.
-    pub(crate) fn read_snapshot(mut self, key: &str, snapshot: &[u8]) -> Option<Self> {
+    /// Fills a new state, and also returns the `ids`. `None` unless the snapshot is whole, and was
+    /// written under `key`.
+    pub(crate) fn read_snapshot(mut self, key: &str, snapshot: &[u8]) -> Option<(Self, Vec<u32>)> {
         let (body, hash) = snapshot.split_last_chunk::<32>()?;
         let mut reader = Reader(body.strip_prefix(MAGIC)?);
         if Sha256::new_with_prefix(key).chain_update(body).finalize()[..] != hash[..] {
             return None;
         }
-        self.ids =
-            reader.list()?.into_iter().map(|id| id.try_into().ok()).collect::<Option<_>>()?;
+        let ids = reader.list()?.into_iter().map(|id| id.try_into().ok());
+        let ids: Vec<u32> = ids.collect::<Option<_>>()?;
+        self.ids = ids.get(..reader.number()?)?.to_vec();
         self.rewind_points = reader.list()?;
         let len = self.len();
         self.rewind_points.retain(|&point| point <= len);
@@ -85,6 +94,6 @@ impl SequenceState {
         self.recurrent.read(len, &mut reader)?;
         let points = &self.rewind_points;
         let is_sound = points.is_sorted() && points.len() <= MAX_REWIND_POINTS;
-        (is_sound && reader.0.is_empty() && self.resume_point(len) == len).then_some(self)
+        (is_sound && reader.0.is_empty() && self.resume_point(len) == len).then_some((self, ids))
     }
 }

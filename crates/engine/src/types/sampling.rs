@@ -54,11 +54,11 @@ impl Default for Sampling {
 impl Sampling {
     /// Checks that every setting is within its range.
     pub fn check(&self) -> Result<()> {
-        let within = |name, value: f32, low: f32, high: f32, range: &str| match (low..=high)
-            .contains(&value)
-        {
-            true => Ok(()),
-            false => Err(Error::invalid(name, format!("must be {range}, not {value}"))),
+        let within = |name, value: f32, low: f32, high: f32, range: &str| {
+            if (low..=high).contains(&value) {
+                return Ok(());
+            }
+            Err(Error::invalid(name, format!("must be {range}, not {value}")))
         };
         within("temperature", self.temperature, 0.0, f32::MAX, "0 or more")?;
         within("top_p", self.top_p, f32::MIN_POSITIVE, 1.0, "above 0 and at most 1")?;

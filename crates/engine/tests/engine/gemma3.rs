@@ -1,5 +1,7 @@
 //! The real Gemma 3 270M, as a Q4_K_M file. These tests need `TREFOIL_GEMMA3` to name it.
 
+use std::io::Write;
+
 use trefoil::receipt::{Level, Verifier};
 use trefoil::{Isa, Model, ModelOptions, Prompt, Request};
 
@@ -7,7 +9,7 @@ use crate::support::*;
 
 fn gemma3(change: impl FnOnce(&mut ModelOptions)) -> Option<Model> {
     let Some(path) = std::env::var_os("TREFOIL_GEMMA3") else {
-        eprintln!("skipped: TREFOIL_GEMMA3 is not set");
+        _ = writeln!(std::io::stderr(), "skipped: TREFOIL_GEMMA3 is not set");
         return None;
     };
     Some(options(change).load(path).unwrap())

@@ -1,5 +1,7 @@
 //! A real model, from the folder that `TREFOIL_SMOLLM2` names.
 
+use std::io::Write;
+
 use serde_json::{Value, json};
 use trefoil::{Constraint, FinishReason, Message, Model, Request};
 
@@ -8,7 +10,7 @@ use crate::support::*;
 fn smollm2() -> Option<Model> {
     let folder = std::env::var_os("TREFOIL_SMOLLM2");
     if folder.is_none() {
-        eprintln!("skipped: TREFOIL_SMOLLM2 is not set");
+        _ = writeln!(std::io::stderr(), "skipped: TREFOIL_SMOLLM2 is not set");
     }
     folder.map(|folder| Model::load(folder).unwrap())
 }

@@ -34,6 +34,23 @@ fn a_restored_sequence_goes_on_with_the_bits_of_a_cold_one() {
 }
 
 #[test]
+fn a_snapshot_keeps_the_tokens_that_a_cut_has_left_to_compute_again() {
+    let ids: Vec<u32> = (0..500).map(|index| 5 + index * 7 % 200).collect();
+    for name in [GEMMA, QWEN35] {
+        let model = load(name, |it| it.batch = 64.try_into().unwrap());
+        let mut cut = model.sequence();
+        cut.prefill(&ids).unwrap();
+        cut.truncate(100);
+
+        let mut restored = model.sequence();
+        assert!(restored.restore(&snapshot(&cut)), "{name}");
+        assert_eq!(restored.ids(), &ids[..100], "{name}");
+        let cold = model.sequence().prefill(&ids[..101]).unwrap().to_vec();
+        assert_eq!(bits(restored.step(ids[100]).unwrap()), bits(&cold), "{name}");
+    }
+}
+
+#[test]
 fn a_damaged_or_foreign_snapshot_changes_nothing() {
     let model = load("tiny/silu-tq2_0.gguf", |_| {});
     let mut sequence = model.sequence();
