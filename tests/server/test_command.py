@@ -44,6 +44,17 @@ def test_ctrl_c_exits_130() -> None:
         assert server.process.wait(PATIENCE) == 130
 
 
+def test_a_request_without_a_model_loads_only_the_first_that_can_do_its_task() -> None:
+    reranker = str(ROOT / "fixtures/retrieval/bert-reranker-hf")
+    embedder = str(ROOT / "fixtures/retrieval/bert-hf")
+    with serve("-m", "built-in", "-m", reranker, "-m", embedder) as server:
+        answer = json.load(fetch(f"{server.url}/v1/embeddings", {"input": "a"}))
+        assert answer["model"] == "bert-hf"
+        models = json.load(fetch(f"{server.url}/v1/models"))["data"]
+        assert [it["loaded"] for it in models] == [True, False, True]
+        assert [it["tasks"] for it in models] == [["generate"], ["rerank"], ["embed"]]
+
+
 def test_models_are_named_after_their_files() -> None:
     with serve(
         "-m", str(TINY / "silu-i2_s.gguf"), "-m", str(TINY / "relu2-hf")

@@ -9,7 +9,6 @@ mod environment;
 mod error;
 mod flags;
 mod input;
-mod opening;
 mod output;
 mod process;
 mod quantized;

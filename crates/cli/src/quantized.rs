@@ -59,19 +59,16 @@ pub(crate) fn cached() -> Vec<PathBuf> {
     files
 }
 
-/// Tells of the flag, the first time that a float model writes text.
-pub(crate) fn suggest(source: &ModelSource, model: &Model) {
+/// A word about the flag, the first time that a float model writes text.
+pub(crate) fn suggestion(source: &ModelSource, model: &Model) -> Option<&'static str> {
     let kernels = model.info().kernels;
     let mut products = kernels.iter().filter(|id| id.contains("_gem"));
     let is_float = products.all(|id| FLOAT_KERNELS.iter().any(|start| id.starts_with(start)));
-    let Some(folder) = folder().filter(|_| is_float && model.tasks().contains(&Task::Generate))
-    else {
-        return;
-    };
+    let folder = folder().filter(|_| is_float && model.tasks().contains(&Task::Generate))?;
     let mark = folder.join(format!(".{}.suggested", stem(source, std::iter::empty())));
-    let marked = fs::create_dir_all(folder).and_then(|()| fs::File::create_new(mark));
-    if !marked.is_err_and(|cause| cause.kind() == io::ErrorKind::AlreadyExists) {
-        note("This model has float weights. With --quantize q4_k_m it is smaller and faster.");
+    match fs::create_dir_all(folder).and_then(|()| fs::File::create_new(mark)) {
+        Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => None,
+        _ => Some("This model has float weights. With --quantize q4_k_m it is smaller and faster."),
     }
 }
 

@@ -19,10 +19,13 @@ pub struct Lines {
     number: usize,
     /// Whether that line ended in CR, so that an LF may be left of its end.
     after_cr: bool,
+    /// Whether the rest of a line that was too long is still to pass.
+    in_long_line: bool,
 }
 
 impl Lines {
-    /// `-` is standard input. A line of more than `max_bytes` is an error.
+    /// `-` is standard input. A line of more than `max_bytes` is an error, after which the next can
+    /// be read.
     pub fn open(path: &Path, max_bytes: usize) -> Result<Self, FileError> {
         if path.as_os_str() == "-" {
             return Ok(Self::new(io::stdin(), Path::new("standard input"), max_bytes));
@@ -35,7 +38,14 @@ impl Lines {
         let decoded =
             DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
         let reader = BufReader::with_capacity(BUFFER_BYTES, Box::new(decoded) as Box<dyn Read>);
-        Self { reader, path: path.to_owned(), max_bytes, number: 0, after_cr: false }
+        Self {
+            reader,
+            path: path.to_owned(),
+            max_bytes,
+            number: 0,
+            after_cr: false,
+            in_long_line: false,
+        }
     }
 
     /// What messages call the file.
@@ -64,12 +74,19 @@ impl Lines {
             let end = buffer.iter().position(|byte| matches!(byte, b'\n' | b'\r'));
             let len = end.unwrap_or(buffer.len());
             let is_whole = end.is_some() || buffer.is_empty();
-            bytes.extend_from_slice(&buffer[..len]);
+            if !self.in_long_line {
+                bytes.extend_from_slice(&buffer[..len]);
+            }
             self.after_cr = buffer.get(len) == Some(&b'\r');
             self.reader.consume(len + usize::from(end.is_some()));
+            if self.in_long_line {
+                self.in_long_line = !is_whole;
+                continue;
+            }
 
             let line = self.number;
             if bytes.len() > self.max_bytes {
+                self.in_long_line = !is_whole;
                 return Err(FileError::LongLine {
                     path: self.path.clone(),
                     line,

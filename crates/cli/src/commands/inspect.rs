@@ -47,7 +47,7 @@ pub(super) fn run(args: Args) -> Result<()> {
 
     let mut lines = summary(&info, model.chat_template().is_some());
     if let count @ 1.. = info.tensors.iter().filter(|tensor| tensor.skipped).count() {
-        let note = format!("{count} tensors, for images or for multi-token prediction");
+        let note = format!("{count} tensors, for images, sound or multi-token prediction");
         lines.push(row("skipped", &note));
     }
     lines.extend(sha256.map(|sha256| row("sha256", sha256)));

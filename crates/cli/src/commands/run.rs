@@ -38,7 +38,10 @@ pub(crate) struct Args {
 pub(super) fn run(args: Args) -> Result<()> {
     let Args { name, mut words, batch, mut flags } = args;
     match (&mut flags.model.model, name) {
-        (Some(_), Some(word)) => words.insert(0, word.to_string_lossy().into_owned()),
+        (Some(_), Some(word)) => {
+            let word = word.into_string().map_err(|_| usage("PROMPT: give it as UTF-8"))?;
+            words.insert(0, word);
+        }
         (model, name) => *model = model.take().or(name.map(expand_home)),
     }
     if !words.is_empty() && (flags.prompt.is_some() || batch.batch_file.is_some()) {

@@ -8,5 +8,5 @@ mod values;
 
 pub(crate) use self::model::{LoadFlags, ModelFlag, RunFlags};
 pub(crate) use self::parse::parse;
-pub(crate) use self::reply::{ReplyFlags, ReplySettings};
-pub(crate) use self::values::{Format, count, path, positive, target, up_to};
+pub(crate) use self::reply::{Change, ReplyFlags};
+pub(crate) use self::values::{Format, Switch, count, path, positive, target, up_to};

@@ -9,7 +9,7 @@ use crate::environment;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Sampling (in run and chat, the defaults are the model's own)")]
-pub(super) struct SamplingFlags {
+pub(crate) struct SamplingFlags {
     /// 0 always takes the best token; more is more random [default: 0]
     #[arg(long, value_name = "X", alias = "temp")]
     temperature: Option<f32>,
@@ -32,7 +32,7 @@ pub(super) struct SamplingFlags {
 
 impl SamplingFlags {
     /// Lays the flags over `defaults`, and checks the result.
-    pub(super) fn over(&self, defaults: Sampling) -> Result<Sampling> {
+    pub(crate) fn over(&self, defaults: Sampling) -> Result<Sampling> {
         let mut sampling = defaults;
         sampling.temperature = self.temperature.unwrap_or(sampling.temperature);
         sampling.top_k = self.top_k.unwrap_or(sampling.top_k);

@@ -28,7 +28,7 @@ fn each_line_gets_the_reply_that_it_would_get_alone_in_order() {
 fn a_bad_line_gets_an_error_and_the_rest_go_on() {
     let desk = Desk::new();
     let long = format!("{:?}", "word ".repeat(600));
-    let faults: [(&[u8], &str); 7] = [
+    let faults: [(&[u8], &str); 8] = [
         (b"It is", "JSON"),
         (b"[1]", "must be a string"),
         (br#"{"prompt": "It", "top_k": 1}"#, "top_k"),
@@ -36,16 +36,28 @@ fn a_bad_line_gets_an_error_and_the_rest_go_on() {
         (br#"{"prompt": "It", "system": "Hush"}"#, "template"),
         (b"\"caf\xe9\"", "UTF-8"),
         (long.as_bytes(), "holds 512"),
+        (&vec![b'x'; 17 << 20], "limit"),
     ];
     let lines: Vec<_> = faults.iter().flat_map(|(line, _)| [*line, b"\"It\""]).collect();
     desk.write("in.jsonl", lines.join(&b'\n'));
-    let replies = desk.run("infer --batch-file in.jsonl -n 2").refused(1, &["7 of 14"]).replies();
+    let replies = desk.run("infer --batch-file in.jsonl -n 2").refused(1, &["8 of 16"]).replies();
     for (pair, (_, cause)) in replies.chunks(2).zip(faults) {
         assert!(pair[0]["error"].as_str().unwrap().contains(cause), "{pair:?}");
         assert_eq!(pair[1]["token_ids"].as_array().unwrap().len(), 2);
     }
     desk.run("infer --batch-file -").refused(1, &["no prompts"]);
     desk.run("infer --batch-file in.jsonl --receipt in.jsonl").refused(2, &["is an input"]);
+}
+
+#[test]
+fn json_that_a_limit_cut_short_gets_a_warning() {
+    let desk = Desk::new();
+    desk.write("schema.json", r#"{"const": "It is a truth"}"#);
+    let run = |lines: &str| {
+        desk.command("infer --batch-file - --json-schema schema.json").feed(lines.as_bytes()).ok()
+    };
+    run("{\"prompt\": \"It\", \"max_tokens\": 1}\n\"It\"").says(&["1 of 2 lines met a limit"]);
+    assert!(!run("\"It\"").err.contains("warning"));
 }
 
 #[test]

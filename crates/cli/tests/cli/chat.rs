@@ -162,6 +162,10 @@ fn a_message_may_have_several_lines_and_files_before_it() {
     }
     chat(&desk, "", "\"\"\"\nNever\nclosed").refused(1, &["never closed"]);
     chat(&desk, "", "/read absent.txt").says(&["no such file"]);
+
+    desk.write("long.txt", "word ".repeat(600));
+    let ran = chat(&desk, "", "/read long.txt\nWho\nWhy").says(&["holds 512", "was not sent"]);
+    assert_eq!(ran.replies()[0]["prompt"], "Why");
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Model files that cannot be used, in every command that takes one.
 
+use std::io::Write;
+
 use trefoil_gguf::{Draft, Gguf};
 
 use crate::support::{Desk, RUNNERS, Run, fixture};
@@ -89,7 +91,11 @@ fn a_context_that_memory_cannot_hold_is_lowered_unless_it_was_asked_for() {
     let memory = std::fs::read_to_string("/proc/meminfo").unwrap();
     let total_kibibytes: u64 = memory.split_whitespace().nth(1).unwrap().parse().unwrap();
     if total_kibibytes > 1 << 25 {
-        return eprintln!("skipped: this machine may have room for the longest context");
+        _ = writeln!(
+            std::io::stderr(),
+            "skipped: this machine may have room for the longest context"
+        );
+        return;
     }
     ran.says(&["lowered from 16777216"]);
     desk.infer("-m m.gguf --ctx 16777216").run().refused(1, &["MB", "--ctx"]);

@@ -21,6 +21,8 @@ fn piped_text_and_files_come_before_the_prompt() {
     desk.run("run built-in").refused(2, &["PROMPT"]);
     desk.run("run built-in Who --prompt Why").refused(2, &["--prompt"]);
     desk.command("run built-in Who").feed(b"caf\xe9").refused(1, &["UTF-8"]);
+    #[cfg(unix)]
+    desk.bash("trefoil run -m built-in $'caf\\xe9'").run().refused(2, &["PROMPT", "UTF-8"]);
 }
 
 #[test]
@@ -43,13 +45,28 @@ fn on_a_terminal_it_chats_unless_it_has_a_prompt() {
         let mut keys = std::fs::File::from(terminal.master);
         keys.write_all(typed.as_bytes()).unwrap();
         let mut command = desk.command(&format!("run built-in {words} -n 2 --format json"));
-        // Such a terminal is read by lines, so nothing that was typed ahead is lost.
+        // Otherwise the editor would look for the terminal that the tests run on.
         let child = command.env("TERM", "dumb").stdin(terminal.slave).spawn().unwrap();
         crate::support::running::finish(child).ok()
     };
     let chat = on_terminal("", "\"\"\"It is\na truth\"\"\"\n/exit\n").says(&["/help"]);
     assert!(chat.out.contains(r#""prompt":"It is\na truth""#), "{chat:?}");
     assert!(!on_terminal("It", "").err.contains("/help"));
+}
+
+#[cfg(unix)]
+#[test]
+fn lines_that_are_typed_ahead_are_all_read() {
+    use std::io::Write;
+
+    let desk = Desk::new();
+    let terminal = nix::pty::openpty(None, None).unwrap();
+    let mut keys = std::fs::File::from(terminal.master);
+    keys.write_all(b"\"\"\"\nIt is\na truth\n\"\"\"\n/save chat.json\n/exit\n").unwrap();
+    let mut command = desk.command("run built-in -n 2");
+    command.env("TERM", "xterm").stdout(terminal.slave.try_clone().unwrap()).stdin(terminal.slave);
+    crate::support::running::finish(command.spawn().unwrap()).ok();
+    assert_eq!(desk.json("chat.json")["messages"][0]["content"], "It is\na truth");
 }
 
 #[test]

@@ -22,7 +22,7 @@ pub(crate) fn fixture(name: &str) -> String {
 pub(crate) fn smollm2() -> Option<String> {
     let folder = std::env::var("TREFOIL_SMOLLM2").ok();
     if folder.is_none() {
-        eprintln!("skipped: TREFOIL_SMOLLM2 is not set");
+        _ = writeln!(std::io::stderr(), "skipped: TREFOIL_SMOLLM2 is not set");
     }
     folder
 }

@@ -16,8 +16,9 @@ use trefoil_files::expand_home;
 use self::keyboard::{Keyboard, Typed};
 use self::session::Session;
 use crate::error::Ending;
-use crate::flags::{ReplyFlags, ReplySettings};
+use crate::flags::ReplyFlags;
 use crate::process::explain;
+use crate::reply::ReplySettings;
 use crate::terminal::{counted, note};
 
 const EXAMPLES: &str = "\

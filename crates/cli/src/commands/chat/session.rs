@@ -7,11 +7,10 @@ use trefoil::{Finish, FinishReason, Model, Sequence};
 
 use super::transcript::{Transcript, Turn, Window};
 use super::{saved, snapshot};
-use crate::flags::{Format, ReplySettings};
+use crate::flags::{Change, Format};
 use crate::input;
-use crate::opening::Opening;
 use crate::process::interrupt::Diversion;
-use crate::reply::{self, ReplyView};
+use crate::reply::{self, Opening, ReplySettings, ReplyView};
 use crate::terminal::{counted, note, print_json};
 
 pub(super) struct Session {
@@ -43,8 +42,15 @@ impl Session {
     }
 
     pub(super) fn say(&mut self, message: String) -> Result<()> {
+        let files = self.files.len();
         let message = input::joined(self.files.drain(..).chain([message])).unwrap_or_default();
-        self.answer(self.transcript.turns.len(), message, 0)
+        let turns = self.transcript.turns.len();
+        let answered = self.answer(turns, message, 0);
+        // A file that is too long would fail every later message too, so none is kept.
+        if files > 0 && self.transcript.turns.len() == turns {
+            note("What /read gave was not sent, and will not go with your next message.");
+        }
+        answered
     }
 
     pub(super) fn read(&mut self, path: &Path) -> Result<()> {
@@ -67,7 +73,7 @@ impl Session {
             self.settings.check_takes_system()?;
             self.transcript.system = Some(value.to_owned()).filter(|text| !text.is_empty());
         } else {
-            self.settings.set(name, value)?;
+            self.settings.apply(Change::of(name, value)?)?;
         }
         note(format!("Set {name}."));
         Ok(())

@@ -2,7 +2,7 @@
 
 use trefoil::{Error, Message, Prompt};
 
-use crate::flags::ReplySettings;
+use crate::reply::ReplySettings;
 
 /// The room that is kept for a reply, unless that is over a quarter of the context.
 const REPLY_ROOM_TOKENS: usize = 512;

@@ -81,7 +81,9 @@ pub(super) fn run(args: Args) -> Result<()> {
 
     let start = Instant::now();
     let bar = texts.progress_bar(sink.is_on_terminal());
-    let [mut count, mut tokens, mut truncated] = [0; 3];
+    let mut count = 0;
+    let mut tokens = 0;
+    let mut truncated = 0;
     loop {
         let some = match receipt_file {
             Some(_) => texts.take(RECEIPT_TEXTS + 1, true)?,

@@ -8,14 +8,13 @@ use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use trefoil::{Generation, Model, Sampling};
+use trefoil::{FinishReason, Generation, Model, Sampling};
 use trefoil_files::{FileError, Lines};
 
-use crate::flags::{ReplyFlags, ReplySettings};
+use crate::flags::ReplyFlags;
 use crate::input::{self, MAX_INPUT_BYTES};
-use crate::opening::Opening;
 use crate::output::Output;
-use crate::reply;
+use crate::reply::{self, Opening, ReplySettings};
 use crate::terminal::{counted, file_progress_bar, note, print_json};
 
 /// Lines that are under way or done, behind one that is slow. The engine stays busy with them.
@@ -37,6 +36,14 @@ struct Started {
     id: Option<Value>,
     bytes: usize,
     reply: Result<(String, Opening, Generation)>,
+}
+
+#[derive(Default)]
+struct Tally {
+    lines: usize,
+    failed: usize,
+    /// The replies that met a limit on their length.
+    cut_short: usize,
 }
 
 /// `defaults` gives the sampling settings that no flag sets.
@@ -67,11 +74,16 @@ pub(crate) fn answer_each(
         }
     };
     drop(sender);
-    let [done, failed] = printer.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?;
+    let tally = printer.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?;
     read.context("--batch-file")?;
-    ensure!(done > 0, "--batch-file: {}: has no prompts", lines.name().display());
-    ensure!(failed == 0, "{failed} of {} failed; each has an \"error\"", counted(done, "line"));
-    note(format!("Answered {}", counted(done, "line")));
+    ensure!(tally.lines > 0, "--batch-file: {}: has no prompts", lines.name().display());
+    let Tally { failed, cut_short, .. } = tally;
+    let all = counted(tally.lines, "line");
+    if cut_short > 0 && settings.schema.is_some() {
+        note(format!("warning: {cut_short} of {all} met a limit, and may not match --json-schema"));
+    }
+    ensure!(failed == 0, "{failed} of {all} failed; each has an \"error\"");
+    note(format!("Answered {all}"));
     Ok(())
 }
 
@@ -81,7 +93,7 @@ fn start_next(settings: &ReplySettings, lines: &mut Lines) -> Result<Option<Star
             Ok(Some((_, text))) if text.trim().is_empty() => continue,
             Ok(Some(next)) => next,
             Ok(None) => return Ok(None),
-            Err(error @ FileError::LineText { line, .. }) => {
+            Err(error @ (FileError::LineText { line, .. } | FileError::LongLine { line, .. })) => {
                 return Ok(Some(Started { line, id: None, bytes: 0, reply: Err(error.into()) }));
             }
             Err(error) => return Err(error.into()),
@@ -109,18 +121,18 @@ fn start(settings: &ReplySettings, record: Value) -> Result<(String, Opening, Ge
     Ok((ask.prompt, opening, settings.model.generate(request)?))
 }
 
-/// Returns how many lines there were, and how many of them failed.
 fn print_all(
     model: &Model,
     started: Receiver<Started>,
     mut receipts: Option<Output>,
     bar: &ProgressBar,
-) -> Result<[usize; 2]> {
-    let [mut done, mut failed] = [0; 2];
+) -> Result<Tally> {
+    let mut tally = Tally::default();
     let mut recorded = Ok(());
     for Started { line, id, bytes, reply } in started {
         let answer = reply.and_then(|(prompt, opening, generation)| {
             let finish = generation.finish()?;
+            tally.cut_short += usize::from(finish.reason == FinishReason::Length);
             if let (Some(file), Ok(()), Some(receipt)) =
                 (&mut receipts, &recorded, finish.receipt())
             {
@@ -129,17 +141,19 @@ fn print_all(
             }
             Ok(reply::as_json(model, &prompt, &finish, opening))
         });
-        done += 1;
-        failed += usize::from(answer.is_err());
+        tally.lines += 1;
+        tally.failed += usize::from(answer.is_err());
         let mut object = answer.unwrap_or_else(|error| json!({ "error": format!("{error:#}") }));
         object["line"] = line.into();
-        id.into_iter().for_each(|id| object["id"] = id);
+        if let Some(id) = id {
+            object["id"] = id;
+        }
         bar.suspend(|| print_json(&object))?;
-        bar.set_message(counted(done, "line"));
+        bar.set_message(counted(tally.lines, "line"));
         bar.inc(bytes as u64);
     }
     // As for one reply, a lost receipt is reported after the replies.
     recorded?;
-    receipts.filter(|_| done > failed).map_or(Ok(()), Output::commit)?;
-    Ok([done, failed])
+    receipts.filter(|_| tally.lines > tally.failed).map_or(Ok(()), Output::commit)?;
+    Ok(tally)
 }

@@ -10,8 +10,8 @@ use serde::de::IgnoredAny;
 use trefoil::{FinishReason, Model, Sampling};
 
 pub(super) use self::batch::answer_each;
-use crate::flags::{Format, ReplyFlags, ReplySettings, path};
-use crate::reply::{self, ReplyView};
+use crate::flags::{Format, ReplyFlags, path};
+use crate::reply::{self, ReplySettings, ReplyView};
 use crate::terminal::{note, print_json};
 
 const INPUTS: [&str; 3] = ["prompt", "prompt_file", "batch_file"];

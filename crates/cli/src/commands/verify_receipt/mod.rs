@@ -121,9 +121,13 @@ impl Auditor<'_> {
         let format = self.args.format;
         let mut objects = Vec::new();
         let mut printed = Ok(());
-        let mut counts = [0; 2];
+        let mut passed = 0;
+        let mut failed = 0;
         let mut show = |name: &str, verdict: Verdict| {
-            counts[usize::from(verdict.outcome().is_ok())] += 1;
+            match verdict.outcome() {
+                Ok(()) => passed += 1,
+                Err(_) => failed += 1,
+            }
             bar.inc(1);
             if format == Format::Json {
                 let mut object = verdict.to_json();
@@ -151,7 +155,6 @@ impl Auditor<'_> {
             }
         }
         drop(bar);
-        let [failed, passed] = counts;
         let all = counted(failed + passed, "receipt");
         let printed = printed.and_then(|()| match self.args.format {
             Format::Human => {

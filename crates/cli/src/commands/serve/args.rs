@@ -1,23 +1,20 @@
-//! `trefoil serve`.
+//! The server's flags, and the configuration and models that they name.
 
+use std::env;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, mpsc};
 use std::time::Duration;
-use std::{env, thread};
 
 use anyhow::{Context, Result};
 use clap::builder::NonEmptyStringValueParser;
 use trefoil::Template;
 use trefoil_files::FileError;
-use trefoil_server::{Config, Log, Memory, ServedModel, Server};
+use trefoil_server::{Config, Log, Memory};
 
 use crate::error::usage;
 use crate::flags::{RunFlags, count, path, up_to};
-use crate::process::on_sigterm;
 use crate::source::{BUILT_IN_NAME, ModelSource, Purpose};
-use crate::terminal::note;
 use crate::{environment, input};
 
 const EXAMPLES: &str = "\
@@ -27,8 +24,6 @@ Examples:
   trefoil serve --model a.gguf --alias small --model b.gguf --alias large --memory 8000";
 
 const MAX_PARALLEL: usize = 1024;
-const MAX_WAITING_LINES: usize = 1024;
-const LOG_PATIENCE: Duration = Duration::from_millis(200);
 const KEY_VARIABLE: &str = "TREFOIL_API_KEY";
 
 /// Serve OpenAI's and Anthropic's APIs, and a chat page
@@ -36,7 +31,7 @@ const KEY_VARIABLE: &str = "TREFOIL_API_KEY";
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     /// A GGUF file, a Hugging Face model folder or a hub name; may be repeated, and the first is
-    /// the default [default: $BITNET_GGUF, or a tiny built-in model]
+    /// the default [default: $TREFOIL_MODEL, $BITNET_GGUF, or a tiny built-in model]
     #[arg(short, long, value_parser = path())]
     model: Vec<PathBuf>,
     /// What requests call a model, one for each --model in order [default: its file, folder or hub
@@ -101,7 +96,7 @@ pub(crate) struct Args {
     #[arg(long)]
     quiet: bool,
     #[command(flatten)]
-    run: RunFlags,
+    pub(super) run: RunFlags,
 }
 
 fn host(text: &str) -> Result<IpAddr, &'static str> {
@@ -135,37 +130,8 @@ fn megabytes(text: &str) -> Result<usize, &'static str> {
     Ok(crate::flags::positive(text)?.get().saturating_mul(1_000_000))
 }
 
-pub(super) fn run(args: Args) -> Result<()> {
-    let (log, flush_log) = start_log()?;
-    let config = args.config(log)?;
-    if config.api_key.is_none() && !config.is_on_loopback() {
-        note("warning: anyone who can reach this --host can use the server; set --api-key");
-    }
-    let templates = args.templates()?;
-    let models = args.models()?;
-    let names: Vec<_> = models.iter().map(|(name, _)| name.clone()).collect();
-    let server = Server::bind(
-        config,
-        models
-            .into_iter()
-            .zip(templates)
-            .map(|(model, template)| serve(model, template, args.run.quantize.is_none()))
-            .collect(),
-    )?;
-    let stopper = server.stopper();
-    on_sigterm(move || stopper.stop());
-    note(format!("Listening on http://{}", server.address()));
-    let outcome = server.run(|| note(format!("Ready, with {}", names.join(", "))));
-    flush_log();
-    outcome.map_err(|error| match error {
-        // Bare, so that a flag that caused it is named.
-        trefoil_server::Error::Load(cause) => cause.into(),
-        other => other.into(),
-    })
-}
-
 impl Args {
-    fn config(&self, log: Log) -> Result<Config> {
+    pub(super) fn config(&self, log: Log) -> Result<Config> {
         let mut options = self.run.options()?;
         options.date.clone_from(&self.date);
         options.parallel = self.parallel;
@@ -189,7 +155,7 @@ impl Args {
     }
 
     /// One for each model.
-    fn templates(&self) -> Result<Vec<Template>> {
+    pub(super) fn templates(&self) -> Result<Vec<Template>> {
         let models = self.model.len().max(1);
         let read = |choice: &PathBuf| input::template(choice).context("--template");
         match &self.template[..] {
@@ -217,7 +183,7 @@ impl Args {
     }
 
     /// Downloads what is not here yet, so that no request waits for that.
-    fn models(&self) -> Result<Vec<(String, ModelSource)>> {
+    pub(super) fn models(&self) -> Result<Vec<(String, ModelSource)>> {
         let given: Vec<_> = match &self.model[..] {
             [] => vec![environment::model()],
             models => models.iter().cloned().map(Some).collect(),
@@ -250,33 +216,4 @@ fn default_name(model: Option<&Path>) -> String {
     let name = model.file_name().filter(|_| model.exists()).unwrap_or(model.as_os_str());
     let name = name.to_string_lossy();
     name.strip_suffix(".gguf").filter(|_| model.is_file()).unwrap_or(&name).to_owned()
-}
-
-fn serve((name, source): (String, ModelSource), template: Template, suggests: bool) -> ServedModel {
-    ServedModel::new(name, move |options| {
-        let mut options = options.clone();
-        options.template = template.clone();
-        source.load(&options).inspect(|model| {
-            if suggests {
-                crate::quantized::suggest(&source, model);
-            }
-        })
-    })
-}
-
-/// Lines go to stderr from a thread of their own. If nobody reads that, they are dropped, and the
-/// server goes on. Also returns what waits, briefly, for the last of them.
-fn start_log() -> Result<(Log, impl FnOnce())> {
-    let (sender, lines) = mpsc::sync_channel::<Option<String>>(MAX_WAITING_LINES);
-    let (is_writing, has_ended) = mpsc::channel::<()>();
-    thread::Builder::new().name("trefoil-log".to_owned()).spawn(move || {
-        let _is_writing = is_writing;
-        lines.into_iter().map_while(|line| line).for_each(note);
-    })?;
-    let last = sender.clone();
-    let flush = move || {
-        let _ = last.try_send(None);
-        let _ = has_ended.recv_timeout(LOG_PATIENCE);
-    };
-    Ok((Arc::new(move |line| _ = sender.try_send(Some(line))), flush))
 }
