@@ -231,6 +231,53 @@ def test_a_reload_keeps_conversation_draft_and_receipt(page: Page, url: str) -> 
     assert replayed_receipt(page)["sampling"]["seed"] == seed
 
 
+def test_what_version_1_stored_still_opens(page: Page, url: str) -> None:
+    """Browsers hold records like these. Add those of a later version, and change none."""
+    question = {
+        "conversation": "c",
+        "id": "q",
+        "at": 1,
+        "content": "Who?",
+        "shown": "a",
+    }
+    reply = {"conversation": "c", "answers": "q", "model": "old-model", "ended": True}
+    replies = [
+        reply
+        | {
+            "id": "a",
+            "at": 2,
+            "content": "Darcy.",
+            "thought": "Hm.",
+            "mark": "Stopped.",
+        },
+        reply | {"id": "b", "at": 3, "content": "Bingley."},
+    ]
+    page.goto(f"{url}/health")
+    page.evaluate(
+        """(messages) => new Promise((resolve) => {
+          localStorage.setItem("trefoil:draft:c", "And then");
+          localStorage.setItem("trefoil:settings:c", '{"seed": "7"}');
+          const request = indexedDB.open("trefoil", 1);
+          request.onupgradeneeded = () => {
+            const create = (name, keyPath) => request.result.createObjectStore(name, { keyPath });
+            create("conversations", "id").put({ id: "c", title: "Who?", updated: 3 });
+            const store = create("messages", ["conversation", "id"]);
+            for (const message of messages) store.put(message);
+          };
+          request.onsuccess = () => resolve(request.result.close());
+        })""",
+        [question, *replies],
+    )
+    page.goto(url)
+    listed(page).click()
+    expect(page.locator(".user")).to_have_text("Who?")
+    for text in ["Darcy.", "Hm.", "Stopped.", "old-model"]:
+        expect(page.locator(".turn")).to_contain_text(text)
+    expect(composer(page)).to_have_value("And then")
+    button(page, "Settings").click()
+    expect(page.get_by_label("Seed")).to_have_value("7")
+
+
 def test_a_reload_keeps_an_unfinished_reply(page: Page, puppet: Puppet) -> None:
     puppet.ask("one")
     puppet.write("So far")

@@ -1,3 +1,5 @@
+use std::io::Write;
+
 use trefoil_gguf::{Array, Gguf, Strings, TensorType};
 
 use crate::support::*;
@@ -97,7 +99,7 @@ fn the_most_keys_and_tensors_allowed_are_read() {
 #[test]
 fn llama_cpp_vocabularies_are_read() {
     let Some(shared) = std::env::var_os("TREFOIL_SHARED") else {
-        eprintln!("skipped: TREFOIL_SHARED is not set");
+        _ = writeln!(std::io::stderr(), "skipped: TREFOIL_SHARED is not set");
         return;
     };
     for (name, size) in [("gpt-2", 50_257), ("llama-spm", 32_000)] {

@@ -1,4 +1,5 @@
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use safetensors::tensor::TensorView;
@@ -152,7 +153,7 @@ pub(crate) fn with_config(name: &str, keys: Value) -> Loaded {
 pub(crate) fn outside(variable: &str) -> Option<PathBuf> {
     let path = std::env::var_os(variable).map(PathBuf::from);
     if path.is_none() {
-        println!("skipped: {variable} is not set");
+        _ = writeln!(std::io::stderr(), "skipped: {variable} is not set");
     }
     path
 }

@@ -1,6 +1,7 @@
 //! Files that are there, but that cannot be read.
 
 use std::fs::{self, Permissions};
+use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 use std::thread;
@@ -43,7 +44,8 @@ fn no_permission_is_named() {
     }
     set_mode("", 0o755);
     if without_privilege(|| fs::read(path("m.gguf"))).is_err() {
-        return println!("skipped: the temporary folder is private to root");
+        _ = writeln!(std::io::stderr(), "skipped: the temporary folder is private to root");
+        return;
     }
     for (name, mode, model) in [
         ("m.gguf", 0o000, "m.gguf"),

@@ -1,6 +1,7 @@
 //! Many requests at once.
 
 use std::io::Read;
+use std::io::Write;
 use std::{env, fs, process, thread};
 
 use serde_json::{Value, json};
@@ -52,7 +53,8 @@ fn resident_kibibytes() -> usize {
 #[test]
 fn after_2000_requests_every_slot_is_free_and_memory_is_flat() {
     if !cfg!(target_os = "linux") {
-        return println!("skipped: this test reads Linux's /proc");
+        _ = writeln!(std::io::stderr(), "skipped: this test reads Linux's /proc");
+        return;
     }
     // The other tests' memory must not count, so this one runs again in a process of its own.
     const ALONE: &str = "TREFOIL_TEST_ALONE";
