@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use trefoil_kernels::{Activation, InputFormat};
+use trefoil_kernels::Activation;
 
 use crate::delta_net::DeltaNet;
 use crate::experts::{Experts, Routing, SharedFfn};
@@ -38,9 +38,6 @@ pub struct ModelSpec {
     /// before. In most families the gains make a few of them huge.
     /// Only the speed of the head's screen depends on this.
     pub final_gains_even_out: bool,
-    /// How activations are rounded for projections of a block type, such as Q4_K or TQ2_0. It
-    /// decides the bits, so it never changes for a family that has been released.
-    pub block_input: InputFormat,
     /// The rotary position embeddings that layers choose from. Full attention has the first.
     pub ropes: Vec<Rope>,
     /// The rotation of activations that some of its matrices were trained for.

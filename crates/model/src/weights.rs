@@ -194,20 +194,12 @@ impl<W> Weights<W> {
 }
 
 impl Weights {
-    /// Decides how the activations are rounded for each matrix of a block type.
-    ///
-    /// # Panics
-    /// If the spec's `block_input` is no format for block types.
+    /// Decides how each matrix's activations are rounded, where its type leaves a choice. That
+    /// decides the bits, so it never changes for a model that has been released.
     pub fn choose_input_formats(&mut self, spec: &ModelSpec) {
         let linears = self.layers.iter_mut().flat_map(LayerWeights::linears_mut);
-        for Linear { weight, is_rotated, .. } in linears {
-            if weight.input_format() == InputFormat::Int8Blocks {
-                let chosen = weight.clone().with_input_format(spec.block_input);
-                *weight = chosen.expect("a format of blocks");
-            }
-            if *is_rotated {
-                prefer_groups(weight);
-            }
+        for linear in linears.filter(|linear| linear.is_rotated) {
+            prefer_groups(&mut linear.weight);
         }
         if spec.head_rotation().is_some() {
             prefer_groups(self.own_head.as_mut().unwrap_or(&mut self.embedding));

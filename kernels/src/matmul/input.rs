@@ -29,9 +29,6 @@ pub enum InputFormat {
     Int8,
     /// int8 with one scale for each 32 values, which suits models that were trained in floats.
     Int8Blocks,
-    /// The integers and the scale of [`Self::Int8`], packed in blocks of 32: for a model that was
-    /// trained with one scale a token, but whose weights come in a block layout.
-    Int8BlocksOneScale,
     /// int8 within ±126, with one scale for each 128 values. That is enough for activations that
     /// were rotated, and ternary weights with a scale for each 128 multiply them as fast as I2_S.
     Int8Groups,
@@ -46,7 +43,6 @@ impl InputFormat {
             Self::Floats => "f32",
             Self::Int8 => "int8",
             Self::Int8Blocks => "int8_blocks",
-            Self::Int8BlocksOneScale => "int8_blocks_one_scale",
             Self::Int8Groups => "int8_groups",
         }
     }
@@ -167,7 +163,6 @@ pub struct Input {
     pub(super) chains: Aligned<Column>,
     pub(crate) int8: Int8Row,
     blocks: BlockRow<Int8Block>,
-    one_scale_blocks: BlockRow<Int8Block>,
     groups: BlockRow<Int8Group>,
     /// How many values each format was prepared from.
     lens: [usize; InputFormat::COUNT],
@@ -179,12 +174,10 @@ impl Input {
         self.lens[format as usize]
     }
 
-    /// The blocks of one of the two block formats, in order or [`transposed`].
+    /// The blocks of [`InputFormat::Int8Blocks`], in order or [`transposed`].
     #[inline(always)]
-    pub(super) fn blocks(&self, format: InputFormat, transposed: bool) -> &[Int8Block] {
-        let one_scale = format == InputFormat::Int8BlocksOneScale;
-        let row = if one_scale { &self.one_scale_blocks } else { &self.blocks };
-        row.get(transposed)
+    pub(super) fn blocks(&self, transposed: bool) -> &[Int8Block] {
+        self.blocks.get(transposed)
     }
 
     /// The groups of [`InputFormat::Int8Groups`], in order or [`transposed`].
@@ -207,9 +200,6 @@ impl Input {
                 self.int8.sum = other.int8.sum;
             }
             InputFormat::Int8Blocks => self.blocks.copy_from(&other.blocks),
-            InputFormat::Int8BlocksOneScale => {
-                self.one_scale_blocks.copy_from(&other.one_scale_blocks);
-            }
             InputFormat::Int8Groups => self.groups.copy_from(&other.groups),
         }
     }
@@ -225,8 +215,8 @@ impl Input {
         match format {
             InputFormat::Floats => out.copy_from_slice(&self.floats[..out.len()]),
             InputFormat::Int8 => scaled(out, &self.int8.values, self.int8.scale),
-            InputFormat::Int8Blocks | InputFormat::Int8BlocksOneScale => {
-                for (out, block) in out.chunks_mut(BLOCK_LEN).zip(self.blocks(format, false)) {
+            InputFormat::Int8Blocks => {
+                for (out, block) in out.chunks_mut(BLOCK_LEN).zip(self.blocks(false)) {
                     scaled(out, &block.values, block.scale);
                 }
             }
@@ -272,17 +262,7 @@ pub(crate) fn prepare<S: Simd>(
                     let blocks = values.as_chunks().0;
                     let row = &mut input.blocks;
                     for (out, block) in row.in_order.resize(blocks.len()).iter_mut().zip(blocks) {
-                        let max = block_max(block);
-                        quantize_block(s, block, 127.0 / max, max / 127.0, out);
-                    }
-                    row.transpose(s, |block| &mut block.values);
-                }
-                InputFormat::Int8BlocksOneScale => {
-                    let blocks = values.as_chunks().0;
-                    let row = &mut input.one_scale_blocks;
-                    let factor = token_factor(max);
-                    for (out, block) in row.in_order.resize(blocks.len()).iter_mut().zip(blocks) {
-                        quantize_block(s, block, factor, 1.0 / factor, out);
+                        quantize_block(s, block, out);
                     }
                     row.transpose(s, |block| &mut block.values);
                 }
@@ -327,15 +307,10 @@ fn quantize_group(values: &[f32; GROUP_LEN], out: &mut Int8Group) {
     out.pair_offset = -out.offset - products;
 }
 
-/// `factor` turns values into integers, and `scale` turns them back.
 #[inline(always)]
-fn quantize_block<S: Simd>(
-    s: S,
-    values: &[f32; BLOCK_LEN],
-    factor: f32,
-    scale: f32,
-    out: &mut Int8Block,
-) {
+fn quantize_block<S: Simd>(s: S, values: &[f32; BLOCK_LEN], out: &mut Int8Block) {
+    let max = block_max(values);
+    let factor = 127.0 / max;
     // The compiler would unroll a loop this short, and leave it scalar.
     for half in 0..2 {
         let scaled = s.mul(s.load(&values.as_chunks().0[half]), s.splat(factor));
@@ -343,7 +318,7 @@ fn quantize_block<S: Simd>(
         out.values.as_chunks_mut().0[half] = s.low_bytes(must_cast(shifted));
         out.half_sums[half] = round(s.sum(s.add(shifted, s.splat(-ROUNDER))));
     }
-    out.scale = scale;
+    out.scale = max / 127.0;
     out.sum = out.half_sums[0] + out.half_sums[1];
     out.total = out.sum as f32 * out.scale;
     out.half_totals = [out.half_sums[0] as f32 * out.scale, out.half_sums[1] as f32 * out.scale];

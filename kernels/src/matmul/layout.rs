@@ -75,9 +75,9 @@ impl Layout {
             Self::F32 | Self::F16 | Self::Bf16 => &[InputFormat::Floats],
             Self::I2s | Self::Tl1(_) | Self::Tl2(_) => &[InputFormat::Int8],
             Self::Q2_0 | Self::Pq2_0 | Self::Ptq1_0 => {
-                &[InputFormat::Int8Blocks, InputFormat::Int8BlocksOneScale, InputFormat::Int8Groups]
+                &[InputFormat::Int8Blocks, InputFormat::Int8Groups]
             }
-            _ => &[InputFormat::Int8Blocks, InputFormat::Int8BlocksOneScale],
+            _ => &[InputFormat::Int8Blocks],
         }
     }
 

@@ -42,9 +42,8 @@ proptest! {
         });
         let expected = [
             (Floats, token.clone()),
-            (Int8, per_token.clone()),
+            (Int8, per_token),
             (Int8Blocks, per_block.collect()),
-            (Int8BlocksOneScale, per_token),
         ];
         for kernels in every_isa() {
             let mut input = Input::default();
@@ -83,7 +82,6 @@ proptest! {
             (InputFormat::Floats, ragged),
             (InputFormat::Int8, ragged),
             (InputFormat::Int8Blocks, 32 * blocks),
-            (InputFormat::Int8BlocksOneScale, 32 * blocks),
             (InputFormat::Int8Groups, 128 * blocks),
         ] {
             let mut token = random.floats(len, 1.0);
@@ -128,7 +126,6 @@ fn a_format_that_the_layout_cannot_take_is_refused() {
     for (layout, format) in [
         (Layout::F16, InputFormat::Int8),
         (Layout::I2s, InputFormat::Int8Blocks),
-        (Layout::I2s, InputFormat::Int8BlocksOneScale),
         (Layout::Q8_0, InputFormat::Floats),
         (Layout::Q8_0, InputFormat::Int8),
         (Layout::Q8_0, InputFormat::Int8Groups),
@@ -144,8 +141,7 @@ fn a_format_that_the_layout_cannot_take_is_refused() {
 fn a_product_refuses_inputs_in_another_format() {
     let kernels = every_isa().next().unwrap();
     let matrix = Matrix::new(Layout::Q8_0, 1, 32, 1.0, [0; 34]).unwrap();
-    let matrix = matrix.with_input_format(InputFormat::Int8BlocksOneScale).unwrap();
-    let inputs = prepare(&kernels, InputFormat::Int8Blocks, &[1.0; 32], 32);
+    let inputs = prepare(&kernels, InputFormat::Int8, &[1.0; 32], 32);
     let gemv = matrix_kernels(&kernels, Layout::Q8_0).gemv;
     gemv.multiply(&matrix.view(), 0..1, &inputs, &mut [0.0], &mut Default::default());
 }

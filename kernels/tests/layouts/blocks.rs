@@ -111,13 +111,12 @@ impl Sample {
     }
 }
 
-/// Checks `found` against the dot product in f64, with activations rounded as the matrix asks.
+/// Checks `found` against the dot product in f64, with activations rounded in blocks of 32.
 fn assert_near_formula(matrix: &Matrix<Vec<u8>>, found: f32, weights: &[f32], token: &[f32]) {
     let layout = matrix.layout();
-    let per_scale = if matrix.input_format() == InputFormat::Int8Blocks { 32 } else { token.len() };
     let mut sum = 0.0;
     let mut size = 0.0;
-    for (weights, block) in weights.chunks(per_scale).zip(token.chunks(per_scale)) {
+    for (weights, block) in weights.chunks(32).zip(token.chunks(32)) {
         let max = block.iter().fold(0f32, |max, x| max.max(x.abs()));
         for (&weight, x) in weights.iter().zip(block) {
             let rounded = f64::from((x * (127.0 / max)).round_ties_even()) * f64::from(max) / 127.0;
@@ -178,16 +177,11 @@ fn every_entry_of_every_codebook_has_its_independent_value() {
 }
 
 #[test]
-fn products_follow_the_formula_for_any_rows_and_either_input_format() {
-    let formats = [InputFormat::Int8Blocks, InputFormat::Int8BlocksOneScale];
-    for (sample, format) in
-        samples().iter().flat_map(|sample| formats.map(|format| (sample, format)))
-    {
+fn products_follow_the_formula_for_any_rows() {
+    for sample in samples() {
         let cols = 512 + sample.layout.block().unwrap().0;
         let (matrix, values) = sample.matrix(53, cols);
         assert_eq!(matrix.input_format(), InputFormat::Int8Blocks);
-        let matrix = matrix.with_input_format(format).unwrap();
-        assert_eq!(matrix.view().input_format(), format);
         let tokens = random_tokens(3, cols, 3);
         for rows in [0..53, 5..53, 7..40, 52..53, 9..9] {
             let expected = scalar_product(&matrix.view(), rows.clone(), &tokens);

@@ -1,4 +1,4 @@
-//! The screen against the full head, and activations in a format of the family's choosing.
+//! The screen against the full head, shared threads, and the memory budget.
 
 use std::io::Write;
 use std::slice;
@@ -100,35 +100,6 @@ fn real_models_top_40_are_those_of_their_full_heads() {
             None => _ = writeln!(std::io::stderr(), "skipped: {variable} is not set"),
         }
     }
-}
-
-/// With one scale a token, TQ2_0 sees the very integers that I2_S sees, and only sums them in
-/// another order. Now and then that tips a later rounding, so this looks at the median token.
-#[test]
-fn a_block_type_can_take_its_activations_as_i2_s_does() {
-    let logits = |loaded: &LoadedModel, id| {
-        let mut entry = BatchEntry::new(loaded.new_state());
-        entry.plan(&[id], 1);
-        let executor = &mut *loaded.executor();
-        loaded.run(executor, slice::from_mut(&mut entry), &|| false).unwrap();
-        executor.scores.logits.to_vec()
-    };
-    let i2s = load(format!("{FIXTURES}/silu-i2_s.gguf"));
-    let median_distance = |loaded: &LoadedModel| {
-        let distance = |id| {
-            let pairs = logits(loaded, id).into_iter().zip(logits(&i2s, id));
-            pairs.map(|(found, expected)| (found - expected).abs()).fold(0.0, f32::max)
-        };
-        let mut distances: Vec<_> = (300..341).map(distance).collect();
-        distances.sort_by(f32::total_cmp);
-        distances[20]
-    };
-    let mut loaded = load(format!("{FIXTURES}/silu-tq2_0.gguf"));
-    assert!(median_distance(&loaded) > 1e-2);
-    let Checkpoint { spec, weights, .. } = &mut loaded.checkpoint;
-    spec.block_input = InputFormat::Int8BlocksOneScale;
-    weights.choose_input_formats(spec);
-    assert!(median_distance(&loaded) < 1e-4, "{}", median_distance(&loaded));
 }
 
 #[test]

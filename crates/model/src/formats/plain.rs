@@ -1,7 +1,7 @@
 //! The spec of a model whose layers are all Llama's block, which families then adjust.
 
 use serde_json::Value;
-use trefoil_kernels::{Activation, InputFormat};
+use trefoil_kernels::Activation;
 
 use super::sizes::Sizes;
 use crate::error::SpecError;
@@ -90,7 +90,6 @@ impl Blueprint {
             logit_divisor: 1.0,
             logit_cap: None,
             final_gains_even_out: false,
-            block_input: InputFormat::Int8Blocks,
             ropes: vec![rope],
             hadamard: None,
             layers: (0..sizes.layers.value).map(layer).collect(),

@@ -7,7 +7,7 @@ use super::format::{Format, Later, Scheme, sixteen_rows};
 use super::panel::{Decoder, Stored};
 use crate::matmul::input::{BLOCK_LEN, Int8Block};
 use crate::simd::{Bytes, Simd, in_groups};
-use crate::{Column, Input, InputFormat, Isa, LANES, MatrixView, Scratch};
+use crate::{Column, Input, Isa, LANES, MatrixView, Scratch};
 
 /// Up to this many tokens, decoding is much of the work, so a short panel is the faster.
 const FEW_TOKENS: usize = 24;
@@ -38,7 +38,6 @@ struct Panel<'a, const V: usize> {
     vectors: [&'a [Stored]; V],
     first_group: usize,
     decoder: &'a Decoder,
-    input_format: InputFormat,
     /// Weights for a later panel, to fetch meanwhile: `pace` bytes with each group.
     later: *const u8,
     pace: usize,
@@ -90,14 +89,7 @@ fn by_panels<const V: usize>(
             let first_group = first * decoder.weights / BLOCK_LEN;
             let later = (first_row + 2 * V * LANES) * stride + first * V * LANES * decoder.bytes;
             let later = matrix.data.as_ptr().wrapping_add(later);
-            let panel = Panel {
-                vectors,
-                first_group,
-                decoder,
-                input_format: matrix.input_format,
-                later,
-                pace,
-            };
+            let panel = Panel { vectors, first_group, decoder, later, pace };
             multiply(&panel, inputs, sums);
         }
         for (token, sums) in sums.iter().enumerate() {
@@ -152,7 +144,7 @@ fn tile<S: Simd, C: Scheme, const V: usize, const T: usize>(
             let mut sums = [[s.splat(0.0); V]; T];
             let carried = &mut carried[..T];
             for t in 0..T {
-                let blocks = inputs[t].blocks(panel.input_format, panel.decoder.transposed);
+                let blocks = inputs[t].blocks(panel.decoder.transposed);
                 x[t] = &blocks[panel.first_group..][..groups];
                 for v in 0..V {
                     sums[t][v] = s.load(&carried[t][v]);

@@ -34,9 +34,7 @@ pub(crate) fn gemv<F: Simd, D: Simd, B: Format>(
     }
     let stride = matrix.cols / B::WEIGHTS * B::BYTES;
     let spare = scratch.take::<u8>(LANES * stride);
-    let x = |token: usize| {
-        &inputs[token].blocks(matrix.input_format, B::TRANSPOSED)[..matrix.cols / BLOCK_LEN]
-    };
+    let x = |token: usize| &inputs[token].blocks(B::TRANSPOSED)[..matrix.cols / BLOCK_LEN];
     for first_row in rows.clone().step_by(LANES) {
         let weights = sixteen_rows(matrix.data, stride, first_row, spare);
         let height = LANES.min(rows.end - first_row);
