@@ -41,6 +41,11 @@ fn released_receipts_replay() {
     assert_eq!(replay_all("fixtures/receipts"), 39);
 }
 
+#[test]
+fn released_receipts_of_format_2_replay() {
+    assert_eq!(replay_all("fixtures/receipts/0.1.1"), 28);
+}
+
 /// Their bits are those of `--kernel`, which format 1 does not record.
 #[test]
 fn released_receipts_of_repacked_block_types_replay() {
