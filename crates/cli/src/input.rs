@@ -47,9 +47,14 @@ pub(crate) fn clean_text_within(path: &Path, max_bytes: u64) -> Result<String> {
     Ok(read_clean_text(claim(path)?, max_bytes)?)
 }
 
+/// A text to put before a message. CR alone ends a line too, which `--prompt-file` keeps as it is.
+pub(crate) fn attachment(path: &Path) -> Result<String> {
+    Ok(trefoil_files::clean_text(&exact_text(path)?.replace("\r\n", "\n").replace('\r', "\n")))
+}
+
 /// What is piped in, unless that is nothing, or a flag has read it.
 pub(crate) fn piped_text() -> Result<Option<String>> {
-    let text = (!IS_STDIN_TAKEN.load(Relaxed)).then(|| clean_text(Path::new("-"))).transpose()?;
+    let text = (!IS_STDIN_TAKEN.load(Relaxed)).then(|| attachment(Path::new("-"))).transpose()?;
     Ok(text.filter(|text| !text.is_empty()))
 }
 

@@ -12,6 +12,7 @@ fn piped_text_and_files_come_before_the_prompt() {
     for input in as_editors_save("Dear café,\nJane") {
         assert_eq!(prompt("run built-in Who wrote", &input), "Dear café,\nJane\n\nWho wrote");
     }
+    assert_eq!(prompt("run built-in", b"Dear\rJane\r"), "Dear\nJane");
     assert_eq!(prompt("run -m built-in Who wrote", b""), "Who wrote");
     assert_eq!(prompt("run built-in", b"Dear"), "Dear");
     assert_eq!(prompt("run built-in Who", b""), "Who");

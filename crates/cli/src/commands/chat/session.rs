@@ -58,7 +58,7 @@ impl Session {
             !input::is_standard_input(path),
             "/read needs a file: standard input is the conversation"
         );
-        let text = input::clean_text(path)?;
+        let text = input::attachment(path)?;
         note(format!(
             "Your next message will start with {} of {}",
             counted(text.lines().count(), "line"),
