@@ -1,7 +1,5 @@
 //! Model files that cannot be used, in every command that takes one.
 
-use std::io::Write;
-
 use trefoil_gguf::{Draft, Gguf};
 
 use crate::support::{Desk, RUNNERS, Run, fixture};
@@ -78,6 +76,8 @@ fn an_empty_prompt_is_refused_if_the_model_has_no_bos() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_context_that_memory_cannot_hold_is_lowered_unless_it_was_asked_for() {
+    use std::io::Write;
+
     let desk = Desk::new();
     let mut model = std::fs::read(fixture("tiny/relu2-i2_s.gguf")).unwrap();
     let key = b".context_length";
