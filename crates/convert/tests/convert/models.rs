@@ -137,6 +137,25 @@ fn yarn_may_not_stretch_a_mistral_file_beyond_its_window() {
 }
 
 #[test]
+fn an_lfm2_moe_whose_layers_are_all_dense_becomes_an_lfm2() {
+    let folder = edited_folder("families/lfm2-hf", "config.json", |config| {
+        config.as_object_mut().unwrap().retain(|key, _| !key.starts_with("block_"));
+        config["model_type"] = "lfm2_moe".into();
+        for (key, size) in [
+            ("num_dense_layers", 4),
+            ("intermediate_size", 64),
+            ("num_experts", 6),
+            ("num_experts_per_tok", 2),
+            ("moe_intermediate_size", 32),
+        ] {
+            config[key] = size.into();
+        }
+    });
+    let converted = convert(&Source::Path(folder.path().into()), Target::F16);
+    assert_same_spec(&converted.load().spec, &load(&source("families/lfm2.gguf")).spec, "lfm2");
+}
+
+#[test]
 fn permuted_and_rounded_models_run_as_tl() {
     for name in ["llama-ternary", "bitnet-online", "bitnet-1bitllm"] {
         for target in [Target::Tl1, Target::Tl2] {

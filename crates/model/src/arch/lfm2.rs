@@ -56,7 +56,11 @@ pub(super) const LFM2_MOE: Family = Family {
     },
     to_gguf: |spec, gguf| {
         to_gguf(spec, gguf);
-        let dense = spec.layers.iter().take_while(|layer| layer.experts().is_none()).count();
+        let Some(dense) = spec.layers.iter().position(|layer| layer.experts().is_some()) else {
+            // An `lfm2moe` file must describe its experts.
+            gguf.architecture = LFM2.architecture;
+            return;
+        };
         gguf.set_size("leading_dense_block_count", dense);
         gguf.set_size("feed_forward_length", spec.first_parts().1.width);
         gguf.set("expert_gating_func", SIGMOID.into());
