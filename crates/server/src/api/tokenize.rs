@@ -28,17 +28,22 @@ struct SharedFields {
     parse_special: bool,
 }
 
-/// A text under vLLM's names.
+/// A text under vLLM's name.
 #[derive(Deserialize)]
 struct PromptFields {
     prompt: String,
-    add_special_tokens: Option<bool>,
 }
 
-/// A text under llama.cpp's names.
+/// A text under llama.cpp's name.
 #[derive(Deserialize)]
 struct ContentFields {
     content: String,
+}
+
+/// One switch, under vLLM's name and llama.cpp's. If both are sent, the text's own counts.
+#[derive(Deserialize)]
+struct BosFields {
+    add_special_tokens: Option<bool>,
     add_special: Option<bool>,
 }
 
@@ -53,19 +58,20 @@ pub(crate) fn tokenize(body: &Object) -> ApiResult<Tokenizing> {
         check_text_size(name, &text)?;
         Ok(Input::Text { text, with_bos, parse_special })
     };
-    let input;
     if json::given(body, "messages").is_some() {
-        input = Input::Chat(messages::read(body)?.into());
+        let input = Input::Chat(messages::read(body)?.into());
         unsupported::refuse(body, CONVERSATION_FIELDS)?;
-    } else if json::given(body, "content").is_some() {
-        let ContentFields { content, add_special } = json::read(body)?;
-        input = text("content", content, add_special.unwrap_or(false))?;
-        unsupported::refuse(body, &["parse_special"])?;
-    } else {
-        let PromptFields { prompt, add_special_tokens } = json::read(body)?;
-        input = text("prompt", prompt, add_special_tokens.unwrap_or(true))?;
-        unsupported::refuse(body, &["add_special_tokens", "parse_special"])?;
+        return Ok(Tokenizing { model, input });
     }
+    let BosFields { add_special_tokens, add_special } = json::read(body)?;
+    let input = if json::given(body, "content").is_some() {
+        let ContentFields { content } = json::read(body)?;
+        text("content", content, add_special.or(add_special_tokens).unwrap_or(false))?
+    } else {
+        let PromptFields { prompt } = json::read(body)?;
+        text("prompt", prompt, add_special_tokens.or(add_special).unwrap_or(true))?
+    };
+    unsupported::refuse(body, &["add_special_tokens", "parse_special"])?;
     Ok(Tokenizing { model, input })
 }
 

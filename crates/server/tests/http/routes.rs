@@ -115,6 +115,13 @@ fn tokenize_gives_the_references_ids() {
     let tokens = |ask| server.post("/tokenize", &ask).json()["tokens"].as_array().unwrap().clone();
     assert!(tokens(json!({ "prompt": text })).starts_with(&ids));
     assert!(tokens(json!({ "content": text })).starts_with(&ids[1..]));
+    for switch in ["add_special_tokens", "add_special"] {
+        assert!(tokens(json!({ "prompt": text, switch: false })).starts_with(&ids[1..]));
+        assert!(tokens(json!({ "content": text, switch: true })).starts_with(&ids));
+    }
+    let both = |name: &str| json!({ name: text, "add_special_tokens": true, "add_special": false });
+    assert!(tokens(both("prompt")).starts_with(&ids));
+    assert!(tokens(both("content")).starts_with(&ids[1..]));
     assert_eq!(tokens(chat(json!({}))), tokens(completion(json!({}))));
 }
 
