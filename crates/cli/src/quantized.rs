@@ -1,6 +1,7 @@
 //! Converted models: writing one, and the cache of those that `--quantize` has made.
 
 use std::io;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -22,9 +23,11 @@ pub(crate) fn convert(
     source: &ModelSource,
     load: &LoadFlags,
     target: Target,
+    threads: Option<NonZeroUsize>,
     out: Output,
 ) -> Result<()> {
-    let conversion = Conversion::new(&source.for_loader(), &load.options(), target)?;
+    let conversion =
+        Conversion::new(&source.for_loader(), &load.options(), target)?.on_threads(threads);
     let path = out.path().to_owned();
     let bar = progress_bar("Converting", conversion.tensor_bytes(), "{percent}%");
     let (notes, bytes) = out.fill(|sink| conversion.write(sink, |done| bar.set_position(done)))?;
@@ -40,12 +43,13 @@ pub(crate) fn find_or_make(
     source: &ModelSource,
     load: &LoadFlags,
     target: Target,
+    threads: Option<NonZeroUsize>,
 ) -> Result<ModelSource> {
     let folder = folder().context("--quantize needs a home folder, or XDG_CACHE_HOME")?;
     let path = folder.join(format!("{}-{}.gguf", stem(source, load.files()), target.name()));
     if !path.is_file() {
         fs::create_dir_all(&folder).map_err(|cause| FileError::writing(&folder, cause))?;
-        convert(source, load, target, Output::create("--quantize", &path)?)?;
+        convert(source, load, target, threads, Output::create("--quantize", &path)?)?;
     }
     Ok(ModelSource::Path(path))
 }

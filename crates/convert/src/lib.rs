@@ -37,6 +37,7 @@ mod trits;
 mod vocabulary;
 
 use std::io::Write;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use trefoil_gguf::{Metadata, Writer};
@@ -54,6 +55,7 @@ pub struct Conversion {
     metadata: Metadata,
     entries: Vec<Entry>,
     notes: Vec<String>,
+    threads: Option<NonZeroUsize>,
 }
 
 impl Conversion {
@@ -92,7 +94,12 @@ impl Conversion {
         for (key, value) in entries.iter().filter_map(Entry::tiling_entry) {
             metadata.set(key, value);
         }
-        Ok(Self { model, metadata, entries, notes })
+        Ok(Self { model, metadata, entries, notes, threads: None })
+    }
+
+    /// Writes on this many threads, or by default on one for each CPU. The bytes are the same.
+    pub fn on_threads(self, threads: Option<NonZeroUsize>) -> Self {
+        Self { threads, ..self }
     }
 
     /// The bytes of all tensors: the last number that [`write`](Self::write) reports.
@@ -111,7 +118,8 @@ impl Conversion {
     ) -> Result<Vec<String>, ConvertError> {
         let directory: Vec<_> = self.entries.iter().map(|entry| entry.info.clone()).collect();
         let mut writer = Writer::new(out, &self.metadata, &directory)?;
-        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        let cpus = std::thread::available_parallelism().ok();
+        let threads = self.threads.or(cpus).map_or(1, usize::from);
         let mut done = 0;
         let mut rounding = Rounding::default();
         for Entry { info, content, .. } in &self.entries {

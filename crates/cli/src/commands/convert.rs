@@ -36,7 +36,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     out.spare(load.files())?;
     let source = model.locate()?;
     out.spare(inputs(source.files()))?;
-    quantized::convert(&source, &load, target, out)
+    quantized::convert(&source, &load, target, None, out)
 }
 
 /// The files that `--out` must not replace. A GGUF file beside safetensors weights is not one: it

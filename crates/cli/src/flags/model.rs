@@ -109,9 +109,13 @@ impl RunFlags {
     /// What runs in place of `source`.
     pub(crate) fn converted(&self, source: &ModelSource) -> Result<ModelSource> {
         match self.quantize {
-            Some(target) => quantized::find_or_make(source, &self.load, target),
+            Some(target) => quantized::find_or_make(source, &self.load, target, self.threads()?),
             None => Ok(source.clone()),
         }
+    }
+
+    fn threads(&self) -> Result<Option<NonZeroUsize>> {
+        Ok(self.threads.or(environment::threads()?))
     }
 
     pub(crate) fn open(&self, source: &ModelSource, options: &ModelOptions) -> Result<Model> {
@@ -121,7 +125,7 @@ impl RunFlags {
     /// The flags, with the environment's values where they are absent.
     pub(crate) fn options(&self) -> Result<ModelOptions> {
         let mut options = ModelOptions::default();
-        options.threads = self.threads.or(environment::threads()?);
+        options.threads = self.threads()?;
         options.context = self.ctx.map(NonZeroUsize::get);
         options.batch = self.batch;
         options.tokenizer.clone_from(&self.load.tokenizer);

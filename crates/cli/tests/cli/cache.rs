@@ -17,7 +17,7 @@ fn quantize_converts_once_to_what_convert_writes() {
     assert!(!desk.run("infer -m m.gguf -p It -n 1").ok().err.contains("--quantize"));
     assert!(!desk.run("infer -p It -n 1").ok().err.contains("--quantize"));
 
-    desk.run("run m.gguf It -n 4 --quantize Q8_0 --receipt r.json").ok().says(&["of Q8_0 to"]);
+    desk.run("run m.gguf It -n 4 -t 3 --quantize Q8_0 --receipt r.json").ok().says(&["of Q8_0 to"]);
     for command in RUNNERS.iter().filter(|it| !it.starts_with("serve")) {
         let ran = desk.run(&format!("{command} -m m.gguf --quantize q8_0 --strict")).ok();
         assert!(!ran.err.contains("of Q8_0 to"), "{command}");
