@@ -124,6 +124,23 @@ fn no_single_step_is_enormous() {
     }
 }
 
+/// The expected items are Python's.
+#[test]
+fn slices_take_the_extremes_of_64_bits() {
+    let (min, max) = (i64::MIN, i64::MAX);
+    for value in ["[1, 2, 3]", "(1, 2, 3)", "'123'", "range(1, 4)"] {
+        for (slice, items) in [
+            (format!("::{min}"), "3"),
+            (format!("::{max}"), "1"),
+            (format!("{min}:{max}"), "123"),
+            (format!("{max}:{min}:-1"), "321"),
+        ] {
+            let source = format!("{{{{ {value}[{slice}] | join }}}}");
+            assert_eq!(render(&source).unwrap(), items, "{source}");
+        }
+    }
+}
+
 fn chains(len: usize) -> [String; 7] {
     let unary = |link: &str| link.repeat(len);
     let binary = |link: &str| link.repeat(len / 2);

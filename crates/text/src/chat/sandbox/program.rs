@@ -3,7 +3,7 @@
 use minijinja::Error;
 use minijinja::machinery::{CodeGenerator, Instruction, Instructions, parse};
 
-use super::values::{CHECK, COLLECT, FIELDS};
+use super::values::{CHECK, COLLECT, FIELDS, STEP};
 use crate::chat::dialect;
 use crate::chat::limits::refusal;
 use crate::chat::printing::CONCATENATE;
@@ -52,8 +52,11 @@ fn with_checks(instruction: Instruction<'_>, address: u32) -> Result<Vec<Instruc
         SetAttr(_) => vec![filter(FIELDS), instruction],
         // These may give a view of another value. Views of views would hide their depth, so the
         // check answers whether this is one, and then it becomes a list.
-        Mul | Slice | ApplyFilter(..) | CallMethod(..) => {
+        Mul | ApplyFilter(..) | CallMethod(..) => {
             vec![instruction, DupTop, check, JumpIfFalse(address + 5), filter(COLLECT)]
+        }
+        Slice => {
+            vec![filter(STEP), Slice, DupTop, check, JumpIfFalse(address + 6), filter(COLLECT)]
         }
         // These make values, or take time in proportion to their operands.
         Add

@@ -15,6 +15,8 @@ pub(super) const CHECK: &str = "$check";
 pub(super) const COLLECT: &str = "$collect";
 /// A filter that gives a namespace's fields, to assign to.
 pub(super) const FIELDS: &str = "$fields";
+/// A filter for a slice's step, which minijinja negates: that overflows for the lowest.
+pub(super) const STEP: &str = "$step";
 
 /// What each item of a list or map counts for, besides its text.
 pub(super) const ITEM_BYTES: usize = size_of::<Value>();
@@ -37,6 +39,10 @@ pub(super) fn install(environment: &mut Environment<'_>, caller: Caller) {
             Some(namespace) => namespace.fields(),
             None => value.clone(),
         }
+    });
+    environment.add_filter(STEP, |step: &Value| match step.as_i64() {
+        Some(i64::MIN) => Value::from(-i64::MAX),
+        _ => step.clone(),
     });
     environment.add_function("namespace", Namespace::create);
 }
