@@ -141,6 +141,17 @@ fn slices_take_the_extremes_of_64_bits() {
     }
 }
 
+#[test]
+fn a_range_counts_down_as_in_python_or_is_refused() {
+    let most = i64::MAX / 4;
+    let source = format!("{{{{ range({most}, -{most}, -{most}) | list }}}}");
+    assert_eq!(render(&source).unwrap(), format!("[{most}, 0]"));
+    let (min, max) = (i64::MIN, i64::MAX);
+    for (start, stop, step) in [(64, 3, min), (64, 3, -max), (max, -1, -1), (0, min, -1)] {
+        assert_stopped(&format!("{{{{ range({start}, {stop}, {step}) }}}}"), "counts down only");
+    }
+}
+
 fn chains(len: usize) -> [String; 7] {
     let unary = |link: &str| link.repeat(len);
     let binary = |link: &str| link.repeat(len / 2);

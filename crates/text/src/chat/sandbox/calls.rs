@@ -2,7 +2,7 @@
 //! one call, so it is refused beforehand if its worst case is too large.
 
 use minijinja::value::{Rest, ValueOrKwargs};
-use minijinja::{Environment, Error, State, Value, filters};
+use minijinja::{Environment, Error, State, Value, filters, functions};
 use minijinja_contrib::pycompat::unknown_method_callback;
 
 use super::values::{ITEM_BYTES, size, too_large};
@@ -15,9 +15,12 @@ const REMOVED_FILTERS: [&str; 7] = ["batch", "chain", "groupby", "lines", "pprin
 const MAX_ARGUMENTS: usize = 256;
 /// A call that only takes time, and keeps no memory, may exceed the size limit by this factor.
 const WORK_PER_BYTE: usize = 64;
+/// To count down, minijinja's `range` adds up its three numbers, unchecked.
+const MAX_COUNTDOWN: usize = isize::MAX as usize / 4;
 
 pub(super) fn install(environment: &mut Environment<'_>) {
     environment.remove_global("debug");
+    environment.add_function("range", range);
     for name in REMOVED_FILTERS {
         environment.remove_filter(name);
     }
@@ -50,6 +53,14 @@ pub(super) fn install(environment: &mut Environment<'_>) {
         }
         unknown_method_callback(state, subject, name, arguments)
     });
+}
+
+fn range(start: isize, stop: Option<isize>, step: Option<isize>) -> Result<Value, Error> {
+    let mut numbers = [Some(start), stop, step].into_iter().flatten();
+    if step.is_some_and(isize::is_negative) && numbers.any(|it| it.unsigned_abs() > MAX_COUNTDOWN) {
+        return Err(refusal(format!("range counts down only within ±{MAX_COUNTDOWN}")));
+    }
+    functions::range(start, stop, step)
 }
 
 fn check(name: &str, subject: &Value, arguments: &[Value]) -> Result<(), Error> {
